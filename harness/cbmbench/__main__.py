@@ -1,0 +1,3 @@
+from cbmbench.cli.app import main
+
+main()

@@ -1,0 +1,1 @@
+"""What a method implements, and what it is handed."""

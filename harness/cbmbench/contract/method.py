@@ -1,0 +1,130 @@
+"""The classes that a method extends."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar, cast
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from cbmbench.contract.concepts import Concept
+from cbmbench.contract.estimate import Estimate
+from cbmbench.contract.task import Task
+from cbmbench.errors import CbmbenchError, abridged
+
+if TYPE_CHECKING:
+    from cbmbench.contract.context import Context
+
+
+class Params(BaseModel):
+    """A method's settings. The content of a `Path` field, not its location, counts towards freshness."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Traits:
+    """What a method says of itself; None where it says nothing."""
+
+    few_shot: bool | None = None
+    predicts_without_llm: bool | None = None
+    classifier_free: bool | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """A class name a text, or None where the answer was unparsed. Scores are (texts, classes)."""
+
+    labels: Sequence[str | None]
+    scores: np.ndarray | None = None
+
+    @classmethod
+    def from_scores(cls, scores: np.ndarray, classes: Sequence[str]) -> "Predictions":
+        return cls([classes[best] for best in scores.argmax(axis=1)], scores)
+
+
+P = TypeVar("P", bound=Params)
+
+
+class Method(ABC, Generic[P]):
+    """A text classifier. The constructor only stores parameters, and `fit` starts afresh."""
+
+    params_type: ClassVar[type[Params]] = Params
+    traits: ClassVar[Traits] = Traits()
+
+    def __init__(self, params: P | None = None) -> None:
+        self.params = cast(P, self.params_type()) if params is None else params
+
+    @abstractmethod
+    def fit(self, task: Task, context: "Context") -> None: ...
+
+    @abstractmethod
+    def predict(self, texts: Sequence[str], context: "Context") -> Predictions: ...
+
+    def check(self, task: Task, context: "Context") -> None:
+        """Raise `InputError` if the task cannot be done. Runs while planning, before anything is spent."""
+
+    def estimate(self, task: Task, texts: Sequence[str], context: "Context") -> Estimate | None:
+        """The work of fitting and of predicting `texts`, for `--dry-run`; None if unknown."""
+        return None
+
+    def save(self, folder: Path) -> None:
+        """Write the fitted state into an empty folder, without pickle."""
+        raise NotImplementedError
+
+    def load(self, folder: Path, classes: Sequence[str]) -> None:
+        """Restore what `save` wrote. `classes` are those of the task that was fitted."""
+        raise NotImplementedError
+
+
+class ConceptMethod(Method[P]):
+    """A method whose decision depends on a text only through named concepts.
+
+    `fit` and `load` set `concepts`, and for each the activation that means `present` and the one that
+    means `absent`, taken from training rows. A concept counts as detected above their midpoint.
+    """
+
+    concepts: Sequence[Concept]
+    present: np.ndarray
+    absent: np.ndarray
+
+    @abstractmethod
+    def activations(self, texts: Sequence[str], context: "Context") -> np.ndarray:
+        """Shape (texts, concepts)."""
+
+    @abstractmethod
+    def decide(self, activations: np.ndarray) -> Predictions: ...
+
+    @abstractmethod
+    def contributions(self, activations: np.ndarray) -> np.ndarray:
+        """Shape (texts, concepts, classes). Summed over concepts, plus `bias`, they give the scores."""
+
+    def bias(self) -> np.ndarray | float:
+        return 0.0
+
+    def intervene(
+        self, texts: Sequence[str], activations: np.ndarray, truth: np.ndarray, context: "Context"
+    ) -> np.ndarray | None:
+        """For a method with its own way to act on true concept labels: the activations afterwards."""
+        return None
+
+    def predict(self, texts: Sequence[str], context: "Context") -> Predictions:
+        return self.decide(self.activations(texts, context))
+
+
+def can_save(method: Method[Any]) -> bool:
+    return type(method).save is not Method.save
+
+
+def checked(predictions: object, n_texts: int, classes: Sequence[str]) -> Predictions:
+    """Hold a method to its contract, so that a slip in a plugin never becomes a figure."""
+    if not isinstance(predictions, Predictions) or len(predictions.labels) != n_texts:
+        raise CbmbenchError(f"The method must return Predictions with one label for each of the {n_texts} texts.")
+    if strange := set(predictions.labels) - {None, *classes}:
+        raise CbmbenchError(f"The method predicted {abridged(strange)}. A label is a class name, or None.")
+    scores = predictions.scores
+    if scores is not None and (np.shape(scores) != (n_texts, len(classes)) or not np.isfinite(scores).all()):
+        raise CbmbenchError("The method's scores must be finite, with one row a text and one column a class.")
+    return predictions

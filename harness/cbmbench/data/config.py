@@ -1,0 +1,59 @@
+"""A data set's YAML config."""
+
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from cbmbench import plugins
+from cbmbench.errors import invalid
+from cbmbench.storage import read_yaml
+
+Split = Literal["train", "validation", "test"]
+
+
+class DatasetConfig(BaseModel):
+    """docs/datasets.md explains each key."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    name: str
+    description: str
+    hub: str | None = None
+    hub_config: str | None = None
+    revision: str | None = None
+    files: dict[Split, Path] = {}
+    folder: str | None = None
+    text_column: str = "text"
+    label_column: str = "label"
+    labels: list[str] | None = None
+    first_label_id: int = 0
+    classes: list[str] | None = None
+    test_fraction: Annotated[float, Field(gt=0, lt=1)] | None = None
+    labelled_by: str = ""
+    licence: str = ""
+    citation: str = ""
+    seen_by: list[str] = []
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if bool(self.hub) == bool(self.files):
+            raise ValueError("give either 'hub' or 'files'")
+        for names in (self.labels, self.classes):
+            if names is not None and (len(names) < 2 or len(set(names)) < len(names)):
+                raise ValueError("'labels' and 'classes' each need two or more different names")
+        return self
+
+
+def find_config(name_or_path: str | Path) -> DatasetConfig:
+    path = Path(name_or_path)
+    name = path.stem
+    if path.suffix.lower() not in (".yaml", ".yml"):
+        name = str(name_or_path)
+        path = Path(plugins.find("data set", name).target)
+    try:
+        # Every scalar stays text, so that the labels no, 01 and 1.10 stay as typed.
+        config = DatasetConfig.model_validate({"name": name} | read_yaml(path, as_text=True))
+    except ValidationError as error:
+        raise invalid(str(path), error, DatasetConfig.model_fields) from None
+    return config.model_copy(update={"files": {split: path.parent / file for split, file in config.files.items()}})

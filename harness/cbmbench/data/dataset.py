@@ -1,0 +1,23 @@
+"""A loaded data set."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from cbmbench.data.config import DatasetConfig
+
+
+class Row(NamedTuple):
+    position: int  # in its split, before classes are left out
+    text: str
+    label: str
+
+
+@dataclass(frozen=True)
+class Dataset:
+    config: DatasetConfig
+    classes: tuple[str, ...]
+    train: Sequence[Row]
+    validation: Sequence[Row]
+    test: Sequence[Row]
+    warnings: Sequence[str] = ()

@@ -1,0 +1,1 @@
+"""Sentence embeddings, cached on disk."""

@@ -1,0 +1,78 @@
+"""A frozen sentence embedder behind a disk cache."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from cbmbench.batching import batches_by_length
+from cbmbench.checkpoints import find_checkpoint
+from cbmbench.errors import CbmbenchError
+from cbmbench.hardware import choose_device, torch_dtype
+from cbmbench.identity import ModelIdentity
+from cbmbench.runs.meter import Meter
+from cbmbench.storage import digest
+from cbmbench.store.database import Database
+
+
+class Embedder:
+    def __init__(self, identity: ModelIdentity, device: str, vectors: Database, meter: Meter) -> None:
+        self._identity = identity
+        self._device = device
+        self._vectors = vectors
+        self._meter = meter
+
+    def encode(self, texts: Sequence[str]) -> np.ndarray:
+        """Unit vectors of shape (texts, dimensions), so that a dot product is a cosine."""
+        if not texts:
+            return self.encode([""])[:0]
+        # The revision stands for the weights, so a moved model folder keeps its vectors.
+        keys = {text: digest([self._identity.revision, self._identity.precision, text]) for text in texts}
+        found = self._vectors.get_many(keys.values())
+        missing = [text for text, key in keys.items() if key not in found]
+        if missing:
+            found |= self._compute(missing, keys)
+        if truncated := sum(value[0] for value in found.values()):
+            self._meter.warn(f"{truncated} of {len(keys)} texts are longer than the embedder reads, and were cut.")
+        return np.stack([np.frombuffer(found[keys[text]], dtype="<f4", offset=1) for text in texts])
+
+    def trainable_copy(self) -> Any:
+        """A new fp32 `SentenceTransformer` that the caller owns."""
+        return _load(self._identity, "fp32", self._device)
+
+    def _compute(self, texts: list[str], keys: dict[str, str]) -> dict[str, bytes]:
+        """A stored value is one byte, set if the text was truncated, and then the vector."""
+        model = _shared_model(self._identity, self._device)
+        limit = model.max_seq_length
+        lengths = [len(ids) for ids in model.tokenizer(texts, truncation=True, max_length=limit + 1)["input_ids"]]
+        stored: dict[str, bytes] = {}
+        for batch in batches_by_length(lengths):
+            vectors = model.encode([texts[at] for at in batch], batch_size=len(batch), show_progress_bar=False)
+            vectors = (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype("<f4")
+            if not np.isfinite(vectors).all():
+                raise CbmbenchError("The embedder gave vectors that are not finite. Try --precision fp32.")
+            stored |= self._vectors.add_many(
+                {
+                    keys[texts[at]]: bytes([lengths[at] > limit]) + vector.tobytes()
+                    for at, vector in zip(batch, vectors, strict=True)
+                }
+            )
+            self._meter.progress("embed", len(stored), len(texts))
+        return stored
+
+
+@lru_cache(maxsize=2)
+def _shared_model(identity: ModelIdentity, device: str) -> Any:
+    return _load(identity, str(identity.precision), device)
+
+
+def _load(identity: ModelIdentity, precision: str, device: str) -> Any:
+    from sentence_transformers import SentenceTransformer
+
+    return SentenceTransformer(
+        identity.model,
+        revision=identity.revision if find_checkpoint(identity.model).on_hub else None,
+        device=choose_device(device),
+        model_kwargs={"dtype": torch_dtype(precision)},
+    )

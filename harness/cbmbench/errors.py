@@ -1,0 +1,77 @@
+"""Errors that reach users as one short message, and helpers that word them."""
+
+import errno
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
+
+DEBUG_VARIABLE = "CBMBENCH_DEBUG"
+
+
+class CbmbenchError(Exception):
+    """Fails the cell in which it is raised; the other cells go on."""
+
+    exit_code = 1
+
+
+class InputError(CbmbenchError):
+    """Something the user gave cannot be used. The message names the cause and the mend."""
+
+    exit_code = 2
+
+
+class RunStoppedError(CbmbenchError):
+    """Every further cell would fail alike: a wrong key, an empty balance, a full disk."""
+
+    exit_code = 2
+
+
+class SpendLimitError(RunStoppedError):
+    exit_code = 3
+
+
+def disk_full(folder: Path) -> RunStoppedError:
+    return RunStoppedError(
+        f"The disk that holds {folder} is full. Free some space and run the same command again; "
+        "what is stored so far is kept."
+    )
+
+
+@contextmanager
+def stop_if_disk_full(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise disk_full(Path(error.filename).parent if error.filename else folder) from None
+        raise
+
+
+def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:
+    choices = sorted(known)
+    if not choices:
+        return InputError(f"Unknown {kind} '{name}'. There are none to choose from.")
+    nearest = get_close_matches(name.lower(), choices, n=1, cutoff=0)[0]
+    return InputError(f"Unknown {kind} '{name}'. Did you mean '{nearest}'? Valid: {abridged(choices, 24)}.")
+
+
+def abridged(names: Iterable[object], limit: int = 8) -> str:
+    texts = [str(name) for name in names]
+    return ", ".join(texts[:limit]) + (f" and {len(texts) - limit} more" if len(texts) > limit else "")
+
+
+def invalid(subject: str, error: "ValidationError", known: Iterable[str], kind: str = "key") -> InputError:
+    """Word pydantic's first complaint, preferring a misspelt name, which often causes the others."""
+    problem = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
+    names = [str(part) for part in problem["loc"] if "[" not in str(part)]
+    if problem["type"] == "extra_forbidden":
+        return InputError(f"{subject}: {unknown_name(kind, names[-1], known)}")
+    message = problem["msg"].removeprefix("Value error, ")
+    if problem["type"] not in ("missing", "value_error"):
+        message += f", not {str(problem['input'])[:60]!r}"
+    return InputError(f"{subject}: {'.'.join(names)}: {message}." if names else f"{subject}: {message}.")

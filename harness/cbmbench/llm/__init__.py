@@ -1,0 +1,1 @@
+"""The cached, metered way to a language model."""

@@ -1,0 +1,51 @@
+"""How well a method's concept activations agree with a judge. A figure that is undefined is None."""
+
+from collections.abc import Iterable, Sequence
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from cbmbench.contract.method import ConceptMethod
+from cbmbench.runs.record import ConceptScore
+
+
+def concept_scores(
+    method: ConceptMethod[Any], activations: np.ndarray, judged: np.ndarray, labels: Sequence[str]
+) -> list[ConceptScore]:
+    """`activations` and `judged` are (texts, concepts)."""
+    detected = activations > (np.asarray(method.present) + np.asarray(method.absent)) / 2
+    return [
+        ConceptScore(
+            name=concept.name,
+            f1=presence_f1(judged[:, column], detected[:, column]),
+            auc=auc(judged[:, column], activations[:, column]),
+            auc_within_classes=auc_within_classes(judged[:, column], activations[:, column], labels),
+            judged_present=int(judged[:, column].sum()),
+        )
+        for column, concept in enumerate(method.concepts)
+    ]
+
+
+def presence_f1(judged: np.ndarray, detected: np.ndarray) -> float | None:
+    """The F1 of "present"; undefined if neither the judge nor the method ever finds the concept."""
+    positives = judged.sum() + detected.sum()
+    return float(2 * (judged & detected).sum() / positives) if positives else None
+
+
+def auc(judged: np.ndarray, activations: np.ndarray) -> float | None:
+    return auc_within_classes(judged, activations, [""] * len(judged))
+
+
+def auc_within_classes(judged: np.ndarray, activations: np.ndarray, labels: Sequence[str]) -> float | None:
+    """Among (present, absent) pairs of texts of one class, the share that the activation orders rightly."""
+    classes = np.array(labels)
+    pairs = (judged[:, None] & ~judged) & (classes[:, None] == classes)
+    if not pairs.any():
+        return None
+    return float((np.sign(activations[:, None] - activations)[pairs].mean() + 1) / 2)
+
+
+def mean_of_defined(values: Iterable[float | None]) -> float | None:
+    defined = [value for value in values if value is not None]
+    return fmean(defined) if defined else None

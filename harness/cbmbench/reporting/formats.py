@@ -1,0 +1,97 @@
+"""Write a table as Markdown, LaTeX or CSV, so that any text in it stays text."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from tabulate import tabulate
+
+from cbmbench.errors import unknown_name
+
+FORMATS = ("markdown", "latex", "csv", "json")
+NOT_APPLICABLE = "–"
+
+_LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",  # at the start of a row, these two would belong to the line break before them
+    "*": "{*}",
+    "±": r"$\pm$",
+    "–": "--",
+    "†": r"\dag{}",
+    "‡": r"\ddag{}",
+}
+# Brackets alone and an underscore inside a word mean nothing to Markdown, and variant names are full of them.
+_MARKDOWN = re.compile(r"[\\|*`<~]|&(?=#?\w+;)|(?<=\])[(\[:]|(?<![^\W_])_|_(?![^\W_])")
+
+
+@dataclass(frozen=True)
+class Table:
+    """The first `text_columns` are aligned left."""
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    text_columns: int
+    notes: Sequence[str] = ()
+
+    def markdown(self) -> str:
+        notes = "".join(f"\n- {markdown_text(note)}" for note in self.notes)
+        return self._grid("pipe", markdown_text) + (notes and f"\n{notes}")
+
+    def latex(self) -> str:
+        grid = self._grid("latex_raw", _latex_text).split("\n")
+        rules = iter((r"\toprule", r"\midrule", r"\bottomrule"))
+        lines = [next(rules) if line == r"\hline" else line for line in grid]
+        return "\n".join([*lines, *(rf"\par{{\footnotesize {_latex_text(note)}}}" for note in self.notes)])
+
+    def _grid(self, style: str, escape: Callable[[str], str]) -> str:
+        sides = ["left" if at < self.text_columns else "right" for at in range(len(self.header))]
+        rows = [[escape(text) for text in row] for row in self.rows]
+        return tabulate(rows, list(map(escape, self.header)), style, disable_numparse=True, colalign=sides)
+
+
+def check_format(name: str, known: Sequence[str] = FORMATS) -> None:
+    if name not in known:
+        raise unknown_name("format", name, known)
+
+
+def as_json(value: object) -> str:
+    return json.dumps(value, indent=1, ensure_ascii=False, allow_nan=False)
+
+
+def as_csv(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    stream = io.StringIO()
+    csv.writer(stream, lineterminator="\n").writerows([[_no_formula(cell) for cell in row] for row in [header, *rows]])
+    return stream.getvalue().removesuffix("\n")
+
+
+def dollars(amount: float | None) -> str:
+    if amount is None:
+        return "unknown"
+    if 0 < amount < 0.0001:
+        return f"${amount:.7f}" if amount >= 1e-7 else "under $0.0000001"
+    return f"${amount:,.2f}" if amount == 0 or amount >= 1 else f"${amount:.4f}"
+
+
+def markdown_text(text: str) -> str:
+    return _MARKDOWN.sub(lambda match: f"\\{match[0]}", _plain(text))
+
+
+def _latex_text(text: str) -> str:
+    return _plain(text).translate(str.maketrans(_LATEX))
+
+
+def _plain(text: str) -> str:
+    """One line, without control characters that a terminal would obey."""
+    return " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text).split())
+
+
+def _no_formula(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell

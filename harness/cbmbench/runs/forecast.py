@@ -1,0 +1,60 @@
+"""What a run would ask of its models from cold, worked out without a call."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import ceil
+
+from cbmbench.contract.context import Context
+from cbmbench.contract.estimate import Range, Work
+from cbmbench.llm.annotation import CONCEPTS_PER_CALL
+from cbmbench.llm.prices import Price
+from cbmbench.runs.execution import JUDGE_STEP, judge_of, judged_rows
+from cbmbench.runs.meter import Meter
+from cbmbench.runs.models import Models
+from cbmbench.runs.plan import Cell, plan
+from cbmbench.runs.settings import Settings
+from cbmbench.store.store import Store
+
+LONG_DESCRIPTION = "word " * 80
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """`works` is None where the method gives no estimate."""
+
+    cell: Cell
+    part: str
+    works: Sequence[Work] | None
+    prices: dict[str, Price | None]
+
+
+def forecast(settings: Settings) -> list[Forecast]:
+    forecasts = []
+    with Store(settings.cache_dir) as store:
+        models = Models(settings, store.answers)
+        for cell in plan(settings, store, models, will_call=False):
+            context = Context(cell.seed, models, store, Meter())
+            texts = [row.text for row in cell.sample.evaluation]
+            estimate = cell.variant.create().estimate(cell.sample.task, texts, context)
+            parts = {"method": None if estimate is None else [*estimate.fit, *estimate.predict]}
+            if cell.is_judged:
+                concepts = estimate.n_concepts if estimate else None
+                parts["judge"] = _judge_work(cell, concepts, context) if concepts else None
+            for part, works in parts.items():
+                prices = {work.model: models.price(work.model) for work in works or ()}
+                forecasts.append(Forecast(cell, part, works, prices))
+    return forecasts
+
+
+def _judge_work(cell: Cell, concepts: Range, context: Context) -> list[Work]:
+    texts = [row.text for row in judged_rows(cell)]
+
+    def work(count: int, description: str) -> Work:
+        return judge_of(context).estimate([(texts, [f"{n} {description}" for n in range(count)])], JUDGE_STEP)
+
+    # One call's worth of concepts, multiplied up: a range may reach tens of thousands of them.
+    least, most = concepts
+    return [
+        work(min(least, CONCEPTS_PER_CALL), "").times(max(least // CONCEPTS_PER_CALL, 1), 0),
+        work(min(most, CONCEPTS_PER_CALL), LONG_DESCRIPTION).times(0, ceil(most / CONCEPTS_PER_CALL)),
+    ]

@@ -1,0 +1,100 @@
+"""Plan a run's cells, and refuse anything that is wrong before work starts."""
+
+import re
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any
+
+from cbmbench.contract.context import Context
+from cbmbench.contract.method import ConceptMethod
+from cbmbench.data.config import DatasetConfig, find_config
+from cbmbench.data.loading import load_dataset
+from cbmbench.data.sampling import Sample, draw_sample
+from cbmbench.errors import InputError
+from cbmbench.runs.meter import Meter
+from cbmbench.runs.models import Models
+from cbmbench.runs.settings import Settings
+from cbmbench.runs.variants import Variant, expand, method_class
+from cbmbench.sources import source_digest
+from cbmbench.storage import digest
+from cbmbench.store.store import Store
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One variant on one data set and seed."""
+
+    variant: Variant
+    dataset: DatasetConfig
+    data_fingerprint: str
+    seed: int
+    sample: Sample
+    settings: Settings
+
+    @property
+    def title(self) -> str:
+        return f"{self.variant.name} on {self.dataset.name}, seed {self.seed}"
+
+    @property
+    def is_judged(self) -> bool:
+        return self.settings.concept_sample > 0 and issubclass(method_class(self.variant.method), ConceptMethod)
+
+    @cached_property
+    def id(self) -> str:
+        """What was asked for. Defaults are left out, so that a parameter added later renames no folder."""
+        variant, settings = self.variant, self.settings
+        explicit = {name: variant.portable_params[name] for name in variant.params.model_fields_set}
+        rows = [self.dataset.name, settings.shots, self.seed, settings.eval_split, settings.test_size]
+        models = [settings.llm, settings.model_for("annotator"), settings.embedder]
+        name = re.sub(r"[^\w-]+", "_", f"{variant.method}-{self.dataset.name}")[:60]
+        return f"{name}-{digest([variant.method, variant.name, explicit, rows, models])[:10]}"
+
+    @property
+    def source_fingerprint(self) -> str:
+        return source_digest(method_class(self.variant.method).__module__)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """What can change the outcome, apart from the models and prices, which the result itself lists."""
+        parts: list[Any] = [
+            self.variant.portable_params,
+            self.variant.file_contents,
+            self.data_fingerprint,
+            asdict(self.sample.task),
+            self.sample.evaluation,
+            self.is_judged and self.settings.concept_sample,
+            self.source_fingerprint,
+            source_digest("cbmbench.runs.execution"),
+        ]
+        return digest(parts)
+
+
+def plan(settings: Settings, store: Store, models: Models, will_call: bool) -> list[Cell]:
+    if not settings.methods or not settings.datasets:
+        raise InputError("Name at least one method (-m) and one data set (-d). 'cbmbench list methods' shows them.")
+    variants = expand(settings)
+    configs: dict[str, DatasetConfig] = {}
+    for config in map(find_config, settings.datasets):
+        if configs.setdefault(config.name, config) != config:
+            raise InputError(f"Two data sets are called '{config.name}'. Give one another name in its config.")
+    models.check(will_call)
+
+    cells = []
+    for config in configs.values():
+        dataset = load_dataset(config, settings.data_dir)
+        content = digest([config.description, dataset.classes, dataset.train, dataset.validation, dataset.test])
+        for seed in dict.fromkeys(settings.seeds):
+            sample = draw_sample(dataset, settings.shots, seed, settings.eval_split, settings.test_size)
+            cells += [Cell(variant, config, content, seed, sample, settings) for variant in variants]
+    for cell in cells:
+        _check(cell, store, models)
+    return cells
+
+
+def _check(cell: Cell, store: Store, models: Models) -> None:
+    if cell.is_judged:
+        models.identity("judge")
+    try:
+        cell.variant.create().check(cell.sample.task, Context(cell.seed, models, store, Meter()))
+    except InputError as error:
+        raise InputError(f"{cell.variant.name} on {cell.dataset.name}: {error}") from None

@@ -1,0 +1,86 @@
+"""Run an experiment into a folder, redoing only what is missing, failed or stale."""
+
+import logging
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from cbmbench.errors import InputError
+from cbmbench.runs.execution import execute
+from cbmbench.runs.experiment import make_settings
+from cbmbench.runs.models import Models
+from cbmbench.runs.plan import Cell, plan
+from cbmbench.runs.record import RESULT_FILE, Result
+from cbmbench.runs.results import CELLS_FOLDER, Run, read_cells
+from cbmbench.runs.settings import Settings
+from cbmbench.storage import digest
+from cbmbench.store.store import Store
+
+log = logging.getLogger(__name__)
+
+
+def run(experiment: str | Path | None = None, **options: Any) -> Run:
+    """Do what `cbmbench run` does. Options have the names of an experiment file's keys.
+
+    Raises `InputError` before any work if something is wrong. A failed cell raises nothing: see its status.
+    """
+    return run_settings(make_settings(None if experiment is None else Path(experiment), options))
+
+
+def run_settings(settings: Settings) -> Run:
+    with Store(settings.cache_dir) as store:
+        cells = plan(settings, store, Models(settings, store.answers), will_call=True)
+    folder = settings.out or _default_folder(cells)
+    for name, warning in dict.fromkeys((cell.dataset.name, text) for cell in cells for text in cell.sample.warnings):
+        log.warning("%s: %s", name, warning)
+
+    with _claimed(folder), Store(settings.cache_dir, folder, settings.budget, settings.max_calls) as store:
+        if settings.budget is not None and store.budget.has_unpriced:
+            raise InputError(f"{folder} holds calls of unknown price, so --budget cannot count them. Use a new --out.")
+        models = Models(settings, store.answers)
+        log.info("Results go to %s", folder)
+        for number, cell in enumerate(cells, start=1):
+            place = folder / CELLS_FOLDER / cell.id
+            fresh = _is_fresh(cell, place, models)
+            log.info("[%d/%d] %s%s", number, len(cells), cell.title, ": up to date" if fresh else "")
+            if not fresh:
+                execute(cell, place, store, models)
+    return Run(folder, read_cells(folder, [cell.id for cell in cells]))
+
+
+def _default_folder(cells: Sequence[Cell]) -> Path:
+    """The same command finds the same folder, and so carries on."""
+    return Path("runs", f"{cells[0].id.rpartition('-')[0]}-{digest(sorted(cell.id for cell in cells))[:6]}")
+
+
+@contextmanager
+def _claimed(folder: Path) -> Iterator[None]:
+    lock = FileLock(folder / ".lock", timeout=0)
+    try:
+        (folder / CELLS_FOLDER).mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout:
+        raise InputError(f"Another run is writing to {folder}. Wait for it, or use another --out.") from None
+    except OSError as error:
+        raise InputError(f"Cannot write to {folder}: {error.strerror}. Use another --out.") from None
+    try:
+        for draft in (folder / CELLS_FOLDER).glob(".tmp-*"):  # left by a killed run
+            shutil.rmtree(draft, ignore_errors=True)
+        yield
+    finally:
+        lock.release()
+
+
+def _is_fresh(cell: Cell, folder: Path, models: Models) -> bool:
+    if not (folder / RESULT_FILE).is_file():
+        return False
+    result = Result.read(folder)
+    if result.status != "ok" or result.fingerprint != cell.fingerprint or not models.are_current(result.models):
+        return False
+    # A price is its two rates; the date on which they were looked up changes nothing.
+    then_and_now = [(price, models.price(name)) for name, price in result.prices.items()]
+    return all((then and then.rates) == (now and now.rates) for then, now in then_and_now)

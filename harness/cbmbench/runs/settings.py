@@ -1,0 +1,94 @@
+"""What a run can be asked for. The command line, experiment files and `cbmbench.run` share these names."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    field_validator,
+)
+
+DEFAULT_LLM = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"
+DEFAULT_ANNOTATOR = "local:google/flan-t5-base"
+DEFAULT_EMBEDDER = "sentence-transformers/all-mpnet-base-v2"
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _seeds(value: Any) -> Any:
+    return [part.strip() for part in value.split(",")] if isinstance(value, str) else _listed(value)
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class MethodEntry(_Strict):
+    """`grid` makes one variant for each combination of its values."""
+
+    method: str
+    label: Annotated[str, Field(coerce_numbers_to_str=True)] | None = None
+    params: dict[str, Any] = {}
+    grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
+
+
+def _entries(value: Any) -> Any:
+    return [{"method": entry} if isinstance(entry, str) else entry for entry in _listed(value)]
+
+
+class Settings(_Strict):
+    methods: Annotated[list[MethodEntry], BeforeValidator(_entries)] = []
+    datasets: Annotated[list[str | Path], BeforeValidator(_listed)] = []
+    set: Annotated[list[str], BeforeValidator(_listed)] = []
+
+    data_dir: Path | None = None
+    shots: PositiveInt | Literal["all"] = 10
+    seeds: Annotated[list[Annotated[int, Field(ge=0, lt=2**32)]], BeforeValidator(_seeds), Field(min_length=1)] = [0]
+    test_size: PositiveInt | None = None
+    eval_split: Literal["test", "dev"] = "test"
+
+    llm: str = DEFAULT_LLM
+    annotator: str | None = None
+    judge: str = DEFAULT_ANNOTATOR
+    concept_sample: NonNegativeInt = 200
+    base_url: str | None = None
+    context_window: PositiveInt | None = None
+    embedder: str = DEFAULT_EMBEDDER
+    precision: Literal["auto", "fp32", "bf16"] = "auto"
+    device: str = "auto"
+
+    price: Annotated[list[str], BeforeValidator(_listed)] = []
+    budget: Annotated[float, Field(ge=0)] | None = None
+    max_calls: NonNegativeInt | None = None
+    replay: bool = False
+    concurrency: Annotated[int, Field(ge=1, le=1000)] = 8
+
+    out: Path | None = None
+    cache_dir: Path | None = None
+
+    @field_validator("llm", "annotator", "judge")
+    @classmethod
+    def _provider_and_model(cls, value: str | None) -> str | None:
+        if value is not None and not all(value.partition(":")):
+            raise ValueError(f"write PROVIDER:MODEL, such as openai:gpt-4o or {DEFAULT_LLM}, not '{value}'")
+        return value
+
+    @field_validator("shots", mode="before")
+    @classmethod
+    def _number_or_all(cls, value: Any) -> Any:
+        if value != "all" and not (str(value).isdecimal() and int(value) > 0):
+            raise ValueError(f"give a positive number or 'all', not '{value}'")
+        return value
+
+    def model_for(self, role: str) -> str:
+        """The PROVIDER:MODEL of 'llm', 'annotator' or 'judge'."""
+        if role == "annotator" and self.annotator is None:
+            return DEFAULT_ANNOTATOR if self.llm.startswith("local:") else self.llm
+        return getattr(self, role)

@@ -1,0 +1,126 @@
+"""Hashes, atomic writes and format versions."""
+
+import hashlib
+import json
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from cbmbench.errors import InputError
+
+FORMAT_VERSIONS = dict.fromkeys(("answers", "artifact", "cache", "journal", "ledger", "library", "model", "result"), 1)
+
+_canonical_json = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
+compact_json = json.JSONEncoder(separators=(",", ":")).encode
+
+
+def digest(value: object) -> str:
+    """128 bits of the SHA-256 of a JSON value."""
+    return hashlib.sha256(_canonical_json(value).encode()).hexdigest()[:32]
+
+
+def content_digest(path: Path) -> str:
+    """Hash a file's bytes, or all the files of a folder, wherever it lies."""
+    if path.is_dir():
+        files = [file for file in path.rglob("*") if file.is_file()]
+        return digest({file.relative_to(path).as_posix(): content_digest(file) for file in files})
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()[:32]
+
+
+def stamp(kind: str) -> dict[str, Any]:
+    return {"format": kind, "version": FORMAT_VERSIONS[kind]}
+
+
+def check_stamp(record: Any, kind: str, path: Path) -> None:
+    if not isinstance(record, dict) or record.get("format") != kind or type(record.get("version")) is not int:
+        raise InputError(f"{path} is not a cbmbench {kind} file. Check the path.")
+    if record["version"] > FORMAT_VERSIONS[kind]:
+        raise InputError(f"{path} has {kind} format {record['version']}. Upgrade cbmbench to read it.")
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def read_json(path: Path) -> Any:
+    return _parse_json(read_text(path), path, first_line=1)
+
+
+def read_json_lines(path: Path) -> Iterator[tuple[int, Any]]:
+    """Yield each line's number and value, passing over blank lines."""
+    # Not splitlines(): it also breaks at U+2028, which JSON strings may hold.
+    for number, line in enumerate(read_text(path).split("\n"), start=1):
+        if line.strip():
+            yield number, _parse_json(line, path, first_line=number)
+
+
+def _parse_json(text: str, path: Path, first_line: int) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        line = first_line + error.lineno - 1
+        raise InputError(f"{path}, line {line}, is not valid JSON ({error.msg}). Mend or restore it.") from None
+
+
+def read_yaml(path: Path, as_text: bool = False) -> dict[str, Any]:
+    import yaml
+
+    try:
+        content = yaml.load(read_text(path), yaml.BaseLoader if as_text else yaml.SafeLoader)
+    except yaml.YAMLError as error:
+        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
+    if not isinstance(content, dict):
+        raise InputError(f"{path} must hold 'key: value' lines.")
+    return content
+
+
+def read_record(path: Path, kind: str) -> dict[str, Any]:
+    record = read_json(path)
+    check_stamp(record, kind, path)
+    return {key: value for key, value in record.items() if key not in ("format", "version")}
+
+
+def write_record(path: Path, kind: str, record: dict[str, Any]) -> None:
+    write_text(path, json.dumps(stamp(kind) | record, indent=1, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def write_text(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = _draft_beside(path)
+    try:
+        draft.write_text(text, encoding="utf-8")
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def draft_folder(parent: Path) -> Iterator[Path]:
+    """A hidden folder to fill and then `publish`; it is removed if that never happens."""
+    draft = _draft_beside(parent / "folder")
+    draft.mkdir(parents=True)
+    try:
+        yield draft
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def publish(draft: Path, target: Path) -> None:
+    old = _draft_beside(target)
+    if target.exists():
+        target.rename(old)
+    draft.rename(target)
+    shutil.rmtree(old, ignore_errors=True)
+
+
+def _draft_beside(path: Path) -> Path:
+    return path.with_name(f".tmp-{uuid.uuid4().hex}")

@@ -1,0 +1,1 @@
+"""Everything that outlives a cell: answers, vectors, artifacts, the ledger."""

@@ -1,0 +1,75 @@
+"""The cache of LLM answers and annotator scores."""
+
+import json
+import shutil
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Literal, NotRequired, TypedDict
+
+from filelock import BaseFileLock, FileLock
+
+from cbmbench.errors import disk_full
+from cbmbench.identity import ModelIdentity
+from cbmbench.storage import compact_json
+from cbmbench.store.database import Database
+
+Status = Literal["ok", "refused", "empty", "cut_off", "invalid"]
+MIN_FREE_BYTES = 20 * 2**20
+
+
+class Entry(TypedDict):
+    """An answer (`text`, `status`) or a local annotator's `score`, with its (input, output) tokens."""
+
+    tokens: list[int]
+    text: NotRequired[str | list[str | list[int]]]  # see `quotes`
+    status: NotRequired[Status]
+    served_by: NotRequired[str]
+    date: NotRequired[str]
+    score: NotRequired[list[float]]
+    shortened: NotRequired[bool]
+
+
+class Answers:
+    def __init__(self, cache_dir: Path) -> None:
+        self._entries = Database(cache_dir / "answers")
+        self._identities = Database(cache_dir / "identities")
+        self._locks = cache_dir / "locks"
+        self._locks.mkdir(exist_ok=True)
+
+    def get_many(self, keys: Iterable[str]) -> dict[str, Entry]:
+        return self._decoded(self._entries.get_many(keys))
+
+    def add_many(self, entries: Mapping[str, Entry]) -> dict[str, Entry]:
+        """Returns what is stored, which differs where another process was first."""
+        return self._decoded(self._entries.add_many({key: compact_json(new) for key, new in entries.items()}))
+
+    def lock(self, key: str) -> BaseFileLock:
+        """Held while a request is bought. The system releases it if its holder is killed."""
+        return FileLock(self._locks / key[:3])
+
+    def check_room(self) -> None:
+        """An answer that could not be stored must not be bought."""
+        if shutil.disk_usage(self._locks).free < MIN_FREE_BYTES:
+            raise disk_full(self._entries.folder)
+
+    def remember(self, identity: ModelIdentity) -> None:
+        """Keep a model's endpoint, revision and precision for `--replay`."""
+        self._identities.set(identity.name, compact_json(asdict(identity)))
+
+    def recall(self, name: str) -> ModelIdentity | None:
+        found = self._identities.get_many([name])
+        return ModelIdentity(**json.loads(found[name])) if found else None
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def close(self) -> None:
+        self._entries.close()
+        self._identities.close()
+
+    def _decoded(self, values: Mapping[str, str]) -> dict[str, Entry]:
+        try:
+            return dict(zip(values, json.loads(f"[{','.join(values.values())}]"), strict=True))
+        except (ValueError, TypeError):
+            raise self._entries.damaged("an entry is not JSON") from None

@@ -1,0 +1,63 @@
+"""One spend limit for a whole run."""
+
+import threading
+from collections.abc import Sequence
+
+from cbmbench.errors import SpendLimitError
+from cbmbench.store.ledger import Booking
+
+_CARRY_ON = "Everything bought is kept: run the same command with a higher {} to carry on."
+
+
+class Budget:
+    """Counts what the run folder's ledger already holds, so that repeating a command never doubles the bill."""
+
+    def __init__(self, max_usd: float | None, max_calls: int | None, earlier: Sequence[Booking] = ()) -> None:
+        self._max_usd = max_usd
+        self._max_calls = max_calls
+        self._changed = threading.Condition()
+        self._in_flight: list[float] = []
+        self.calls = sum(booking.calls for booking in earlier)
+        self.spent = sum(booking.usd or 0.0 for booking in earlier)
+        self.has_unpriced = any(booking.usd is None for booking in earlier)
+
+    def reserve(self, usd: float | None, stop: threading.Event) -> bool:
+        """Hold one call and its worst-case price, waiting while requests in flight may yet leave room.
+
+        Returns false, holding nothing, if `stop` was set meanwhile.
+        """
+        worst = usd or 0.0
+        with self._changed:
+            while self._max_usd is not None and self.spent + sum(self._in_flight) + worst > self._max_usd:
+                if not self._in_flight:
+                    raise SpendLimitError(
+                        f"Stopped at the budget of ${self._max_usd:g}: ${self.spent:.4f} is spent and the next "
+                        f"request may cost ${worst:.4f}. {_CARRY_ON.format('--budget')}"
+                    )
+                self._changed.wait()
+            if stop.is_set():
+                return False
+            self.take_calls(1)
+            self._in_flight.append(worst)
+            return True
+
+    def settle(self, reserved: float | None, paid: float | None) -> None:
+        with self._changed:
+            self._in_flight.remove(reserved or 0.0)
+            self.spent += paid or 0.0
+            self.has_unpriced |= paid is None
+            self._changed.notify_all()
+
+    def take_calls(self, wanted: int) -> int:
+        """Returns how many of them the limit allows, at least one."""
+        with self._changed:
+            if self._max_calls is not None and self.calls >= self._max_calls:
+                raise SpendLimitError(
+                    f"Stopped at the limit of {self._max_calls} calls. {_CARRY_ON.format('--max-calls')}"
+                )
+            granted = wanted if self._max_calls is None else min(wanted, self._max_calls - self.calls)
+            self.calls += granted
+            return granted
+
+    def __str__(self) -> str:
+        return f"{self.calls:,} calls, " + ("price unknown" if self.has_unpriced else f"${self.spent:.4f} spent")

@@ -1,0 +1,61 @@
+"""Carry a run's answers to another machine, as JSON Lines without prompts."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from cbmbench.errors import InputError
+from cbmbench.identity import ModelIdentity
+from cbmbench.storage import check_stamp, compact_json, read_json_lines, stamp, write_text
+from cbmbench.store.answers import Answers, Entry
+from cbmbench.store.journal import JOURNAL_FILE, Journal
+
+
+@dataclass(frozen=True)
+class Imported:
+    new: int
+    known: int
+    conflicting: int
+
+
+def export_answers(run: Path, answers: Answers, target: Path) -> int:
+    """Write every answer that the run has used so far, and return their number."""
+    if not (run / JOURNAL_FILE).is_file():
+        raise InputError(f"{run} has no {JOURNAL_FILE}. Give the folder that 'cbmbench run --out' wrote.")
+    journal = Journal(run)
+    entries = answers.get_many(sorted(journal.keys))
+    if journal.keys and not entries:
+        raise InputError(f"The cache holds none of the answers of {run}. Give the --cache-dir that it used.")
+    header = stamp("answers") | {"models": [asdict(journal.models[name]) for name in sorted(journal.models)]}
+    lines = [header, *({"key": key, **entry} for key, entry in entries.items())]
+    write_text(target, "".join(compact_json(line) + "\n" for line in lines))
+    return len(entries)
+
+
+def import_answers(source: Path, answers: Answers) -> Imported:
+    """Add an export to the cache, whole or not at all. An answer that is already there is never replaced."""
+    lines = read_json_lines(source)
+    number, header = next(lines, (1, None))
+    check_stamp(header, "answers", source)
+    entry_type = TypeAdapter(Entry)
+    entries: dict[str, Entry] = {}
+    try:
+        models = TypeAdapter(list[ModelIdentity]).validate_python(header["models"])
+        for number, line in lines:  # noqa: B007
+            entry = entries[str(line["key"])] = entry_type.validate_python(line)
+            if len(entry["tokens"]) != 2 or not (entry.get("score") or {"text", "status"} <= entry.keys()):
+                raise KeyError
+    except (ValidationError, KeyError, TypeError):
+        raise InputError(f"{source}, line {number}, is not as 'cache export' writes it. Export again.") from None
+
+    known = answers.get_many(entries)
+    answers.add_many(entries)
+    for model in models:
+        answers.remember(model)
+    conflicting = sum(_content(entry) != _content(entries[key]) for key, entry in known.items())
+    return Imported(len(entries) - len(known), len(known) - conflicting, conflicting)
+
+
+def _content(entry: Entry) -> object:
+    return entry.get("text"), entry.get("score")

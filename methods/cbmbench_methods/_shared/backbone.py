@@ -1,0 +1,90 @@
+"""A pretrained transformer that a method trains: its tokenizer, its pooling, and its files."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from cbmbench import Context
+
+TOKENS_PER_BATCH = 2048
+
+
+class Backbone:
+    def __init__(self, model: Any, tokenizer: Any, max_tokens: int, context: Context) -> None:
+        self.model = model.to(context.device)
+        self.width: int = model.config.hidden_size
+        self._tokenizer = tokenizer
+        self._max_tokens = min(max_tokens, tokenizer.model_max_length)
+        tokenizer.padding_side = "right"
+        tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+
+    @classmethod
+    def pretrained(cls, name: str, max_tokens: int, context: Context) -> "Backbone":
+        from transformers import AutoModel, AutoTokenizer
+
+        checkpoint = context.checkpoint(name)
+        torch.manual_seed(context.seed)
+        model = checkpoint.load(AutoModel, dtype=torch.float32)
+        return cls(model, checkpoint.load(AutoTokenizer), max_tokens, context)
+
+    @classmethod
+    def load(cls, folder: Path, max_tokens: int, context: Context) -> "Backbone":
+        from transformers import AutoModel, AutoTokenizer
+
+        return cls(AutoModel.from_pretrained(folder), AutoTokenizer.from_pretrained(folder), max_tokens, context)
+
+    def save(self, folder: Path) -> None:
+        self.model.save_pretrained(folder)
+        self._tokenizer.save_pretrained(folder)
+
+    def tokenize(self, texts: Sequence[str], context: Context) -> list[list[int]]:
+        longer = self._tokenizer(list(texts), truncation=True, max_length=self._max_tokens + 1)["input_ids"]
+        if cut := sum(len(ids) > self._max_tokens for ids in longer):
+            context.warn(f"{cut} of {len(texts)} texts are longer than {self._max_tokens} tokens, and were cut.")
+        return self._tokenizer(list(texts), truncation=True, max_length=self._max_tokens)["input_ids"]
+
+    def pad(self, tokens: Sequence[list[int]]) -> dict[str, torch.Tensor]:
+        return dict(self._tokenizer.pad({"input_ids": list(tokens)}, return_tensors="pt").to(self.model.device))
+
+    def pooled(self, batch: dict[str, torch.Tensor], weights: dict[str, torch.Tensor] | None = None) -> torch.Tensor:
+        """The mean of the last layer over real tokens. `weights` stand in for the model's own."""
+        states = torch.func.functional_call(self.model, weights or {}, kwargs=batch).last_hidden_state.float()
+        real = batch["attention_mask"].unsqueeze(-1)
+        return (states * real).sum(dim=1) / real.sum(dim=1)
+
+    def autocast(self, context: Context) -> torch.autocast:
+        return torch.autocast(self.model.device.type, torch.bfloat16, enabled=context.precision == "bf16")
+
+    @torch.inference_mode()
+    def features(
+        self, tokens: Sequence[list[int]], context: Context, weights: dict[str, torch.Tensor] | None = None
+    ) -> np.ndarray:
+        self.model.eval()
+        features = np.empty((len(tokens), self.width), dtype=np.float32)
+        done = 0
+        for rows in _batches_by_length(tokens):
+            with self.autocast(context):
+                features[rows] = self.pooled(self.pad([tokens[row] for row in rows]), weights).cpu().numpy()
+            done += len(rows)
+            context.progress("encode", done, len(tokens))
+        return features
+
+
+def shuffled_batches(rows: int, batch_size: int, epochs: int, min_steps: int, seed: int) -> list[np.ndarray]:
+    """Whole epochs, and more of them where few rows would make too few steps."""
+    random = np.random.default_rng(seed)
+    per_epoch = -(-rows // batch_size)
+    rounds = max(epochs, -(-min_steps // per_epoch))
+    return [batch for _ in range(rounds) for batch in np.array_split(random.permutation(rows), per_epoch)]
+
+
+def _batches_by_length(tokens: Sequence[list[int]]) -> Iterator[list[int]]:
+    order = sorted(range(len(tokens)), key=lambda row: -len(tokens[row]))
+    start = 0
+    while start < len(order):
+        size = max(TOKENS_PER_BATCH // len(tokens[order[start]]), 1)
+        yield order[start : start + size]
+        start += size

@@ -1,0 +1,66 @@
+"""A linear classifier stored as plain arrays, and the concept methods that end in one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+from safetensors.numpy import load_file, save_file
+
+from cbmbench import ConceptMethod, Params, Predictions, read_library, write_library
+
+P = TypeVar("P", bound=Params)
+
+
+@dataclass(frozen=True, eq=False)
+class LinearHead:
+    weights: np.ndarray  # (features, classes)
+    bias: np.ndarray
+
+    @classmethod
+    def fit(cls, features: np.ndarray, targets: np.ndarray, c: float = 1.0) -> "LinearHead":
+        """Logistic regression. Every class from 0 up must occur in `targets`."""
+        from sklearn.linear_model import LogisticRegression
+
+        model = LogisticRegression(C=c, max_iter=1000).fit(features.astype(float), targets)
+        weights, bias = model.coef_, model.intercept_
+        if len(weights) == 1:  # scikit-learn keeps one logit for two classes
+            weights, bias = np.concatenate([-weights, weights]) / 2, np.concatenate([-bias, bias]) / 2
+        return cls(np.ascontiguousarray(weights.T), bias)
+
+    def scores(self, features: np.ndarray) -> np.ndarray:
+        return features @ self.weights + self.bias
+
+    def save(self, folder: Path) -> None:
+        save_file({"weights": self.weights, "bias": self.bias}, folder / "head.safetensors")
+
+    @classmethod
+    def load(cls, folder: Path) -> "LinearHead":
+        return cls(**load_file(folder / "head.safetensors"))
+
+
+class LinearBottleneck(ConceptMethod[P]):
+    """`fit` also sets `classes` and `head`."""
+
+    classes: Sequence[str]
+    head: LinearHead
+
+    def decide(self, activations: np.ndarray) -> Predictions:
+        return Predictions.from_scores(self.head.scores(activations), self.classes)
+
+    def contributions(self, activations: np.ndarray) -> np.ndarray:
+        return activations[:, :, None] * self.head.weights
+
+    def bias(self) -> np.ndarray:
+        return self.head.bias
+
+    def save(self, folder: Path) -> None:
+        write_library(folder / "library.json", self.concepts)
+        save_file({"present": self.present, "absent": self.absent}, folder / "levels.safetensors")
+        self.head.save(folder)
+
+    def load(self, folder: Path, classes: Sequence[str]) -> None:
+        self.concepts, self.classes, self.head = read_library(folder / "library.json"), classes, LinearHead.load(folder)
+        levels = load_file(folder / "levels.safetensors")
+        self.present, self.absent = levels["present"], levels["absent"]

@@ -1,0 +1,1 @@
+"""The LLM as the classifier, without examples or with the shots in its context."""

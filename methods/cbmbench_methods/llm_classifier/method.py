@@ -1,0 +1,92 @@
+"""One LLM call a text."""
+
+import json
+from collections.abc import Sequence
+from itertools import zip_longest
+from pathlib import Path
+from typing import Annotated, ClassVar
+
+from pydantic import Field
+
+from cbmbench import Context, Estimate, InputError, Method, Params, Predictions, Request, Task, Traits
+from cbmbench_methods._shared.prompting import SHORTEST_SHOT_TOKENS, Groups, fit_shots, one_line, prompt_file
+from cbmbench_methods.llm_classifier.labels import read_label
+
+ROOM_FOR_WRAPPING = 16
+
+
+class LLMParams(Params):
+    temperature: Annotated[float, Field(ge=0, le=2)] = 0.0
+
+
+class Direct(Method[LLMParams]):
+    params_type = LLMParams
+    traits = Traits(few_shot=True, predicts_without_llm=False, classifier_free=True)
+    shows_shots: ClassVar[bool] = False
+
+    def check(self, task: Task, context: Context) -> None:
+        type(self)(self.params).fit(task, context)  # fitting only lays out the prompt
+
+    def estimate(self, task: Task, texts: Sequence[str], context: Context) -> Estimate:
+        fitted = type(self)(self.params)
+        fitted.fit(task, context)
+        return Estimate(predict=[context.llm.estimate(fitted._requests(texts, context), "classify")])
+
+    def fit(self, task: Task, context: Context) -> None:
+        self._description = task.description
+        self._classes: Sequence[str] = task.classes
+        self._shots: Groups = []
+        room = context.llm.room(self._request([], ""))
+        if room < SHORTEST_SHOT_TOKENS:
+            raise InputError(
+                f"The names of {len(task.classes)} classes leave no room for a text in the LLM's context. "
+                "Choose an LLM with a longer context, or give its true size with --context-window."
+            )
+        if self.shows_shots:
+            # Sized from the shots, not the test texts, so that every text gets the same prompt.
+            longest = max(map(context.llm.count_tokens, task.texts))
+            reserve = max(min(2 * longest, room // 4), SHORTEST_SHOT_TOKENS)
+            groups = [task.texts_of(label) for label in task.classes]
+            self._shots = fit_shots(groups, lambda shots: self._request(shots, ""), context, reserve)
+
+    def predict(self, texts: Sequence[str], context: Context) -> Predictions:
+        answers = context.llm.ask(self._requests(texts, context), "classify")
+        return Predictions([read_label(answer.text, self._classes) if answer.usable else None for answer in answers])
+
+    def save(self, folder: Path) -> None:
+        prompt = {"description": self._description, "shots": self._shots}
+        (folder / "prompt.json").write_text(json.dumps(prompt), encoding="utf-8")
+
+    def load(self, folder: Path, classes: Sequence[str]) -> None:
+        prompt = json.loads((folder / "prompt.json").read_bytes())
+        self._description, self._shots, self._classes = prompt["description"], prompt["shots"], classes
+
+    def _requests(self, texts: Sequence[str], context: Context) -> list[Request]:
+        llm = context.llm
+        room = llm.room(self._request(self._shots, ""))
+        lines = [one_line(text) for text in texts]
+        fitted = [llm.shorten(line, room) for line in lines]
+        if cut := sum(short != line for short, line in zip(fitted, lines, strict=True)):
+            context.warn(f"{cut} of {len(texts)} texts were cut to about {room} tokens to fit the LLM's context.")
+        return [self._request(self._shots, text) for text in fitted]
+
+    def _request(self, shots: Groups, text: str) -> Request:
+        # Classes take turns, so that the last examples do not all pull towards one class.
+        examples = "".join(
+            f"\nText: {one_line(shot)}\nClass: {label}\n"
+            for turn in zip_longest(*shots)
+            for label, shot in zip(self._classes, turn, strict=True)
+            if shot is not None
+        )
+        return Request(
+            prompt_file(__file__, "classify").format(
+                description=self._description, classes="\n".join(self._classes), shots=examples, text=text
+            ),
+            choices=self._classes,
+            temperature=self.params.temperature,
+            max_tokens=max(len(name.encode()) for name in self._classes) + ROOM_FOR_WRAPPING,
+        )
+
+
+class InContext(Direct):
+    shows_shots = True

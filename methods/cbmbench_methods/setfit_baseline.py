@@ -1,0 +1,79 @@
+"""SetFit, through its own library: contrastive tuning of the embedder, then logistic regression."""
+
+import contextlib
+import io
+import shutil
+import tempfile
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from pydantic import PositiveFloat, PositiveInt
+
+from cbmbench import Context, Estimate, InputError, Method, Params, Predictions, Task, Traits
+from cbmbench_methods._shared.linear import LinearHead
+
+
+class SetFitParams(Params):
+    iterations: PositiveInt = 5
+    epochs: PositiveInt = 1
+    batch_size: PositiveInt = 16
+    learning_rate: PositiveFloat = 2e-5
+
+
+class SetFit(Method[SetFitParams]):
+    params_type = SetFitParams
+    traits = Traits(few_shot=True, predicts_without_llm=True, classifier_free=False)
+
+    def check(self, task: Task, context: Context) -> None:
+        if find_spec("setfit") is None:
+            raise InputError("The setfit extra is missing. In cbmbench's folder, run: pip install '.[setfit]'")
+        context.require("embedder")
+
+    def estimate(self, task: Task, texts: Sequence[str], context: Context) -> Estimate:
+        return Estimate()
+
+    def fit(self, task: Task, context: Context) -> None:
+        inputs = [task.texts, task.targets.tolist(), self.params.model_dump()]
+        self._body = context.artifact("setfit-body", inputs, lambda folder: self._tune(task, context, folder))
+        self._classes: Sequence[str] = task.classes
+        self._head = LinearHead.fit(context.load_embedder(self._body).encode(task.texts), task.targets)
+
+    def predict(self, texts: Sequence[str], context: Context) -> Predictions:
+        vectors = context.load_embedder(self._body).encode(texts)
+        return Predictions.from_scores(self._head.scores(vectors), self._classes)
+
+    def save(self, folder: Path) -> None:
+        # The library's own save would pickle the head.
+        self._head.save(folder)
+        shutil.copytree(self._body, folder / "embedder")
+
+    def load(self, folder: Path, classes: Sequence[str]) -> None:
+        self._classes, self._head, self._body = classes, LinearHead.load(folder), folder / "embedder"
+
+    def _tune(self, task: Task, context: Context, folder: Path) -> None:
+        import setfit
+        from transformers import TrainerCallback
+
+        class Progress(TrainerCallback):
+            def on_step_end(self, args: object, state: Any, control: object, **_: object) -> None:
+                context.progress("tune the embedder", state.global_step, state.max_steps)
+
+        model = setfit.SetFitModel(model_body=context.embedder.trainable_copy())
+        # The trainer prints its logs, and standard output is for results.
+        with tempfile.TemporaryDirectory() as scratch, contextlib.redirect_stdout(io.StringIO()):
+            arguments = setfit.TrainingArguments(
+                output_dir=scratch,
+                num_iterations=self.params.iterations,
+                num_epochs=self.params.epochs,
+                batch_size=self.params.batch_size,
+                body_learning_rate=self.params.learning_rate,
+                seed=context.seed,
+                save_strategy="no",
+                report_to="none",
+                show_progress_bar=False,
+            )
+            trainer = setfit.Trainer(model=model, args=arguments, callbacks=[Progress()])
+            trainer.train_embeddings(list(task.texts), task.targets.tolist(), args=arguments)
+        model.model_body.save(str(folder), create_model_card=False)

@@ -1,0 +1,1 @@
+"""SparseCBM: a concept bottleneck in which each concept reads the text through its own pruned encoder."""

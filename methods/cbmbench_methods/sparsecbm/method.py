@@ -1,0 +1,71 @@
+"""SparseCBM's stages, in order."""
+
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from cbmbench import Context, Estimate, Task, Traits
+from cbmbench_methods._shared.bank import Bank, BankParams
+from cbmbench_methods._shared.linear import LinearBottleneck, LinearHead
+from cbmbench_methods.sparsecbm.intervention import intervene
+from cbmbench_methods.sparsecbm.network import Network
+from cbmbench_methods.sparsecbm.params import SparseCBMParams
+from cbmbench_methods.sparsecbm.training import Trainer
+
+AFTER_TRAINING = {"intervention_rate"}
+
+
+class SparseCBM(LinearBottleneck[SparseCBMParams]):
+    params_type = SparseCBMParams
+    traits = Traits(few_shot=False, predicts_without_llm=True, classifier_free=False)
+
+    def check(self, task: Task, context: Context) -> None:
+        context.checkpoint(self.params.backbone)
+        Bank(task, self.params, context).check()
+
+    def estimate(self, task: Task, texts: Sequence[str], context: Context) -> Estimate:
+        return Bank(task, self.params, context).estimate()
+
+    def fit(self, task: Task, context: Context) -> None:
+        bank = Bank(task, self.params, context)
+        self.concepts, self.classes = bank.concepts(), task.classes
+        labels = bank.labels(self.concepts)
+        settings = self.params.model_dump(exclude=AFTER_TRAINING | set(BankParams.model_fields))
+        inputs = [task.texts, task.targets.tolist(), labels.tolist(), settings]
+        self._folder = context.artifact(
+            "sparsecbm", inputs, lambda folder: Trainer(task, labels, self.params, context).train(folder)
+        )
+        self._network: Network | None = None
+        self.head = LinearHead.load(self._folder)
+        self.present, self.absent = np.ones(len(self.concepts)), np.zeros(len(self.concepts))
+
+    def activations(self, texts: Sequence[str], context: Context) -> np.ndarray:
+        network = self._loaded(context)
+        return network.activations(network.backbone.tokenize(texts, context), context)
+
+    def intervene(
+        self, texts: Sequence[str], activations: np.ndarray, truth: np.ndarray, context: Context
+    ) -> np.ndarray | None:
+        if self.params.intervention_rate is None:
+            return None
+        network = self._loaded(context)
+        edited = []
+        for tokens, own, known in zip(network.backbone.tokenize(texts, context), activations, truth, strict=True):
+            edited.append(intervene(network, tokens, own, known, self.params.intervention_rate))
+            context.progress("intervene", len(edited), len(texts))
+        return np.stack(edited)
+
+    def save(self, folder: Path) -> None:
+        super().save(folder)
+        shutil.copytree(self._folder, folder / "network")
+
+    def load(self, folder: Path, classes: Sequence[str]) -> None:
+        super().load(folder, classes)
+        self._folder, self._network = folder / "network", None
+
+    def _loaded(self, context: Context) -> Network:
+        if self._network is None:
+            self._network = Network.load(self._folder, self.params.max_tokens, context)
+        return self._network

@@ -1,0 +1,96 @@
+"""Train all subnetworks and the classifier jointly, pruning each concept's mask on the way."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
+from torch.utils.checkpoint import checkpoint
+
+from cbmbench import Context, Task
+from cbmbench_methods._shared.backbone import Backbone, shuffled_batches
+from cbmbench_methods._shared.linear import LinearHead
+from cbmbench_methods.sparsecbm import pruning
+from cbmbench_methods.sparsecbm.network import Batch, Network
+from cbmbench_methods.sparsecbm.params import SparseCBMParams
+
+# Sigmoid activations span only 0 to 1, so the classifier needs large weights within few steps.
+CLASSIFIER_RATE_FACTOR = 10
+
+
+class Trainer:
+    def __init__(self, task: Task, labels: np.ndarray, params: SparseCBMParams, context: Context) -> None:
+        self._params = params
+        self._context = context
+        backbone = Backbone.pretrained(params.backbone, params.max_tokens, context)
+        self.network = Network(backbone, labels.shape[1])
+        device = backbone.model.device
+        self._classifier = torch.nn.Linear(labels.shape[1], len(task.classes), device=device)
+        self._tokens = backbone.tokenize(task.texts, context)
+        self._targets = torch.tensor(task.targets, device=device)
+        self._labels = torch.tensor(labels, dtype=torch.float32, device=device)
+
+    def train(self, folder: Path) -> None:
+        params, network = self._params, self.network
+        rows = len(self._tokens)
+        batches = shuffled_batches(rows, params.batch_size, params.epochs, params.min_steps, self._context.seed)
+        sparsities = pruning.schedule(len(batches), params.pruning_steps, params.sparsity) if params.sparsity else {}
+        groups = [
+            {"params": network.backbone.model.parameters(), "lr": params.learning_rate},
+            {"params": network.heads.parameters(), "lr": params.head_learning_rate},
+            {"params": self._classifier.parameters(), "lr": params.head_learning_rate * CLASSIFIER_RATE_FACTOR},
+        ]
+        optimizer = torch.optim.Adam(groups, fused=True)
+        for step, batch in enumerate(batches):
+            if step in sparsities:
+                self._prune(batches[step : step + params.fisher_batches], sparsities[step])
+            self._backward(batch)
+            optimizer.step()
+            optimizer.zero_grad()
+            self._context.progress("train", step + 1, len(batches))
+        network.save(folder)
+        weight, bias = (tensor.detach().cpu().numpy() for tensor in (self._classifier.weight, self._classifier.bias))
+        LinearHead(np.ascontiguousarray(weight.T), bias).save(folder)
+
+    def _backward(self, rows: np.ndarray) -> None:
+        network, batch = self.network, self._batch(rows)
+        network.backbone.model.train()
+        with network.backbone.autocast(self._context):
+            # Recomputed in the backward pass, so that one subnetwork at a time is in memory.
+            passes = [checkpoint(network.logit, batch, k, use_reentrant=False) for k in range(network.concepts)]
+        self._loss(torch.stack(passes, dim=1).float(), rows, slice(None)).backward()
+
+    def _loss(self, logits: torch.Tensor, rows: np.ndarray, concepts: slice | int) -> torch.Tensor:
+        concept_loss = binary_cross_entropy_with_logits(logits[:, concepts], self._labels[rows][:, concepts])
+        task_loss = cross_entropy(self._classifier(logits.sigmoid()), self._targets[rows])
+        return task_loss + self._params.concept_weight * concept_loss
+
+    def _prune(self, batches: Sequence[np.ndarray], sparsity: float) -> None:
+        network = self.network
+        network.backbone.model.eval()
+        with torch.no_grad():
+            logits = [
+                torch.stack([network.logit(self._batch(rows), k) for k in range(network.concepts)], dim=1)
+                for rows in batches
+            ]
+        for concept in range(network.concepts):
+            gradients = [self._gradients(rows, known, concept) for rows, known in zip(batches, logits, strict=True)]
+            for place, (name, weight) in enumerate(network.weights.items()):
+                own = torch.stack([batch[place] for batch in gradients]).cpu()
+                cost = pruning.removal_cost(weight.detach().cpu(), own).to(weight.device)
+                network.masks.set(
+                    name, concept, pruning.pruned(network.masks.get(name, concept, weight), cost, sparsity)
+                )
+            del gradients  # before the next concept's are made
+            self._context.progress("prune", concept + 1, network.concepts)
+
+    def _gradients(self, rows: np.ndarray, known: torch.Tensor, concept: int) -> Sequence[torch.Tensor]:
+        """Of the task loss and one concept's loss, through that concept's subnetwork."""
+        logits = known.clone()
+        logits[:, concept] = self.network.logit(self._batch(rows), concept)
+        weights = list(self.network.weights.values())
+        return torch.autograd.grad(self._loss(logits, rows, concept), weights, materialize_grads=True)
+
+    def _batch(self, rows: np.ndarray) -> Batch:
+        return self.network.backbone.pad([self._tokens[row] for row in rows])

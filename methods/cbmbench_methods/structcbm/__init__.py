@@ -1,0 +1,1 @@
+"""StructCBM: few-shot classification by prototypical and discriminative concepts."""

@@ -1,0 +1,73 @@
+"""Fine-tune a copy of the embedder on every (shot, prototype) pair (Eq. 5 and 6)."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cbmbench import Concept, Context, Task
+
+MAX_CONCEPTS_PER_TILE = 8
+
+
+def finetuned_embedder(
+    task: Task,
+    prototypes: Sequence[Concept],
+    context: Context,
+    epochs: int,
+    learning_rate: float,
+    batch_size: int,
+) -> Path:
+    descriptions = [concept.description for concept in prototypes]
+    same_class = [[label == concept.label for concept in prototypes] for label in task.labels]
+
+    def build(folder: Path) -> None:
+        import torch
+
+        model = context.embedder.trainable_copy().train()
+        targets = torch.tensor(same_class, dtype=torch.float32, device=model.device)
+        random = np.random.default_rng(context.seed)
+        steps = [tile for _ in range(epochs) for tile in tiles(len(task.texts), len(prototypes), batch_size, random)]
+        optimizer = torch.optim.AdamW(model.parameters(), lr=learning_rate, weight_decay=0.0, fused=True)
+        schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: 1 - step / len(steps))
+        torch.manual_seed(context.seed)
+        for done, (rows, columns) in enumerate(steps):
+            with torch.autocast(model.device.type, torch.bfloat16, enabled=context.precision == "bf16"):
+                texts = _embed(model, [task.texts[row] for row in rows])
+                concepts = _embed(model, [descriptions[column] for column in columns])
+            torch.nn.functional.mse_loss(texts @ concepts.T, targets[rows][:, columns]).backward()
+            torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+            optimizer.step()
+            optimizer.zero_grad()
+            schedule.step()
+            context.progress("fine-tune the embedder", done + 1, len(steps))
+        model.save(str(folder), create_model_card=False)
+
+    inputs = [task.texts, descriptions, same_class, epochs, learning_rate, batch_size]
+    return context.artifact("structcbm-embedder", inputs, build)
+
+
+def tiles(
+    texts: int, concepts: int, batch_size: int, random: np.random.Generator
+) -> Iterator[tuple[list[int], list[int]]]:
+    """One epoch: every pair once, in blocks of texts × concepts, so that 32 pairs need 12 encodings, not 64."""
+    width = min(MAX_CONCEPTS_PER_TILE, concepts, batch_size)
+    blocks = [
+        (rows.tolist(), columns.tolist())
+        for rows in _split(texts, batch_size // width, random)
+        for columns in _split(concepts, width, random)
+    ]
+    return (blocks[at] for at in random.permutation(len(blocks)))
+
+
+def _split(count: int, size: int, random: np.random.Generator) -> list[np.ndarray]:
+    return np.array_split(random.permutation(count), -(-count // size))
+
+
+def _embed(model: Any, texts: list[str]) -> Any:
+    import torch
+    from sentence_transformers.util import batch_to_device
+
+    vectors = model(batch_to_device(model.preprocess(texts), model.device))["sentence_embedding"]
+    return torch.nn.functional.normalize(vectors.float())

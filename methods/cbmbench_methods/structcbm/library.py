@@ -1,0 +1,41 @@
+"""Build the concept library, or take the user's; cells that differ only after it share the work."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from cbmbench import Concept, Context, InputError, Task, read_library, write_library
+from cbmbench_methods._shared.candidates import with_unique_names
+from cbmbench_methods.structcbm.generation import Entry, Generator
+from cbmbench_methods.structcbm.params import AFTER_THE_LIBRARY, StructCBMParams
+from cbmbench_methods.structcbm.tuning import Tuner
+
+
+def build_library(task: Task, params: StructCBMParams, context: Context) -> list[Concept]:
+    given = None if params.library is None else checked_library(params.library, task.classes, params)
+    if given and not params.refine:
+        return given
+
+    def build(folder: Path) -> None:
+        entries = [Entry(concept, []) for concept in given] if given else Generator(task, params, context).library()
+        if params.refine:
+            entries = Tuner(task, params, context, entries).run()
+        write_library(folder / "library.json", with_unique_names([entry.concept for entry in entries]))
+
+    settings = params.model_dump(exclude=AFTER_THE_LIBRARY | {"library"})
+    inputs = [asdict(task), settings, given and [concept.model_dump() for concept in given]]
+    return read_library(context.artifact("structcbm-library", inputs, build) / "library.json")
+
+
+def checked_library(path: Path, classes: Sequence[str], params: StructCBMParams) -> list[Concept]:
+    concepts = read_library(path)
+    for concept in concepts:
+        if concept.label not in classes or concept.against not in (None, *classes) or concept.against == concept.label:
+            raise InputError(
+                f"{path}: the concept '{concept.name}' has label {concept.label!r} and against {concept.against!r}. "
+                f"Its label must be a class, and against another class or null. The classes: {', '.join(classes)}."
+            )
+    covered = {concept.label for concept in concepts if concept.against is None}
+    if missing := [name for name in classes if name not in covered]:
+        raise InputError(f"{path} has no prototype for {', '.join(missing)}. Add a concept whose against is null.")
+    return with_unique_names([concept for concept in concepts if params.discriminative or concept.against is None])

@@ -1,0 +1,88 @@
+"""StructCBM's stages, in order."""
+
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from safetensors.numpy import load_file, save_file
+
+from cbmbench import (
+    Concept,
+    ConceptMethod,
+    Context,
+    Estimate,
+    Predictions,
+    Task,
+    Traits,
+    read_library,
+    write_library,
+)
+from cbmbench_methods.structcbm import prediction
+from cbmbench_methods.structcbm.estimate import estimate_fit
+from cbmbench_methods.structcbm.finetuning import finetuned_embedder
+from cbmbench_methods.structcbm.library import build_library, checked_library
+from cbmbench_methods.structcbm.params import StructCBMParams
+from cbmbench_methods.structcbm.requests import proposal_request
+
+
+class StructCBM(ConceptMethod[StructCBMParams]):
+    params_type = StructCBMParams
+    traits = Traits(few_shot=True, predicts_without_llm=True, classifier_free=True)
+
+    def check(self, task: Task, context: Context) -> None:
+        context.require("embedder")
+        if self.params.library is not None:
+            checked_library(self.params.library, task.classes, self.params)
+        if self.params.library is None or self.params.refine:
+            context.require("llm", "annotator")
+            proposal_request(task, self.params, context, *task.classes[:2])  # refuses a context that is too small
+
+    def estimate(self, task: Task, texts: Sequence[str], context: Context) -> Estimate:
+        library = self.params.library
+        given = None if library is None else len(checked_library(library, task.classes, self.params))
+        return estimate_fit(task, self.params, context, given)
+
+    def fit(self, task: Task, context: Context) -> None:
+        params = self.params
+        self._adopt(build_library(task, params, context), task.classes)
+        self._embedder_folder: Path | None = None
+        if params.finetune:
+            prototypes = [concept for concept in self.concepts if concept.against is None]
+            self._embedder_folder = finetuned_embedder(
+                task, prototypes, context, params.epochs, params.learning_rate, params.batch_size
+            )
+        on_shots = self.activations(task.texts, context)
+        own = np.array([[label == concept.label for concept in self.concepts] for label in task.labels])
+        self.present = on_shots.mean(axis=0, where=own)
+        self.absent = on_shots.mean(axis=0, where=~own)
+
+    def activations(self, texts: Sequence[str], context: Context) -> np.ndarray:
+        embedder = context.load_embedder(self._embedder_folder) if self._embedder_folder else context.embedder
+        return embedder.encode(texts) @ embedder.encode([concept.description for concept in self.concepts]).T
+
+    def decide(self, activations: np.ndarray) -> Predictions:
+        params = self.params
+        decision = prediction.decide(activations, self._structure, params.top_m, params.top_k, params.alpha)
+        return Predictions([self._classes[winner] for winner in decision.winners], decision.scores)
+
+    def contributions(self, activations: np.ndarray) -> np.ndarray:
+        params = self.params
+        return prediction.contributions(activations, self._structure, params.top_m, params.top_k, params.alpha)
+
+    def save(self, folder: Path) -> None:
+        write_library(folder / "library.json", self.concepts)
+        save_file({"present": self.present, "absent": self.absent}, folder / "levels.safetensors")
+        if self._embedder_folder:
+            shutil.copytree(self._embedder_folder, folder / "embedder")
+
+    def load(self, folder: Path, classes: Sequence[str]) -> None:
+        self._adopt(read_library(folder / "library.json"), classes)
+        levels = load_file(folder / "levels.safetensors")
+        self.present, self.absent = levels["present"], levels["absent"]
+        self._embedder_folder = folder / "embedder" if self.params.finetune else None
+
+    def _adopt(self, concepts: Sequence[Concept], classes: Sequence[str]) -> None:
+        self.concepts = concepts
+        self._classes = classes
+        self._structure = prediction.Structure.of(concepts, classes)

@@ -1,0 +1,41 @@
+"""StructCBM's settings. docs/methods/structcbm.md explains each."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from cbmbench import Params
+
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class StructCBMParams(Params):
+    top_m: PositiveInt = 3
+    top_k: PositiveInt = 2
+    alpha: Share = 0.75
+
+    library: Path | None = None
+    temperature: Annotated[float, Field(ge=0, le=2)] = 0.7
+    min_prototypes: PositiveInt = 5
+    max_prototype_proposals: PositiveInt = 8
+    prototypes_per_proposal: PositiveInt = 2
+    discriminative: bool = True
+    max_discriminative_proposals: PositiveInt = 5
+    discriminative_per_proposal: PositiveInt = 1
+    neighbors: PositiveInt | None = None
+
+    refine: bool = True
+    tuning_mode: Literal["efficiency", "performance"] = "efficiency"
+    tuning_alpha: Share = 0.75
+    rewrites: PositiveInt = 5
+    rewrite_both: bool = True
+    regularize: bool = True
+
+    finetune: bool = True
+    epochs: PositiveInt = 3
+    learning_rate: PositiveFloat = 1e-5
+    batch_size: PositiveInt = 32
+
+
+AFTER_THE_LIBRARY = {"alpha", "finetune", "epochs", "learning_rate", "batch_size"}
