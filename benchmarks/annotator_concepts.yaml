@@ -7,13 +7,6 @@ agnews:
 sst2:
   negative: ["The reviewer finds the film dull, weak or disappointing.", "Criticism of poor writing, acting or direction."]
   positive: ["The reviewer admires the film and enjoyed it.", "Praise for moving, clever or entertaining film-making."]
-dbpedia:
-  Company: ["A business that makes products or sells services."]
-  Artist: ["A person known for music, writing or visual art."]
-  Athlete: ["A person who plays a sport professionally."]
-  Building: ["A historic house, church or other structure and where it stands."]
-  Animal: ["A species of animal and its family or habitat."]
-  Film: ["A motion picture with its director and cast."]
 movie_genre:
   documentary: ["A factual account of real people and events."]
   comedy: ["Funny mishaps and absurd situations."]

@@ -4,6 +4,7 @@ import contextlib
 import io
 import shutil
 import tempfile
+import warnings
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
@@ -75,5 +76,7 @@ class SetFit(Method[SetFitParams]):
                 show_progress_bar=False,
             )
             trainer = setfit.Trainer(model=model, args=arguments, callbacks=[Progress()])
-            trainer.train_embeddings(list(task.texts), task.targets.tolist(), args=arguments)
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "'pin_memory' argument")
+                trainer.train_embeddings(list(task.texts), task.targets.tolist(), args=arguments)
         model.model_body.save(str(folder), create_model_card=False)

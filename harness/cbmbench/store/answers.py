@@ -5,9 +5,10 @@ import shutil
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from pathlib import Path
-from typing import Literal, NotRequired, TypedDict
+from typing import Literal, NotRequired
 
 from filelock import BaseFileLock, FileLock
+from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
 from cbmbench.errors import disk_full
 from cbmbench.identity import ModelIdentity

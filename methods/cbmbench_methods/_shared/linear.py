@@ -1,5 +1,6 @@
 """A linear classifier stored as plain arrays, and the concept methods that end in one."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,7 +24,9 @@ class LinearHead:
         """Logistic regression. Every class from 0 up must occur in `targets`."""
         from sklearn.linear_model import LogisticRegression
 
-        model = LogisticRegression(C=c, max_iter=1000).fit(features.astype(float), targets)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The number of unique classes")  # as it is with one shot
+            model = LogisticRegression(C=c, max_iter=1000).fit(features.astype(float), targets)
         weights, bias = model.coef_, model.intercept_
         if len(weights) == 1:  # scikit-learn keeps one logit for two classes
             weights, bias = np.concatenate([-weights, weights]) / 2, np.concatenate([-bias, bias]) / 2

@@ -30,43 +30,43 @@ class Trainer:
         self._tokens = backbone.tokenize(task.texts, context)
         self._targets = torch.tensor(task.targets, device=device)
         self._labels = torch.tensor(labels, dtype=torch.float32, device=device)
+        groups = [
+            {"params": self.network.backbone.model.parameters(), "lr": params.learning_rate},
+            {"params": self.network.heads.parameters(), "lr": params.head_learning_rate},
+            {"params": self._classifier.parameters(), "lr": params.head_learning_rate * CLASSIFIER_RATE_FACTOR},
+        ]
+        self._optimizer = torch.optim.Adam(groups, fused=True)
 
     def train(self, folder: Path) -> None:
         params, network = self._params, self.network
         rows = len(self._tokens)
         batches = shuffled_batches(rows, params.batch_size, params.epochs, params.min_steps, self._context.seed)
         sparsities = pruning.schedule(len(batches), params.pruning_steps, params.sparsity) if params.sparsity else {}
-        groups = [
-            {"params": network.backbone.model.parameters(), "lr": params.learning_rate},
-            {"params": network.heads.parameters(), "lr": params.head_learning_rate},
-            {"params": self._classifier.parameters(), "lr": params.head_learning_rate * CLASSIFIER_RATE_FACTOR},
-        ]
-        optimizer = torch.optim.Adam(groups, fused=True)
         for step, batch in enumerate(batches):
             if step in sparsities:
-                self._prune(batches[step : step + params.fisher_batches], sparsities[step])
-            self._backward(batch)
-            optimizer.step()
-            optimizer.zero_grad()
+                self.prune(batches[step : step + params.fisher_batches], sparsities[step])
+            self.step(batch)
             self._context.progress("train", step + 1, len(batches))
         network.save(folder)
         weight, bias = (tensor.detach().cpu().numpy() for tensor in (self._classifier.weight, self._classifier.bias))
         LinearHead(np.ascontiguousarray(weight.T), bias).save(folder)
 
-    def _backward(self, rows: np.ndarray) -> None:
+    def step(self, rows: np.ndarray) -> None:
         network, batch = self.network, self._batch(rows)
         network.backbone.model.train()
         with network.backbone.autocast(self._context):
             # Recomputed in the backward pass, so that one subnetwork at a time is in memory.
             passes = [checkpoint(network.logit, batch, k, use_reentrant=False) for k in range(network.concepts)]
         self._loss(torch.stack(passes, dim=1).float(), rows, slice(None)).backward()
+        self._optimizer.step()
+        self._optimizer.zero_grad()
 
     def _loss(self, logits: torch.Tensor, rows: np.ndarray, concepts: slice | int) -> torch.Tensor:
         concept_loss = binary_cross_entropy_with_logits(logits[:, concepts], self._labels[rows][:, concepts])
         task_loss = cross_entropy(self._classifier(logits.sigmoid()), self._targets[rows])
         return task_loss + self._params.concept_weight * concept_loss
 
-    def _prune(self, batches: Sequence[np.ndarray], sparsity: float) -> None:
+    def prune(self, batches: Sequence[np.ndarray], sparsity: float) -> None:
         network = self.network
         network.backbone.model.eval()
         with torch.no_grad():

@@ -36,7 +36,8 @@ class StructCBM(ConceptMethod[StructCBMParams]):
             checked_library(self.params.library, task.classes, self.params)
         if self.params.library is None or self.params.refine:
             context.require("llm", "annotator")
-            proposal_request(task, self.params, context, *task.classes[:2])  # refuses a context that is too small
+            # Refuses a context that is too small.
+            proposal_request(task, self.params, context, task.classes[0], task.classes[1])
 
     def estimate(self, task: Task, texts: Sequence[str], context: Context) -> Estimate:
         library = self.params.library

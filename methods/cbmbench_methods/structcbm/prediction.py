@@ -52,8 +52,8 @@ def net_discrimination(similarities: np.ndarray, structure: Structure, candidate
     """Eq. 3, summed over each candidate's rivals; 0 for a class that is no candidate."""
     net = np.zeros(candidates.shape)
     for own, rival, rows in _contests(structure, candidates):
-        evidence_for = similarities[np.ix_(rows, structure.pairs[own, rival])].max(axis=1)
-        evidence_against = similarities[np.ix_(rows, structure.pairs[rival, own])].max(axis=1)
+        evidence_for = similarities[rows[:, None], structure.pairs[own, rival]].max(axis=1)
+        evidence_against = similarities[rows[:, None], structure.pairs[rival, own]].max(axis=1)
         net[rows, own] += evidence_for - evidence_against
     return net
 

@@ -82,7 +82,7 @@ class HostedBuyer:
         store = till.store
         store.answers.check_room()
         most = tokens.input_ceiling(order.request), order.request.max_tokens
-        reserved = self._price and self._price.at_most(*most)
+        reserved = self._price.at_most(*most) if self._price else None
         if not store.budget.reserve(reserved, stop):
             return
         booking = till.booking(status="unconfirmed", input_tokens=most[0], output_tokens=most[1], usd=reserved)
@@ -104,7 +104,7 @@ class HostedBuyer:
                 cached_input_tokens=completion.cached_input_tokens,
                 output_tokens=completion.output_tokens,
                 reasoning_tokens=completion.reasoning_tokens,
-                usd=self._price and self._price.paid_for(completion),
+                usd=self._price.paid_for(completion) if self._price else None,
             )
             store.ledger.book(booking)
         finally:

@@ -50,7 +50,7 @@ def attend(
     scaling: float | None = None,
     sliding_window: int | None = None,
     softcap: float | None = None,
-    **_: Any,
+    **unused: Any,
 ) -> tuple[torch.Tensor, None]:
     """transformers' attention interface. The batch is one packed row: each of `rows` owns its next tokens."""
     layer, (_, heads, _, size), groups = module.layer_idx, query.shape, key.shape[1]

@@ -1,0 +1,13 @@
+# cbmbench run results/baselines.yaml --data-dir DIR
+methods:
+  - probe
+  - setfit
+  - llm-direct
+  - llm-icl
+  - {method: tbm, params: {rounds: 4}}
+  - {method: sparsecbm, params: {n_concepts: 4, backbone: distilbert/distilbert-base-uncased}}
+datasets: [sst2, agnews]
+shots: 10
+seeds: [0]
+test_size: 100
+out: baselines

@@ -1,0 +1,129 @@
+import json
+import logging
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+import yaml
+
+from cbmbench import Context
+from cbmbench.cli.app import main
+from cbmbench.llm.hosted import buyer
+from cbmbench.runs.experiment import make_settings
+from cbmbench.runs.meter import Meter
+from cbmbench.runs.models import Models
+from cbmbench.store.store import Store
+from scripted_server import TOPICS, ScriptedServer
+
+ROOT = Path(__file__).parent.parent
+SMALL_LLM = "local:HuggingFaceTB/SmolLM2-135M-Instruct"
+SMALL_ANNOTATOR = "local:google/flan-t5-small"
+SMALL_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """No test sees the user's cache or keys, or waits out a real back-off."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("CBMBENCH_CACHE_DIR", str(tmp_path / "cache"))
+    for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL", "DEEPSEEK_API_KEY", "DASHSCOPE_API_KEY", "CBMBENCH_API_KEY"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr(buyer, "FIRST_PAUSE_SECONDS", 0.001)
+    yield
+    log = logging.getLogger("cbmbench")
+    log.handlers, log.propagate = [], True
+
+
+@pytest.fixture
+def server():
+    with ScriptedServer() as running:
+        yield running
+        running.shutdown()
+
+
+@pytest.fixture
+def hosted(server):
+    """Options for `cbmbench.run` with the scripted server in every LLM role."""
+    model = "compatible:scripted"
+    return {"llm": model, "judge": model, "base_url": server.url, "price": "1,2", "embedder": SMALL_EMBEDDER}
+
+
+def flags(options):
+    return [part for name, value in options.items() for part in (f"--{name.replace('_', '-')}", str(value))]
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    def call(*arguments):
+        monkeypatch.setattr(sys, "argv", ["cbmbench", *map(str, arguments)])
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main()
+        out, err = capsys.readouterr()
+        return SimpleNamespace(code=stop.value.code, out=out, err=err, json=lambda: json.loads(out))
+
+    return call
+
+
+@pytest.fixture
+def make_context(tmp_path):
+    """A context with an open phase; its `receipt` shows what it was charged."""
+    with ExitStack() as stack:
+
+        def make(seed=0, **options):
+            settings = make_settings(None, {"embedder": SMALL_EMBEDDER, "precision": "fp32"} | options)
+            store = stack.enter_context(
+                Store(settings.cache_dir, tmp_path / "run", settings.budget, settings.max_calls)
+            )
+            meter = Meter()
+            stack.enter_context(meter.phase("fit"))
+            context = Context(seed, Models(settings, store.answers), store, meter)
+            context.receipt, context.store = meter.phases["fit"], store
+            return context
+
+        yield make
+
+
+@pytest.fixture
+def shared_data():
+    folder = ROOT.parent / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("needs the real rows in ../shared/data")
+    return folder
+
+
+def write_dataset(train, test, name="made-up", **config):
+    """Rows are (text, label). Returns the path of the config."""
+    for split, rows in (("train", train), ("test", test)):
+        lines = [json.dumps({"text": text, "label": label}) + "\n" for text, label in rows]
+        Path(f"{name}-{split}.jsonl").write_text("".join(lines))
+    files = {split: f"{name}-{split}.jsonl" for split in ("train", "test")}
+    Path(f"{name}.yaml").write_text(yaml.safe_dump({"description": "Made-up texts.", "files": files, **config}))
+    return f"{name}.yaml"
+
+
+def tickets(count):
+    """A data set with `count` test rows that the scripted server can classify."""
+    rows = [
+        (f"Ticket {number} is about {TOPICS[label][number % 6]}.", label)
+        for number in range(count + 12)
+        for label in [list(TOPICS)[number % 3]]
+    ]
+    return write_dataset(rows[:12], rows[12:], "tickets")
+
+
+def predictions_of(cell):
+    return [json.loads(line) for line in Path(cell["path"], "predictions.jsonl").read_text().splitlines()]
+
+
+@pytest.fixture(scope="session")
+def tiny_bert(tmp_path_factory):
+    """MiniLM's first layer: a real, pretrained BERT that trains in seconds."""
+    from transformers import AutoModel, AutoTokenizer
+
+    folder = tmp_path_factory.mktemp("tiny-bert")
+    AutoModel.from_pretrained(SMALL_EMBEDDER, num_hidden_layers=1).save_pretrained(folder)
+    AutoTokenizer.from_pretrained(SMALL_EMBEDDER).save_pretrained(folder)
+    return str(folder)

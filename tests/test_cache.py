@@ -1,0 +1,188 @@
+import pickle
+import random
+import re
+import shutil
+import sqlite3
+from dataclasses import replace
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import cbmbench
+from cbmbench import Request
+from cbmbench.embedding.embedder import Embedder
+from cbmbench.llm.quotes import hide_quotes, restore_quotes
+from conftest import SMALL_EMBEDDER, flags, predictions_of
+from scripted_server import LABELS
+
+SAMPLED = Request("Say something.", temperature=0.7)
+DIRECT = ["run", "-m", "llm-direct", "-d", "demo", "--test-size", 6]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"prompt": "Say something else."},
+        {"system": "Be brief."},
+        {"examples": [("a", "b")]},
+        {"temperature": 0.8},
+        {"max_tokens": 9},
+        {"sample": 1},
+        {"choices": ["a", "b"]},
+        {"schema": {"type": "object"}},
+    ],
+    ids=lambda change: next(iter(change)),
+)
+def test_any_change_to_a_request_is_a_new_answer(change, server, hosted, make_context):
+    server.answer = lambda prompt: f'{{"number": {len(server.requests)}}}'
+    answers = make_context(**hosted).llm.ask([SAMPLED], "step") + make_context(**hosted).llm.ask([SAMPLED], "step")
+    answers += make_context(**hosted).llm.ask([replace(SAMPLED, **change)], "step")
+    assert answers[0].text == answers[1].text != answers[2].text
+
+
+def test_model_endpoint_and_seed_are_in_the_key(server, hosted, make_context):
+    for options in ({}, {"llm": "compatible:other"}, {"base_url": f"{server.url}/other"}, {"seed": 1}):
+        make_context(**hosted | options).llm.ask([SAMPLED], "step")
+    assert len(server.requests) == 4
+    for seed in (0, 1):  # a greedy answer serves every seed
+        make_context(seed, **hosted).llm.ask([Request("Greedy.")], "step")
+    assert len(server.requests) == 5
+
+
+def test_vectors_are_cached_by_weights_precision_and_text(make_context, monkeypatch):
+    from sentence_transformers import SentenceTransformer
+
+    texts = ["A parcel is late.", "word " * 600, "A parcel is late."]
+    context = make_context()
+    vectors = context.embedder.encode(texts)
+    np.testing.assert_allclose(vectors, SentenceTransformer(SMALL_EMBEDDER).encode(texts), atol=1e-5)
+    assert "1 of 2 texts are longer" in context.receipt.warnings[0]
+
+    altered = context.embedder.trainable_copy()
+    next(altered.parameters()).data.neg_()
+    altered.save("altered")
+    assert not np.allclose(context.load_embedder(Path("altered")).encode(texts), vectors, atol=0.01)
+    assert not np.array_equal(make_context(precision="bf16").embedder.encode(texts[:1]), vectors[:1])
+    monkeypatch.delattr(Embedder, "_compute")
+    assert np.array_equal(make_context().embedder.encode(texts), vectors)
+
+
+def test_every_user_of_an_artifact_is_charged_for_it(server, hosted, make_context):
+    built = []
+
+    def use(inputs, **options):
+        context = make_context(**hosted | options)
+
+        def build(folder):
+            built.append(inputs)
+            (folder / "answer.txt").write_text(context.llm.ask([Request("Make it.")], "make")[0].text or "none")
+            context.note("size", 3)
+
+        assert (context.artifact("thing", inputs, build) / "answer.txt").is_file()
+        return context.receipt
+
+    server.answer = lambda prompt: "made"
+    first, second = use("a"), use("a")
+    assert built == ["a"]
+    assert [charge._replace(cached=False) for charge in second.charges.values()] == list(first.charges.values())
+    assert second.notes == {"size": 3}
+    use("b"), use("a", llm="compatible:other"), use("a", embedder="not/needed")
+    assert built == ["a", "b", "a"]
+
+
+def test_quotes_round_trip_and_leave_no_long_run():
+    dice = random.Random(0)
+    words = ["parcel", "Late", "é", "12", "配送", "the", "box"]
+    for _ in range(300):
+        prompt = "".join(dice.choice(words) + dice.choice([" ", ", ", "\n"]) for _ in range(40))
+        start = dice.randrange(100)
+        copied = prompt[start : start + dice.randrange(120)]
+        answer = f"It says {dice.choice([copied, copied.replace(', ', ' '), copied.capitalize()])}!"
+        assert restore_quotes(hide_quotes(answer, prompt), prompt) == answer
+    prompt = "one two three , four five six seven eight nine ten"
+    assert not re.search("[a-z]", str(hide_quotes("one two three, four five six seven eight", prompt)))
+
+
+def test_an_export_replays_elsewhere_without_server_key_or_cost(server, hosted, cli, monkeypatch):
+    command = ["run", "-m", "structcbm", "-m", "llm-icl", "-d", "demo", "--shots", 3, "--concept-sample", 10]
+    command += ["--set", "structcbm.finetune=false", "--format", "json"]
+    monkeypatch.setenv("CBMBENCH_API_KEY", "a-secret-key")
+    original = cli(*command, *flags(hosted), "--out", "original").json()
+    assert cli("cache", "export", "original").code == 0
+    monkeypatch.delenv("CBMBENCH_API_KEY")
+    monkeypatch.setenv("CBMBENCH_CACHE_DIR", "elsewhere")
+    del hosted["base_url"]
+    server.requests.clear()
+
+    assert "cache import" in cli(*command, *flags(hosted), "--replay").err
+    assert cli("cache", "import", "original").code == 0
+    replayed = cli(*command, *flags(hosted), "--replay", "--out", "replayed").json()
+    for before, after in zip(original, replayed, strict=True):
+        assert predictions_of(after) == predictions_of(before)
+        assert [after[name] for name in ("concept_f1", "calls", "cost_usd")] == [
+            before[name] for name in ("concept_f1", "calls", "cost_usd")
+        ]
+        assert (after["paid_usd"], after["cached_calls"]) == (0, after["calls"])
+    missed = cli(*command, *flags(hosted), "--replay", "--seeds", 1)
+    assert (missed.code, server.requests) == (1, [])
+    assert "step 'propose prototypes'" in missed.err
+    assert "another seed" in missed.err
+
+
+def test_an_export_holds_no_text_even_if_the_model_repeats_it(server, hosted, cli):
+    server.answer = lambda prompt: f"You wrote: {prompt[-200:]}"
+    cli(*DIRECT, *flags(hosted), "--out", "run")
+    cli("cache", "export", "run", "answers.jsonl")
+    exported = Path("answers.jsonl").read_text()
+    assert exported.count("You wrote") == 6
+    assert not any(text.rstrip(".?") in exported for text in LABELS)
+
+
+def test_an_import_is_whole_or_nothing_and_never_replaces(server, hosted, cli):
+    cli(*DIRECT, *flags(hosted), "--out", "run")
+    cli("cache", "export", "run", "good.jsonl")
+    good = Path("good.jsonl").read_text()
+    Path("cut.jsonl").write_text(good[:-20])
+    Path("newer.jsonl").write_text(good.replace('"version":1', '"version":2'))
+    Path("other.jsonl").write_text(good.replace('"billing"', '"account"'))
+    assert "line 7" in cli("cache", "import", "cut.jsonl", "--cache-dir", "new").err
+    assert "Upgrade cbmbench" in cli("cache", "import", "newer.jsonl", "--cache-dir", "new").err
+    assert "answers: 0 " in cli("cache", "stats", "--cache-dir", "new").out
+    assert "keeps its own" in cli("cache", "import", "other.jsonl").err
+    assert cli(*DIRECT, *flags(hosted), "--out", "again", "--format", "json").json()[0]["accuracy"] == 1
+
+
+def test_a_damaged_cache_gets_a_message(server, hosted, cli):
+    cli(*DIRECT, *flags(hosted))
+    Path("cache/answers/cache.db").write_bytes(b"not a database" * 500)
+    result = cli(*DIRECT, *flags(hosted), "--out", "again")
+    assert (result.code, len(server.requests)) == (2, 6)
+    assert "is damaged" in result.err
+
+
+def test_a_pickled_entry_is_never_loaded(hosted, cli):
+    class Trap:
+        def __reduce__(self):
+            return Path("sprung").touch, ()
+
+    cli(*DIRECT, *flags(hosted))
+    with sqlite3.connect("cache/answers/cache.db") as database:
+        database.execute("UPDATE Cache SET mode = 4, value = ?", [pickle.dumps(Trap())])
+    assert "is damaged" in cli(*DIRECT, *flags(hosted), "--out", "again").err
+    assert not Path("sprung").exists()
+
+
+def test_nothing_is_bought_when_the_disk_is_nearly_full(server, hosted, cli, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=1000))
+    result = cli(*DIRECT, *flags(hosted))
+    assert (result.code, server.requests) == (2, [])
+    assert "is full" in result.err
+
+
+def test_a_database_that_fills_up_gets_a_message(make_context):
+    answers = make_context().store.answers
+    answers._entries._cache._sql("PRAGMA max_page_count = 1")
+    with pytest.raises(cbmbench.errors.RunStoppedError, match="is full"):
+        answers.add_many({str(number): {"text": "x" * 5000, "tokens": [1, 1]} for number in range(50)})

@@ -1,0 +1,46 @@
+import json
+import re
+
+import pytest
+
+import cbmbench
+from conftest import ROOT, predictions_of
+
+RESULTS = ROOT / "results"
+RUNS = sorted(folder.parent for folder in RESULTS.glob("*/cells"))
+
+
+def runs_of_eight(text):
+    words = re.findall(r"\w+", text.casefold())
+    return {" ".join(words[at : at + 8]) for at in range(len(words) - 7)}
+
+
+def strings_in(value):
+    if isinstance(value, dict | list):
+        return [text for part in (value.values() if isinstance(value, dict) else value) for text in strings_in(part)]
+    return [value] if isinstance(value, str) else []
+
+
+@pytest.mark.parametrize("run", RUNS, ids=lambda run: run.name)
+def test_a_stored_run_opens_and_matches_its_predictions_and_its_page(run, cli):
+    stored = cbmbench.load_run(run)
+    for cell in stored.cells:
+        rows = predictions_of(cell)
+        assert cell["accuracy"] == sum(row["gold"] == row["predicted"] for row in rows) / cell["n_test"]
+    assert stored.table() in (RESULTS / "README.md").read_text()
+    assert cli("cost", run).code == cli("cache", "import", run).code == 0
+
+
+def test_stored_runs_quote_no_data_row(shared_data):
+    files = [file for run in RUNS for file in run.rglob("*.json*") if "embedder" not in file.parts]
+    documents = [
+        json.loads(part)
+        for file in files
+        for part in (file.read_text().splitlines() if file.suffix == ".jsonl" else [file.read_text()])
+    ]
+    stored = set().union(*map(runs_of_eight, set(strings_in(documents))))
+    assert stored
+    for name in {cell["dataset"] for run in RUNS for cell in cbmbench.load_run(run).cells}:
+        for split in (shared_data / name).glob("*.jsonl"):
+            for line in split.read_text().rstrip("\n").split("\n"):
+                assert not stored & runs_of_eight(json.loads(line)["text"]), split

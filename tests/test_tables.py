@@ -1,0 +1,73 @@
+import csv
+import io
+from statistics import fmean, stdev
+
+import numpy as np
+import pytest
+from sklearn.metrics import f1_score, roc_auc_score
+
+import cbmbench
+from cbmbench.metrics import concepts, task
+from cbmbench.reporting.formats import Table
+from conftest import SMALL_EMBEDDER
+
+CONTRACT = "method variant params dataset shots seed status reason n_test accuracy macro_f1 concept_f1 n_concepts"
+CONTRACT += " unparsed calls cached_calls input_tokens output_tokens cost_usd paid_usd path"
+PROBE = {"datasets": "demo", "embedder": SMALL_EMBEDDER, "out": "run"}
+
+
+def csv_rows(text):
+    return list(csv.DictReader(io.StringIO(text)))
+
+
+def test_macro_f1_is_over_the_gold_classes_and_unparsed_is_wrong():
+    gold, predicted = ["a", "a", "b", "b"], ["a", "c", None, "b"]
+    assert (task.accuracy(gold, predicted), task.macro_f1(gold, predicted)) == (0.5, pytest.approx(2 / 3))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_concept_figures_are_scikit_learns(seed):
+    random = np.random.default_rng(seed)
+    judged, activations = random.random(40) < 0.4, random.integers(5, size=40).astype(float)
+    assert concepts.presence_f1(judged, activations > 2) == pytest.approx(f1_score(judged, activations > 2))
+    assert concepts.auc(judged, activations) == pytest.approx(roc_auc_score(judged, activations))
+
+
+def test_a_concept_that_restates_its_class_cannot_win_within_classes():
+    labels, judged = list("aaaabbbb"), np.array([1, 1, 1, 0, 1, 0, 0, 0], dtype=bool)
+    restated = np.array([label == "a" for label in labels], dtype=float)
+    assert (concepts.auc(judged, restated), concepts.auc_within_classes(judged, restated, labels)) == (0.75, 0.5)
+    never = np.zeros(8, dtype=bool)
+    assert (concepts.presence_f1(never, never), concepts.auc(never, restated)) == (None, None)
+    assert concepts.presence_f1(judged, never) == 0
+
+
+def test_tables_average_over_seeds_and_nothing_else(cli):
+    cells = cbmbench.run(methods="probe", seeds=[0, 1, 2], shots=1, **PROBE).cells
+    assert set(cells[0]) >= set(CONTRACT.split())
+    assert (cells[0]["concept_f1"], cells[0]["n_concepts"]) == (None, None)
+    cbmbench.run(methods="probe", seeds=[0], shots=2, precision="fp32", **PROBE)
+    cbmbench.run(methods="probe", seeds=[1], shots=2, precision="bf16", **PROBE)
+    cbmbench.run(methods="probe", seeds=[0], shots=1, llm="local:unused/model", **PROBE)
+
+    rows = csv_rows(cli("table", "run", "--format", "csv").out)
+    assert sorted((row["shots"], row["seeds"]) for row in rows) == [("1", "3"), ("2", "1"), ("2", "1")]
+    assert len({(row["shots"], row["variant"]) for row in rows}) == 3
+    accuracies = [cell["accuracy"] for cell in cells]
+    assert f"{fmean(accuracies):.3f} ± {stdev(accuracies):.3f}" in cli("table", "run").out
+    assert rf"{fmean(accuracies):.3f} $\pm$ " in cli("table", "run", "--format", "latex").out
+
+
+def test_a_method_judged_by_its_own_annotator_is_marked(hosted):
+    finished = cbmbench.run(methods="tbm", datasets="demo", shots=2, test_size=9, **hosted)
+    assert "1.000 †" in finished.table()
+    assert "model-labelled, by scripted on 9 texts" in finished.table()
+
+
+def test_users_text_stays_text():
+    finished = cbmbench.run(methods=[{"method": "probe", "label": "=1+1"}], **PROBE)
+    assert csv_rows(finished.table("csv"))[0]["variant"] == "'=1+1"
+    table = Table(["Name"], [["<b>a|b</b>\n[x](y) *z* top_k"], ["[1] 50% \\input{x} $_&#"]], 1)
+    assert r"\<b>a\|b\</b> [x]\(y) \*z\* top_k" in table.markdown()
+    assert r"{[}1] 50\% \textbackslash{}input\{x\} \$\_\&\#" in table.latex()
+    assert all(rule in table.latex() for rule in (r"\toprule", r"\midrule", r"\bottomrule"))
