@@ -66,9 +66,7 @@ def main() -> None:
                 bare[key] = json.dumps({"text": "Fine.", "status": "ok", "tokens": [100, 2]})
             timings = [(seconds(ask), seconds(lambda: [bare.get(key) for key in keys])) for _ in range(REPEATS)]
         ours, theirs = (median(own) / REQUESTS * 1e6 for own in zip(*timings, strict=True))
-        print(
-            f"A cached call: {ours:.1f} µs, a bare diskcache read {theirs:.1f} µs, {ours / theirs:.1f} times (target: 3)"
-        )
+        print(f"A cached call: {ours:.1f} µs, a bare read {theirs:.1f} µs, {ours / theirs:.1f} times (target: 3)")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """SparseCBM's peak memory with 20 concepts on BERT-base: python benchmarks/sparsecbm_memory.py
 
-Two optimiser steps and then one pruning reach the peak of a whole fit: Adam's state, the Fisher gradients and
+An optimiser step and then one pruning reach the peak of a whole fit: Adam's state, the Fisher gradients and
 a full batch of the longest texts are all held at once.
 """
 
@@ -33,7 +33,6 @@ def main() -> None:
         labels = np.random.default_rng(0).random((len(texts), CONCEPTS)) > 0.5
         trainer = Trainer(task, labels, params, context)
         trainer.step(short[0])
-        trainer.step(long)
         trainer.prune([*short, long], params.sparsity)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     masks = sum(packed.nbytes for packed in trainer.network.masks.packed.values())

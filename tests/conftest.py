@@ -10,6 +10,9 @@ import yaml
 
 from cbmbench import Context
 from cbmbench.cli.app import main
+from cbmbench.data.config import find_config
+from cbmbench.data.loading import load_dataset
+from cbmbench.data.sampling import draw_sample
 from cbmbench.llm.hosted import buyer
 from cbmbench.runs.experiment import make_settings
 from cbmbench.runs.meter import Meter
@@ -102,6 +105,10 @@ def write_dataset(train, test, name="made-up", **config):
     files = {split: f"{name}-{split}.jsonl" for split in ("train", "test")}
     Path(f"{name}.yaml").write_text(yaml.safe_dump({"description": "Made-up texts.", "files": files, **config}))
     return f"{name}.yaml"
+
+
+def demo_task(shots):
+    return draw_sample(load_dataset(find_config("demo"), None), shots, 0, "test", None).task
 
 
 def tickets(count):

@@ -45,6 +45,9 @@ def sensible_answer(prompt):
         texts = {name: json.loads(text) for name, text in re.findall(r'^(T\d+): (".*")$', prompt, re.M)}
         concepts = re.findall(r"^\d+\. (.*)$", prompt.partition("Concepts:\n")[2], re.M)
         return json.dumps({name: [int(topic_of(t) == topic_of(c)) for c in concepts] for name, t in texts.items()})
+    if "topics" in properties:
+        word = TOPICS.get(topic_of(prompt.rpartition("Text: ")[2]), ["other"] * 2)[seed % 2]
+        return json.dumps({"topics": [f"{word} {kind}" for kind in (seed % 7, 7 + seed % 5)]})
     named = re.search(r'(?:that most|found in|that many|marks the class) "(.+?)"', prompt)
     label = named[1] if named else topic_of(prompt)
     ((field, array),) = properties.items()

@@ -5,6 +5,7 @@ import pytest
 
 import cbmbench
 from cbmbench import Concept, ConceptMethod, Estimate, Method, Predictions, Request, plugins
+from cbmbench.runs.variants import method_class
 from cbmbench.testing import check_method
 from conftest import write_dataset
 
@@ -12,14 +13,18 @@ QUICK = {
     "structcbm": {"min_prototypes": 1, "max_prototype_proposals": 1, "max_discriminative_proposals": 1}
     | {"prototypes_per_proposal": 1, "rewrites": 1, "epochs": 1, "neighbors": 1},
     "tbm": {"rounds": 2},
-    "sparsecbm": {"n_concepts": 2, "epochs": 1, "min_steps": 2, "pruning_steps": 1, "fisher_batches": 1},
+    "sparsecbm": {"n_concepts": 2, "pruning_steps": 1, "fisher_batches": 1},
     "setfit": {"iterations": 1},
+    "ctcbm": {"bottleneck_epochs": 1, "max_topic_concepts": 3, "strategy": "projection"},
+    "c3m": {"n_concepts": 2},
+    "cbllm": {"n_concepts": 3},
 }
 BUILT_IN = [offer.name for offer in plugins.offers("method") if offer.target.startswith("cbmbench_methods")]
 
 
 def quick_params(name, tiny_bert):
-    return QUICK.get(name, {}) | ({"backbone": tiny_bert} if name == "sparsecbm" else {})
+    has_backbone = "backbone" in method_class(name).params_type.model_fields
+    return QUICK.get(name, {}) | ({"backbone": tiny_bert, "epochs": 1, "min_steps": 2} if has_backbone else {})
 
 
 @pytest.mark.parametrize("name", BUILT_IN)
@@ -30,11 +35,13 @@ def test_a_built_in_method_keeps_the_contract_with_real_models(name, tiny_bert):
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_a_built_in_method_runs_on_99_odd_classes_with_one_shot(name, hosted, tiny_bert):
     classes = ["配送", "NA", "01", "1.10", "not relevant", "relevant", "{label}", *map(str, range(100, 8, -1))]
-    rows = [(f"A text on topic {label}.", label) for label in classes]
+    rows = [(f"A text on topic {label}." + " On fees." * (label == "NA"), label) for label in classes]
     dataset = write_dataset(rows, [(f"More on {label}.", label) for label in classes[:5]], labels=classes)
     entry = {"method": name, "params": quick_params(name, tiny_bert)}
     if name == "structcbm":
         entry["params"] |= {"finetune": False}
+    if name == "ctcbm":
+        entry["params"] |= {"source": "c3m", "n_concepts": 3}
     options = hosted | {"shots": 1, "concept_sample": 0, "context_window": 16000}
     cell = cbmbench.run(methods=[entry], datasets=dataset, **options).cells[0]
     assert (cell["status"], cell["reason"], cell["unparsed"]) == ("ok", None, 0)

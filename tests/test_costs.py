@@ -63,11 +63,14 @@ def test_an_unknown_price_is_never_zero(hosted, cli):
         ("structcbm", ["finetune=false"]),
         ("structcbm", ["finetune=false", "neighbors=1", "tuning_mode=performance"]),
         ("tbm", ["rounds=3"]),
+        ("c3m", ["n_concepts=3", "min_steps=1", "epochs=1"]),
+        ("cbllm", ["n_concepts=3", "min_steps=1", "epochs=1"]),
+        ("ctcbm", ["source=union", "n_concepts=3", "min_steps=1", "epochs=1", "epsilon=1"]),
         ("sparsecbm", ["n_concepts=3", "min_steps=1", "epochs=1", "pruning_steps=1", "fisher_batches=1"]),
     ],
 )
 def test_a_dry_run_contains_the_real_figures(method, settings, server, hosted, cli, tiny_bert):
-    settings = settings + [f"backbone={tiny_bert}"] * (method == "sparsecbm")
+    settings = settings + [f"backbone={tiny_bert}"] * ("epochs=1" in settings)
     command = ["run", "-m", method, "-d", "demo", "--shots", 4, "--test-size", 30, "--out", "run", *flags(hosted)]
     command += [f"--set={method}.{setting}" for setting in settings] + ["--format", "json"]
     forecasts = {row["part"]: row for row in cli(*command, "--dry-run").json()}
@@ -76,8 +79,9 @@ def test_a_dry_run_contains_the_real_figures(method, settings, server, hosted, c
 
     cell = cli(*command).json()[0]
     judged = [step for step in cli("cost", "run", "--format", "json").json()["steps"] if step["phase"] == "judge"]
-    assert len(judged) == ("judge" in forecasts) == (cell["n_concepts"] is not None)
-    for part, real in zip(forecasts, [cell, *judged], strict=True):
+    assert bool(judged) == ("judge" in forecasts) == (cell["n_concepts"] is not None)
+    judging = {name: sum(step[name] for step in judged) for name in COUNTS}
+    for part, real in zip(forecasts, [cell, judging], strict=False):
         for name in COUNTS:
             assert forecasts[part][name][0] <= real[name] <= forecasts[part][name][1], (part, name)
     if cell["n_concepts"] is None:

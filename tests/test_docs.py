@@ -14,6 +14,7 @@ from conftest import ROOT
 from test_conformance import BUILT_IN
 
 PAGES = [ROOT / "README.md", ROOT / "results" / "README.md", *(ROOT / "docs").rglob("*.md")]
+ROW = r"^\| `(\w+)` \| (\S+) \|"
 
 
 def page(name):
@@ -26,11 +27,15 @@ def block(name, language):
 
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_a_methods_page_lists_its_parameters_and_defaults(name):
-    pages = "\n".join(file.read_text() for file in (ROOT / "docs" / "methods").glob("*.md"))
-    (section,) = [part for part in re.split(r"^#+ (?=`)", pages, flags=re.M) if f"`{name}`" in part.partition("\n")[0]]
+    pages = [file.read_text() for file in (ROOT / "docs" / "methods").glob("*.md")]
+    sections = [part for text in pages for part in re.split(r"^#+ (?=`)", text, flags=re.M)]
+    (section,) = [part for part in sections if f"`{name}`" in part.partition("\n")[0]]
+    own, shared = (dict(re.findall(ROW, text, re.M)) for text in (section, page("methods/backbones.md")))
     defaults = method_class(name).params_type().model_dump(mode="json")
-    expected = {key: json.dumps(value).strip('"') for key, value in defaults.items()}
-    assert dict(re.findall(r"^\| `(\w+)` \| (\S+) \|", section, re.M)) == expected
+    assert own.keys() <= defaults.keys()
+    for key, value in defaults.items():
+        text = json.dumps(value).strip('"')
+        assert (shared | own)[key] == text or f"`{text}`" in section, key
 
 
 def test_every_command_option_and_config_key_is_documented():

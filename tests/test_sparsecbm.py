@@ -61,8 +61,8 @@ def test_it_learns_with_sparse_distinct_masks_and_keeps_interventions_out_of_acc
     entry = {"method": "sparsecbm", "params": params, "grid": {"intervention_rate": [None, 0.1]}}
     plain, intervened = cbmbench.run(methods=[entry], datasets="demo", concept_sample=12, **hosted).cells
     assert plain["accuracy"] == intervened["accuracy"] > 0.55
-    assert plain["accuracy_after_intervention"] is None
-    assert intervened["accuracy_after_intervention"] is not None
+    assert plain["accuracy_after_own_intervention"] is None
+    assert intervened["accuracy_after_own_intervention"] is not None
     for packed in Masks.load(Path(plain["path"], "model", "network")).packed.values():
         assert np.unpackbits(packed, axis=1).mean(axis=1) == pytest.approx([0.25] * 3, abs=1e-4)
         assert len({mask.tobytes() for mask in packed}) == 3

@@ -8,11 +8,10 @@ import cbmbench
 from cbmbench import Concept, Task, read_library, write_library
 from cbmbench.data.config import find_config
 from cbmbench.data.loading import load_dataset
-from cbmbench.data.sampling import draw_sample
 from cbmbench_methods._shared.candidates import with_unique_names
 from cbmbench_methods.structcbm.method import StructCBM
 from cbmbench_methods.structcbm.params import StructCBMParams
-from conftest import SMALL_EMBEDDER, predictions_of
+from conftest import SMALL_EMBEDDER, demo_task, predictions_of
 from scripted_server import sensible_answer
 
 LIBRARY = [
@@ -24,7 +23,7 @@ LIBRARY = [
 
 @pytest.fixture
 def task():
-    return draw_sample(load_dataset(find_config("demo"), None), 4, 0, "test", None).task
+    return demo_task(4)
 
 
 @pytest.fixture

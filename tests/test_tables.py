@@ -7,7 +7,7 @@ import pytest
 from sklearn.metrics import f1_score, roc_auc_score
 
 import cbmbench
-from cbmbench.metrics import concepts, task
+from cbmbench.metrics import concepts, faithfulness, task
 from cbmbench.reporting.formats import Table
 from conftest import SMALL_EMBEDDER
 
@@ -71,3 +71,31 @@ def test_users_text_stays_text():
     assert r"\<b>a\|b\</b> [x]\(y) \*z\* top_k" in table.markdown()
     assert r"{[}1] 50\% \textbackslash{}input\{x\} \$\_\&\#" in table.latex()
     assert all(rule in table.latex() for rule in (r"\toprule", r"\midrule", r"\bottomrule"))
+
+
+class TwoConcepts(cbmbench.ConceptMethod):
+    """Class a wins when the first activation is the higher."""
+
+    present, absent = np.ones(2), np.zeros(2)
+    fit = activations = contributions = None
+
+    def decide(self, activations):
+        return cbmbench.Predictions.from_scores(activations, "ab")
+
+
+def test_interventions_can_harm_unless_they_touch_only_errors():
+    activations, truth = np.array([[0.9, 0.1], [0.9, 0.1]]), np.array([[False, True], [False, True]])
+    everywhere, on_errors = faithfulness.intervention_curves(TwoConcepts(), activations, truth, ["a", "b"], 0)
+    assert (everywhere, on_errors) == ([0.5] * 5, [0.5, 1, 1, 1, 1])
+
+
+def test_leakage_is_what_the_decision_knows_beyond_presence():
+    honest, leaky = (np.array([[high, low], [low, high]] * 4) for high, low in ((0.9, 0.1), (0.4, 0.3)))
+    for activations, leakage in ((honest, 0), (leaky, 0.5)):
+        assert faithfulness.leakage(TwoConcepts(), *[(activations, list("ab" * 4))] * 2) == leakage
+
+
+def test_the_papers_concept_accuracy_gives_a_silent_concept_nearly_half():
+    rare = np.arange(100)[:, None] < 5
+    assert concepts.two_sided_f1(rare, np.zeros_like(rare)) == pytest.approx(95 / 195)
+    assert concepts.diversity(np.array([[1.0, 0], [1, 0], [0, 1]])) == pytest.approx(2 / 3)

@@ -8,6 +8,12 @@ from cbmbench import hookimpl
 @hookimpl
 def register_methods(register: Callable[..., None]) -> None:
     register("structcbm", f"{__name__}.structcbm.method:StructCBM", "Prototypical and discriminative concepts")
+    register("ctcbm", f"{__name__}.ctcbm.method:CTCBM", "A small, complete bottleneck over a black box")
+    register("c3m", f"{__name__}.c3m:C3M", "A bottleneck over a whole bank of model-labelled concepts")
+    register("cbllm", f"{__name__}.cbllm:CBLLM", "Concepts scored by embedding similarity, with a sparse classifier")
+    register("finetune", f"{__name__}.finetune:FineTune", "Any backbone, fine-tuned; BERT-base by default")
+    register("roberta", f"{__name__}.finetune:Roberta", "RoBERTa-base, fine-tuned")
+    register("distilbert", f"{__name__}.finetune:DistilBert", "DistilBERT, fine-tuned")
     register("tbm", f"{__name__}.tbm.method:TBM", "Concepts grown from hard examples, measured by the annotator")
     register("sparsecbm", f"{__name__}.sparsecbm.method:SparseCBM", "One pruned subnetwork for each concept")
     register("llm-direct", f"{__name__}.llm_classifier.method:Direct", "The LLM classifies, without examples")

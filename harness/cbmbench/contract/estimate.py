@@ -32,8 +32,12 @@ class Work:
 
 @dataclass(frozen=True, kw_only=True)
 class Estimate:
-    """`Estimate()` says that a method calls no LLM. `n_concepts` sizes the judge's work."""
+    """`Estimate()` says that a method calls no LLM.
+
+    `n_concepts` sizes the judge's work, and `bank_labels` is the most that `bank_labels` asks for one text.
+    """
 
     fit: Sequence[Work] = ()
     predict: Sequence[Work] = ()
+    bank_labels: Sequence[Work] = ()
     n_concepts: Range | None = None

@@ -104,6 +104,10 @@ class ConceptMethod(Method[P]):
     def bias(self) -> np.ndarray | float:
         return 0.0
 
+    def bank_labels(self, texts: Sequence[str], context: "Context") -> np.ndarray | None:
+        """Whether each concept is in each text, labelled as the training rows were; None if they were not."""
+        return None
+
     def intervene(
         self, texts: Sequence[str], activations: np.ndarray, truth: np.ndarray, context: "Context"
     ) -> np.ndarray | None:

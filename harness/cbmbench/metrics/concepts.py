@@ -10,11 +10,15 @@ from cbmbench.contract.method import ConceptMethod
 from cbmbench.runs.record import ConceptScore
 
 
+def detections(method: ConceptMethod[Any], activations: np.ndarray) -> np.ndarray:
+    return activations > (np.asarray(method.present) + np.asarray(method.absent)) / 2
+
+
 def concept_scores(
     method: ConceptMethod[Any], activations: np.ndarray, judged: np.ndarray, labels: Sequence[str]
 ) -> list[ConceptScore]:
     """`activations` and `judged` are (texts, concepts)."""
-    detected = activations > (np.asarray(method.present) + np.asarray(method.absent)) / 2
+    detected = detections(method, activations)
     return [
         ConceptScore(
             name=concept.name,
@@ -31,6 +35,21 @@ def presence_f1(judged: np.ndarray, detected: np.ndarray) -> float | None:
     """The F1 of "present"; undefined if neither the judge nor the method ever finds the concept."""
     positives = judged.sum() + detected.sum()
     return float(2 * (judged & detected).sum() / positives) if positives else None
+
+
+def two_sided_f1(labelled: np.ndarray, detected: np.ndarray) -> float | None:
+    """CT-CBM's %c: the F1 of "present" and of "absent", averaged, and then the mean over concepts."""
+    return mean_of_defined(
+        mean_of_defined([presence_f1(truth, found), presence_f1(~truth, ~found)])
+        for truth, found in zip(labelled.T, detected.T, strict=True)
+    )
+
+
+def diversity(name_vectors: np.ndarray) -> float | None:
+    """1 minus the mean cosine between different concepts' names."""
+    if len(name_vectors) < 2:
+        return None
+    return float(1 - (name_vectors @ name_vectors.T)[np.triu_indices(len(name_vectors), 1)].mean())
 
 
 def auc(judged: np.ndarray, activations: np.ndarray) -> float | None:

@@ -13,12 +13,9 @@ import numpy as np
 
 from cbmbench.contract.context import Context
 from cbmbench.contract.method import ConceptMethod, Method, Predictions, can_save, checked
-from cbmbench.data.dataset import Row
-from cbmbench.data.sampling import stratified
 from cbmbench.errors import DEBUG_VARIABLE, CbmbenchError, RunStoppedError, stop_if_disk_full
-from cbmbench.llm.annotation import Annotator, annotator_for
-from cbmbench.metrics.concepts import concept_scores, mean_of_defined
 from cbmbench.metrics.task import accuracy, macro_f1
+from cbmbench.runs.judging import judge_concepts
 from cbmbench.runs.meter import Meter
 from cbmbench.runs.models import Models
 from cbmbench.runs.plan import Cell
@@ -29,7 +26,6 @@ from cbmbench.store.store import Store
 
 log = logging.getLogger(__name__)
 
-JUDGE_STEP = "judge concepts"
 PACKAGES = (
     "cbmbench",
     "torch",
@@ -65,14 +61,6 @@ def execute(cell: Cell, folder: Path, store: Store, models: Models) -> Result:
     return result
 
 
-def judge_of(context: Context) -> Annotator:
-    return annotator_for(context._purchaser("judge"))
-
-
-def judged_rows(cell: Cell) -> list[Row]:
-    return stratified(cell.sample.evaluation, cell.settings.concept_sample)
-
-
 def _measure(cell: Cell, result: Result, folder: Path, context: Context, meter: Meter) -> None:
     method, task, rows = cell.variant.create(), cell.sample.task, cell.sample.evaluation
     with meter.phase("fit"):
@@ -97,7 +85,7 @@ def _measure(cell: Cell, result: Result, folder: Path, context: Context, meter: 
         metrics.n_concepts = len(method.concepts)
         if cell.is_judged:
             with meter.phase("judge"):
-                _judge(cell, method, activations, result, context)
+                judge_concepts(cell, method, activations, result, context)
     metrics.accuracy, metrics.macro_f1 = accuracy(gold, labels), macro_f1(gold, labels)
     metrics.unparsed = list(labels).count(None)
 
@@ -110,23 +98,6 @@ def _predict(method: Method[Any], texts: Sequence[str], context: Context) -> tup
     if activations.shape != (len(texts), len(method.concepts)) or not np.isfinite(activations).all():
         raise CbmbenchError("The method's activations must be finite, with one row a text and one column a concept.")
     return method.decide(activations), activations
-
-
-def _judge(cell: Cell, method: ConceptMethod[Any], activations: np.ndarray, result: Result, context: Context) -> None:
-    rows = judged_rows(cell)
-    places = {row.position: place for place, row in enumerate(cell.sample.evaluation)}
-    activations = activations[[places[row.position] for row in rows]]
-    texts, gold = [row.text for row in rows], [row.label for row in rows]
-    descriptions = [concept.description for concept in method.concepts]
-    truth = judge_of(context).annotate([(texts, descriptions)], JUDGE_STEP)[0] == 1
-    if (edited := method.intervene(texts, activations, truth, context)) is not None:
-        result.metrics.accuracy_before_intervention = accuracy(gold, method.decide(activations).labels)
-        result.metrics.accuracy_after_intervention = accuracy(gold, method.decide(edited).labels)
-    scores = concept_scores(method, activations, truth, gold)
-    result.concept_sample, result.concept_scores = len(rows), scores
-    result.metrics.concept_f1 = mean_of_defined(score.f1 for score in scores)
-    result.metrics.concept_auc = mean_of_defined(score.auc for score in scores)
-    result.metrics.concept_auc_within_classes = mean_of_defined(score.auc_within_classes for score in scores)
 
 
 def _blank_result(cell: Cell) -> Result:

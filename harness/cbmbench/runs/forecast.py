@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from math import ceil
 
 from cbmbench.contract.context import Context
-from cbmbench.contract.estimate import Range, Work
+from cbmbench.contract.estimate import Estimate, Work
 from cbmbench.llm.annotation import CONCEPTS_PER_CALL
 from cbmbench.llm.prices import Price
-from cbmbench.runs.execution import JUDGE_STEP, judge_of, judged_rows
+from cbmbench.runs.judging import JUDGE_STEP, judge_of, judged_rows
 from cbmbench.runs.meter import Meter
 from cbmbench.runs.models import Models
 from cbmbench.runs.plan import Cell, plan
@@ -38,23 +38,25 @@ def forecast(settings: Settings) -> list[Forecast]:
             estimate = cell.variant.create().estimate(cell.sample.task, texts, context)
             parts = {"method": None if estimate is None else [*estimate.fit, *estimate.predict]}
             if cell.is_judged:
-                concepts = estimate.n_concepts if estimate else None
-                parts["judge"] = _judge_work(cell, concepts, context) if concepts else None
+                parts["judge"] = _judge_work(cell, estimate, context) if estimate else None
             for part, works in parts.items():
                 prices = {work.model: models.price(work.model) for work in works or ()}
                 forecasts.append(Forecast(cell, part, works, prices))
     return forecasts
 
 
-def _judge_work(cell: Cell, concepts: Range, context: Context) -> list[Work]:
+def _judge_work(cell: Cell, estimate: Estimate, context: Context) -> list[Work] | None:
+    if estimate.n_concepts is None:
+        return None
     texts = [row.text for row in judged_rows(cell)]
 
     def work(count: int, description: str) -> Work:
         return judge_of(context).estimate([(texts, [f"{n} {description}" for n in range(count)])], JUDGE_STEP)
 
     # One call's worth of concepts, multiplied up: a range may reach tens of thousands of them.
-    least, most = concepts
+    least, most = estimate.n_concepts
     return [
         work(min(least, CONCEPTS_PER_CALL), "").times(max(least // CONCEPTS_PER_CALL, 1), 0),
         work(min(most, CONCEPTS_PER_CALL), LONG_DESCRIPTION).times(0, ceil(most / CONCEPTS_PER_CALL)),
+        *(one_text.times(0, len(texts)) for one_text in estimate.bank_labels),
     ]

@@ -94,6 +94,7 @@ def plan(settings: Settings, store: Store, models: Models, will_call: bool) -> l
 def _check(cell: Cell, store: Store, models: Models) -> None:
     if cell.is_judged:
         models.identity("judge")
+        models.identity("embedder")  # for the diversity of concept names
     try:
         cell.variant.create().check(cell.sample.task, Context(cell.seed, models, store, Meter()))
     except InputError as error:

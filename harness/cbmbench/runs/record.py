@@ -37,8 +37,12 @@ class Metrics(BaseModel):
     concept_f1: float | None = None
     concept_auc: float | None = None
     concept_auc_within_classes: float | None = None
-    accuracy_before_intervention: float | None = None
-    accuracy_after_intervention: float | None = None
+    bank_f1: float | None = None
+    diversity: float | None = None
+    leakage: float | None = None
+    accuracy_by_interventions: list[float] | None = None
+    accuracy_by_interventions_on_errors: list[float] | None = None
+    accuracy_after_own_intervention: float | None = None
 
 
 class ConceptScore(BaseModel):

@@ -37,7 +37,7 @@ class Budget:
                 self._changed.wait()
             if stop.is_set():
                 return False
-            self.take_calls(1)
+            self.take_call()
             self._in_flight.append(worst)
             return True
 
@@ -48,16 +48,17 @@ class Budget:
             self.has_unpriced |= paid is None
             self._changed.notify_all()
 
-    def take_calls(self, wanted: int) -> int:
-        """Returns how many of them the limit allows, at least one."""
+    def calls_allowed(self, wanted: int) -> int:
+        """How many of them the limit leaves room for; raises if none."""
+        if self._max_calls is None:
+            return wanted
+        if self.calls >= self._max_calls:
+            raise SpendLimitError(f"Stopped at the limit of {self._max_calls} calls. {_CARRY_ON.format('--max-calls')}")
+        return min(wanted, self._max_calls - self.calls)
+
+    def take_call(self) -> None:
         with self._changed:
-            if self._max_calls is not None and self.calls >= self._max_calls:
-                raise SpendLimitError(
-                    f"Stopped at the limit of {self._max_calls} calls. {_CARRY_ON.format('--max-calls')}"
-                )
-            granted = wanted if self._max_calls is None else min(wanted, self._max_calls - self.calls)
-            self.calls += granted
-            return granted
+            self.calls += self.calls_allowed(1)
 
     def __str__(self) -> str:
         return f"{self.calls:,} calls, " + ("price unknown" if self.has_unpriced else f"${self.spent:.4f} spent")

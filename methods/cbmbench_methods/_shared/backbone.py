@@ -20,6 +20,7 @@ class Backbone:
         self._max_tokens = min(max_tokens, tokenizer.model_max_length)
         tokenizer.padding_side = "right"
         tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+        self.pad_token: int = tokenizer.pad_token_id
 
     @classmethod
     def pretrained(cls, name: str, max_tokens: int, context: Context) -> "Backbone":

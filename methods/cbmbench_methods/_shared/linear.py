@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from safetensors.numpy import load_file, save_file
@@ -20,27 +20,36 @@ class LinearHead:
     bias: np.ndarray
 
     @classmethod
-    def fit(cls, features: np.ndarray, targets: np.ndarray, c: float = 1.0) -> "LinearHead":
+    def fit(cls, features: np.ndarray, targets: np.ndarray, c: float = 1.0, l1_share: float = 0.0) -> "LinearHead":
         """Logistic regression. Every class from 0 up must occur in `targets`."""
         from sklearn.linear_model import LogisticRegression
 
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The number of unique classes")  # as it is with one shot
-            model = LogisticRegression(C=c, max_iter=1000).fit(features.astype(float), targets)
+            warnings.filterwarnings("ignore", "The max_iter was reached")  # SAGA creeps on separable rows
+            solver = "saga" if l1_share else "lbfgs"
+            model = LogisticRegression(C=c, l1_ratio=l1_share, solver=solver, max_iter=1000, random_state=0)
+            model.fit(features.astype(float), targets)
         weights, bias = model.coef_, model.intercept_
         if len(weights) == 1:  # scikit-learn keeps one logit for two classes
             weights, bias = np.concatenate([-weights, weights]) / 2, np.concatenate([-bias, bias]) / 2
         return cls(np.ascontiguousarray(weights.T), bias)
 
+    @classmethod
+    def of(cls, layer: Any) -> "LinearHead":
+        """A copy of a `torch.nn.Linear`."""
+        weights, bias = (tensor.detach().cpu().numpy() for tensor in (layer.weight, layer.bias))
+        return cls(weights.T.copy(), bias.copy())
+
     def scores(self, features: np.ndarray) -> np.ndarray:
         return features @ self.weights + self.bias
 
-    def save(self, folder: Path) -> None:
-        save_file({"weights": self.weights, "bias": self.bias}, folder / "head.safetensors")
+    def save(self, folder: Path, name: str = "head") -> None:
+        save_file({"weights": self.weights, "bias": self.bias}, folder / f"{name}.safetensors")
 
     @classmethod
-    def load(cls, folder: Path) -> "LinearHead":
-        return cls(**load_file(folder / "head.safetensors"))
+    def load(cls, folder: Path, name: str = "head") -> "LinearHead":
+        return cls(**load_file(folder / f"{name}.safetensors"))
 
 
 class LinearBottleneck(ConceptMethod[P]):

@@ -48,3 +48,14 @@ def fit_shots(groups: Groups, render: Callable[[Groups], Request], context: Cont
     dropped = f", and at most {kept} of {count} a class are shown" if kept < count else ""
     context.warn(f"To fit the LLM's context, example texts were cut to about {tokens} tokens{dropped}.")
     return cut(tokens, kept)
+
+
+def fit_texts(texts: Sequence[str], without_text: Request, context: Context) -> list[str]:
+    """Each text on one line, cut to what the LLM's context holds beside the rest of its request."""
+    llm = context.llm
+    room = llm.room(without_text)
+    lines = [one_line(text) for text in texts]
+    fitted = [llm.shorten(line, room) for line in lines]
+    if cut := sum(short != line for short, line in zip(fitted, lines, strict=True)):
+        context.warn(f"{cut} of {len(texts)} texts were cut to about {room} tokens to fit the LLM's context.")
+    return fitted

@@ -9,7 +9,7 @@ from typing import Annotated, ClassVar
 from pydantic import Field
 
 from cbmbench import Context, Estimate, InputError, Method, Params, Predictions, Request, Task, Traits
-from cbmbench_methods._shared.prompting import SHORTEST_SHOT_TOKENS, Groups, fit_shots, one_line, prompt_file
+from cbmbench_methods._shared.prompting import SHORTEST_SHOT_TOKENS, Groups, fit_shots, fit_texts, one_line, prompt_file
 from cbmbench_methods.llm_classifier.labels import read_label
 
 ROOM_FOR_WRAPPING = 16
@@ -62,12 +62,7 @@ class Direct(Method[LLMParams]):
         self._description, self._shots, self._classes = prompt["description"], prompt["shots"], classes
 
     def _requests(self, texts: Sequence[str], context: Context) -> list[Request]:
-        llm = context.llm
-        room = llm.room(self._request(self._shots, ""))
-        lines = [one_line(text) for text in texts]
-        fitted = [llm.shorten(line, room) for line in lines]
-        if cut := sum(short != line for short, line in zip(fitted, lines, strict=True)):
-            context.warn(f"{cut} of {len(texts)} texts were cut to about {room} tokens to fit the LLM's context.")
+        fitted = fit_texts(texts, self._request(self._shots, ""), context)
         return [self._request(self._shots, text) for text in fitted]
 
     def _request(self, shots: Groups, text: str) -> Request:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from cbmbench import Context, Estimate, Task, Traits
-from cbmbench_methods._shared.bank import Bank, BankParams
+from cbmbench_methods._shared.bank import Bank, BankParams, annotate
 from cbmbench_methods._shared.linear import LinearBottleneck, LinearHead
 from cbmbench_methods.sparsecbm.intervention import intervene
 from cbmbench_methods.sparsecbm.network import Network
@@ -23,15 +23,15 @@ class SparseCBM(LinearBottleneck[SparseCBMParams]):
 
     def check(self, task: Task, context: Context) -> None:
         context.checkpoint(self.params.backbone)
+        context.require("annotator")
         Bank(task, self.params, context).check()
 
     def estimate(self, task: Task, texts: Sequence[str], context: Context) -> Estimate:
-        return Bank(task, self.params, context).estimate()
+        return Bank(task, self.params, context).estimate([task.texts], texts)
 
     def fit(self, task: Task, context: Context) -> None:
-        bank = Bank(task, self.params, context)
-        self.concepts, self.classes = bank.concepts(), task.classes
-        labels = bank.labels(self.concepts)
+        self.concepts, self.classes = Bank(task, self.params, context).concepts(), task.classes
+        labels = annotate(task.texts, self.concepts, context)
         settings = self.params.model_dump(exclude=AFTER_TRAINING | set(BankParams.model_fields))
         inputs = [task.texts, task.targets.tolist(), labels.tolist(), settings]
         self._folder = context.artifact(
@@ -44,6 +44,9 @@ class SparseCBM(LinearBottleneck[SparseCBMParams]):
     def activations(self, texts: Sequence[str], context: Context) -> np.ndarray:
         network = self._loaded(context)
         return network.activations(network.backbone.tokenize(texts, context), context)
+
+    def bank_labels(self, texts: Sequence[str], context: Context) -> np.ndarray:
+        return annotate(texts, self.concepts, context)
 
     def intervene(
         self, texts: Sequence[str], activations: np.ndarray, truth: np.ndarray, context: Context

@@ -48,8 +48,7 @@ class Trainer:
             self.step(batch)
             self._context.progress("train", step + 1, len(batches))
         network.save(folder)
-        weight, bias = (tensor.detach().cpu().numpy() for tensor in (self._classifier.weight, self._classifier.bias))
-        LinearHead(np.ascontiguousarray(weight.T), bias).save(folder)
+        LinearHead.of(self._classifier).save(folder)
 
     def step(self, rows: np.ndarray) -> None:
         network, batch = self.network, self._batch(rows)

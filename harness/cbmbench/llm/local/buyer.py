@@ -42,9 +42,10 @@ class LocalBuyer:
         budget = till.store.budget
         while orders:
             till.store.answers.check_room()
-            batch = orders[: budget.take_calls(min(len(orders), ORDERS_AT_ONCE))]
+            batch = orders[: budget.calls_allowed(min(len(orders), ORDERS_AT_ONCE))]
             orders = orders[len(batch) :]
             for order, completion in self._model.generate(batch, till.show_progress):
+                budget.take_call()
                 till.keep_answer(order, completion)
                 till.store.ledger.book(
                     till.booking(input_tokens=completion.input_tokens, output_tokens=completion.output_tokens)

@@ -1,0 +1,1 @@
+"""CT-CBM: a small, complete concept bottleneck over a fine-tuned black box."""
