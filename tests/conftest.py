@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
+import cbmbench
 from cbmbench import Context
 from cbmbench.cli.app import main
 from cbmbench.data.config import find_config
@@ -18,6 +19,7 @@ from cbmbench.runs.experiment import make_settings
 from cbmbench.runs.meter import Meter
 from cbmbench.runs.models import Models
 from cbmbench.store.store import Store
+from quick_methods import BUILT_IN, quick_params
 from scripted_server import TOPICS, ScriptedServer
 
 ROOT = Path(__file__).parent.parent
@@ -49,6 +51,10 @@ def server():
 @pytest.fixture
 def hosted(server):
     """Options for `cbmbench.run` with the scripted server in every LLM role."""
+    return hosted_options(server)
+
+
+def hosted_options(server):
     model = "compatible:scripted"
     return {"llm": model, "judge": model, "base_url": server.url, "price": "1,2", "embedder": SMALL_EMBEDDER}
 
@@ -134,3 +140,21 @@ def tiny_bert(tmp_path_factory):
     AutoModel.from_pretrained(SMALL_EMBEDDER, num_hidden_layers=1).save_pretrained(folder)
     AutoTokenizer.from_pretrained(SMALL_EMBEDDER).save_pretrained(folder)
     return str(folder)
+
+
+@pytest.fixture(scope="session")
+def fitted_run(tmp_path_factory, tiny_bert):
+    """Every built-in method, fitted once on the demo data. Tests must not change it."""
+    folder = tmp_path_factory.mktemp("fitted")
+    entries = [{"method": name, "label": name, "params": quick_params(name, tiny_bert)} for name in BUILT_IN]
+    with ScriptedServer() as server:
+        options = hosted_options(server) | {"out": folder / "run", "cache_dir": folder / "cache"}
+        run = cbmbench.run(methods=entries, datasets="demo", shots=4, test_size=12, **options)
+        server.shutdown()
+    assert [cell["reason"] for cell in run.cells if cell["status"] != "ok"] == []
+    return run
+
+
+def scored_texts(cell):
+    rows = load_dataset(find_config(cell["dataset"]), None).test
+    return [rows[line["index"]].text for line in predictions_of(cell)]

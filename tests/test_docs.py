@@ -11,7 +11,7 @@ from cbmbench.data.config import DatasetConfig
 from cbmbench.runs.experiment import make_settings
 from cbmbench.runs.variants import expand, method_class
 from conftest import ROOT
-from test_conformance import BUILT_IN
+from quick_methods import BUILT_IN
 
 PAGES = [ROOT / "README.md", ROOT / "results" / "README.md", *(ROOT / "docs").rglob("*.md")]
 ROW = r"^\| `(\w+)` \| (\S+) \|"

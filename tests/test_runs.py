@@ -9,7 +9,7 @@ from cbmbench.sources import source_digest
 from cbmbench_methods.probe import Probe
 from conftest import SMALL_ANNOTATOR, SMALL_EMBEDDER, SMALL_LLM, flags, predictions_of, write_dataset
 from scripted_server import LABELS
-from test_conformance import QUICK
+from quick_methods import QUICK
 
 PROBE = {"methods": "probe", "datasets": "demo", "embedder": SMALL_EMBEDDER, "out": "run"}
 

@@ -17,10 +17,12 @@ if TYPE_CHECKING:
     from cbmbench.llm.request import Answer, Request
     from cbmbench.runs.results import load_run
     from cbmbench.runs.runner import run
-    from cbmbench.runs.saved_model import load_model
+    from cbmbench.using.estimator import Classifier
+    from cbmbench.using.saved_model import load_model
 
 __all__ = [
     "Answer",
+    "Classifier",
     "Completion",
     "Concept",
     "ConceptMethod",
@@ -58,7 +60,8 @@ _NAMES_BY_MODULE = {
     "llm.request": ("Answer", "Request"),
     "runs.results": ("load_run",),
     "runs.runner": ("run",),
-    "runs.saved_model": ("load_model",),
+    "using.estimator": ("Classifier",),
+    "using.saved_model": ("load_model",),
 }
 
 if not TYPE_CHECKING:

@@ -7,11 +7,13 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from cbmbench.errors import InputError
 
-FORMAT_VERSIONS = dict.fromkeys(("answers", "artifact", "cache", "journal", "ledger", "library", "model", "result"), 1)
+FORMAT_VERSIONS = dict.fromkeys(
+    ("answers", "artifact", "cache", "journal", "ledger", "library", "model", "result", "sources"), 1
+)
 
 _canonical_json = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
 compact_json = json.JSONEncoder(separators=(",", ":")).encode
@@ -94,10 +96,18 @@ def write_record(path: Path, kind: str, record: dict[str, Any]) -> None:
 
 
 def write_text(path: Path, text: str) -> None:
+    with writing(path) as stream:
+        stream.write(text)
+
+
+@contextmanager
+def writing(path: Path, encoding: str = "utf-8") -> Iterator[TextIO]:
+    """The file is replaced only once all is written."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = _draft_beside(path)
     try:
-        draft.write_text(text, encoding="utf-8")
+        with draft.open("w", encoding=encoding, errors="backslashreplace", newline="") as stream:
+            yield stream
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

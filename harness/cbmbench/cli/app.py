@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from cbmbench.cli import exchange, inspect, run
+from cbmbench.cli import exchange, inspect, run, use
 from cbmbench.errors import DEBUG_VARIABLE, CbmbenchError
 from cbmbench.version import __version__
 
@@ -28,6 +28,9 @@ app.command("list")(inspect.list_names)
 app.command("run")(run.run)
 app.command("table")(inspect.table)
 app.command("cost")(inspect.cost)
+app.command("report")(inspect.report)
+app.command("predict")(use.predict)
+app.command("explain")(use.explain)
 
 cache = _group("Look into the cache, and carry LLM answers between machines.")
 cache.command("stats")(exchange.cache_stats)

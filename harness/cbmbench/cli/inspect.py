@@ -7,8 +7,8 @@ import typer
 from typer import Argument, Option
 
 from cbmbench import plugins
-from cbmbench.cli.options import Format
-from cbmbench.errors import InputError, unknown_name
+from cbmbench.cli import options
+from cbmbench.errors import unknown_name
 
 KINDS = {"methods": "method", "datasets": "data set", "llms": "LLM provider"}
 
@@ -23,7 +23,7 @@ def list_names(what: Annotated[str, Argument(metavar="methods|datasets|llms")]) 
         typer.echo(f"{offer.name:{width}}  {offer.summary}".rstrip())
 
 
-def table(runs: Annotated[list[Path], Argument(metavar="RUN...")], format: Format = "markdown") -> None:
+def table(runs: Annotated[list[Path], Argument(metavar="RUN...")], format: options.Format = "markdown") -> None:
     """Print the figures of stored runs."""
     from cbmbench.reporting.results_table import results_table
     from cbmbench.runs.results import read_cells
@@ -33,22 +33,31 @@ def table(runs: Annotated[list[Path], Argument(metavar="RUN...")], format: Forma
 
 def cost(
     run: Annotated[Path, Argument(metavar="RUN")],
-    price_as: Annotated[
-        str | None, Option(metavar="PROVIDER:MODEL", help="Estimate what the same tokens would cost there.")
-    ] = None,
-    price: Annotated[str | None, Option(metavar="IN,OUT", help="That model's dollars a million tokens.")] = None,
+    price_as: options.PriceAs = None,
+    price: options.PriceOfThat = None,
     format: Annotated[str, Option("--format", metavar="NAME", help="markdown or json.")] = "markdown",
 ) -> None:
     """Print what a run needed, paid and saved, step by step."""
-    from cbmbench.llm.prices import find_price, parse_prices
+    from cbmbench.llm.prices import stand_in_price
     from cbmbench.reporting.cost_tables import cost_report
     from cbmbench.reporting.costs import run_costs
 
-    priced_as = None
-    if price or price_as:
-        name = price_as or "the given price"
-        found = parse_prices([price], [name])[name] if price else find_price(name)
-        if found is None:
-            raise InputError(f"No price is known for {name}. Check its name, or add --price IN,OUT.")
-        priced_as = name, found
-    typer.echo(cost_report(run_costs(run, priced_as), format))
+    typer.echo(cost_report(run_costs(run, stand_in_price(price_as, price)), format))
+
+
+def report(
+    run: Annotated[Path, Argument(metavar="RUN")],
+    out: Annotated[Path | None, Option(metavar="FILE", help="Default: RUN/report.html.")] = None,
+    data_dir: options.DataDir = None,
+    price_as: options.PriceAs = None,
+    price: options.PriceOfThat = None,
+    device: options.Device = None,
+    cache_dir: options.CacheDir = None,
+) -> None:
+    """Write one HTML file with a run's leaderboard, concepts and explained mistakes."""
+    from cbmbench.llm.prices import stand_in_price
+    from cbmbench.report.page import write_report
+
+    target = out or run / "report.html"
+    write_report(run, target, data_dir, stand_in_price(price_as, price), {"device": device, "cache_dir": cache_dir})
+    typer.echo(f"Wrote {target}")

@@ -5,8 +5,35 @@ from typing import Annotated
 
 from typer import Option
 
+MODEL = "PROVIDER:MODEL"
+
 CacheDir = Annotated[
     Path | None,
     Option(metavar="DIR", help="The cache. Default: CBMBENCH_CACHE_DIR, or the user's cache folder."),
 ]
 Format = Annotated[str, Option("--format", metavar="NAME", help="markdown, latex, csv or json.")]
+Out = Annotated[Path | None, Option(metavar="RUN", help="The run folder. Default: one under runs/.")]
+
+DataDir = Annotated[Path | None, Option(metavar="DIR", help="Read DIR/NAME/SPLIT.jsonl, not the hub.")]
+TextColumn = Annotated[str | None, Option(metavar="NAME", help="A data file's column of texts. Default: text.")]
+Encoding = Annotated[str | None, Option(metavar="NAME", help="A data file's encoding. Default: utf-8.")]
+
+Llm = Annotated[str | None, Option(metavar=MODEL, help="Default: local:HuggingFaceTB/SmolLM2-1.7B-Instruct.")]
+Annotator = Annotated[
+    str | None,
+    Option(metavar=MODEL, help="Labels concepts for methods. Default: a hosted --llm, else local:google/flan-t5-base."),
+]
+Judge = Annotated[str | None, Option(metavar=MODEL, help="Scores concept F1. Default: local:google/flan-t5-base.")]
+BaseUrl = Annotated[str | None, Option(metavar="URL", help="The server of compatible: models.")]
+Embedder = Annotated[str | None, Option(metavar="ID", help="Default: sentence-transformers/all-mpnet-base-v2.")]
+Precision = Annotated[str | None, Option(metavar="auto|fp32|bf16", help="auto is bf16 where native.")]
+Device = Annotated[str | None, Option(metavar="NAME", help="auto, cpu, cuda or mps.")]
+
+Price = Annotated[
+    list[str] | None, Option(metavar="[MODEL=]IN,OUT", help="Dollars a million tokens, over the price table.")
+]
+PriceAs = Annotated[str | None, Option(metavar=MODEL, help="Estimate what the same tokens would cost there.")]
+PriceOfThat = Annotated[str | None, Option(metavar="IN,OUT", help="That model's dollars a million tokens.")]
+Budget = Annotated[float | None, Option(metavar="USD", help="The most that may be spent.")]
+MaxCalls = Annotated[int | None, Option(metavar="N", help="The most requests that may be sent.")]
+Concurrency = Annotated[int | None, Option(metavar="N", help="Hosted requests in flight. Default: 8.")]

@@ -6,24 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
-from cbmbench.cli.options import CacheDir, Format
+from cbmbench.cli import options
 
 if TYPE_CHECKING:
     from cbmbench.runs.results import Run
-
-MODEL = "PROVIDER:MODEL"
-Llm = Annotated[str | None, Option(metavar=MODEL, help="Default: local:HuggingFaceTB/SmolLM2-1.7B-Instruct.")]
-Annotator = Annotated[
-    str | None,
-    Option(
-        metavar=MODEL,
-        help="Labels concepts for methods. Default: a hosted --llm, else local:google/flan-t5-base.",
-    ),
-]
-Judge = Annotated[str | None, Option(metavar=MODEL, help="Scores concept F1. Default: local:google/flan-t5-base.")]
-BaseUrl = Annotated[str | None, Option(metavar="URL", help="The server of compatible: models.")]
-Embedder = Annotated[str | None, Option(metavar="ID", help="Default: sentence-transformers/all-mpnet-base-v2.")]
-Out = Annotated[Path | None, Option(metavar="RUN", help="The run folder. Default: one under runs/.")]
 
 
 def run(
@@ -31,45 +17,46 @@ def run(
     methods: Annotated[list[str] | None, Option("-m", "--method", metavar="NAME", help="Repeat for more.")] = None,
     datasets: Annotated[
         list[str] | None,
-        Option("-d", "--dataset", metavar="NAME", help="A name or a YAML config. Repeat for more."),
+        Option("-d", "--dataset", metavar="NAME", help="A name, a YAML config or a data file. Repeat for more."),
     ] = None,
     set: Annotated[list[str] | None, Option(metavar="METHOD.PARAM=VALUE", help="A method's parameter.")] = None,
-    data_dir: Annotated[Path | None, Option(metavar="DIR", help="Read DIR/NAME/SPLIT.jsonl, not the hub.")] = None,
+    data_dir: options.DataDir = None,
+    test_file: Annotated[Path | None, Option(metavar="FILE", help="Default: 30% of the data file.")] = None,
+    text_column: options.TextColumn = None,
+    label_column: Annotated[str | None, Option(metavar="NAME", help="Its column of classes. Default: label.")] = None,
+    encoding: options.Encoding = None,
     shots: Annotated[str | None, Option(metavar="N|all", help="Training rows a class. Default: 10.")] = None,
     seeds: Annotated[str | None, Option(metavar="0,1,2", help="Default: 0.")] = None,
     test_size: Annotated[int | None, Option(metavar="N", help="A stratified sample. Default: all rows.")] = None,
     eval_split: Annotated[str | None, Option(metavar="test|dev", help="Choose settings on dev.")] = None,
-    llm: Llm = None,
-    annotator: Annotator = None,
-    judge: Judge = None,
+    llm: options.Llm = None,
+    annotator: options.Annotator = None,
+    judge: options.Judge = None,
     concept_sample: Annotated[
         int | None, Option(metavar="N", help="Texts that the judge reads. Default: 200; 0 skips it.")
     ] = None,
-    base_url: BaseUrl = None,
+    base_url: options.BaseUrl = None,
     context_window: Annotated[
         int | None,
         Option(metavar="TOKENS", help="Cut prompts to this. Default: the model's, or 4096 if unknown."),
     ] = None,
-    embedder: Embedder = None,
-    precision: Annotated[str | None, Option(metavar="auto|fp32|bf16", help="auto is bf16 where native.")] = None,
-    device: Annotated[str | None, Option(metavar="NAME", help="auto, cpu, cuda or mps.")] = None,
-    price: Annotated[
-        list[str] | None,
-        Option(metavar="[MODEL=]IN,OUT", help="Dollars a million tokens, over the price table."),
-    ] = None,
-    budget: Annotated[float | None, Option(metavar="USD", help="The most that the run folder may spend.")] = None,
-    max_calls: Annotated[int | None, Option(metavar="N", help="The most requests that it may send.")] = None,
+    embedder: options.Embedder = None,
+    precision: options.Precision = None,
+    device: options.Device = None,
+    price: options.Price = None,
+    budget: options.Budget = None,
+    max_calls: options.MaxCalls = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Estimate calls, tokens and dollars; run nothing.")] = False,
     replay: Annotated[bool, Option("--replay", help="Use cached answers only.")] = False,
-    concurrency: Annotated[int | None, Option(metavar="N", help="Hosted requests in flight. Default: 8.")] = None,
-    out: Out = None,
-    cache_dir: CacheDir = None,
-    format: Format = "markdown",
+    concurrency: options.Concurrency = None,
+    out: options.Out = None,
+    cache_dir: options.CacheDir = None,
+    format: options.Format = "markdown",
 ) -> None:
     """Run methods on data sets, and print the table."""
-    options: dict[str, Any] = dict(locals())
+    given: dict[str, Any] = dict(locals())
     for name in ("experiment", "dry_run", "format"):
-        del options[name]
+        del given[name]
 
     from cbmbench.reporting.cost_tables import forecast_report
     from cbmbench.reporting.formats import check_format
@@ -78,8 +65,8 @@ def run(
     from cbmbench.runs.runner import run_settings
 
     check_format(format)
-    lists = {name: options[name] or None for name in ("methods", "datasets", "set", "price", "replay")}
-    settings = make_settings(experiment, options | lists)
+    lists = {name: given[name] or None for name in ("methods", "datasets", "set", "price", "replay")}
+    settings = make_settings(experiment, given | lists)
     if dry_run:
         typer.echo(forecast_report(forecast(settings), format))
         return
@@ -89,21 +76,21 @@ def run(
 
 
 def demo(
-    llm: Llm = None,
-    annotator: Annotator = None,
-    judge: Judge = None,
-    base_url: BaseUrl = None,
-    embedder: Embedder = None,
-    out: Out = None,
-    cache_dir: CacheDir = None,
+    llm: options.Llm = None,
+    annotator: options.Annotator = None,
+    judge: options.Judge = None,
+    base_url: options.BaseUrl = None,
+    embedder: options.Embedder = None,
+    out: options.Out = None,
+    cache_dir: options.CacheDir = None,
 ) -> None:
     """Fit StructCBM and the probe on a small shipped data set, and show the concepts found."""
-    options: dict[str, Any] = locals() | {"out": out or Path("runs", "demo")}
+    given: dict[str, Any] = locals() | {"out": out or Path("runs", "demo")}
 
     from cbmbench.reporting.concepts_table import concepts_table
     from cbmbench.runs.runner import run as run_experiment
 
-    finished = run_experiment(Path(__file__).with_name("demo.yaml"), **options)
+    finished = run_experiment(Path(__file__).with_name("demo.yaml"), **given)
     typer.echo(finished.table())
     for cell in finished.cells:
         if cell["n_concepts"]:

@@ -10,7 +10,10 @@ from cbmbench.storage import check_stamp, read_json, stamp, write_record
 
 
 class Concept(BaseModel):
-    """`label` is the class that it speaks for, if any; `against` is the rival class that it rules out."""
+    """`label` is the class that it speaks for, if any; `against` is the rival class that it rules out.
+
+    `topics` are the finer notions that it was clustered from, if it was.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", str_strip_whitespace=True, coerce_numbers_to_str=True)
 
@@ -18,6 +21,7 @@ class Concept(BaseModel):
     description: str = Field(min_length=1)
     label: str | None = None
     against: str | None = None
+    topics: tuple[str, ...] = Field(default=(), exclude_if=lambda topics: not topics)
 
 
 def read_library(path: str | Path) -> list[Concept]:

@@ -114,6 +114,14 @@ class ConceptMethod(Method[P]):
         """For a method with its own way to act on true concept labels: the activations afterwards."""
         return None
 
+    def shortlist(self, activations: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+        """For a method with two stages: each class's first-stage score, and whether it stays a candidate."""
+        return None
+
+    def word_attributions(self, text: str, concept: int, context: "Context") -> list[tuple[str, float]] | None:
+        """Each word's share in one concept's activation. With None, the harness leaves out words to find it."""
+        return None
+
     def predict(self, texts: Sequence[str], context: "Context") -> Predictions:
         return self.decide(self.activations(texts, context))
 

@@ -10,6 +10,7 @@ from cbmbench.errors import invalid
 from cbmbench.storage import read_yaml
 
 Split = Literal["train", "validation", "test"]
+FILE_DESCRIPTION = "Texts are sorted into classes."
 
 
 class DatasetConfig(BaseModel):
@@ -26,6 +27,7 @@ class DatasetConfig(BaseModel):
     folder: str | None = None
     text_column: str = "text"
     label_column: str = "label"
+    encoding: str | None = None
     labels: list[str] | None = None
     first_label_id: int = 0
     classes: list[str] | None = None
@@ -45,9 +47,17 @@ class DatasetConfig(BaseModel):
         return self
 
 
+def is_data_file(name_or_path: str | Path) -> bool:
+    registered = any(offer.name == str(name_or_path) for offer in plugins.offers("data set"))
+    return not registered and Path(name_or_path).suffix.lower() not in ("", ".yaml", ".yml")
+
+
 def find_config(name_or_path: str | Path) -> DatasetConfig:
+    """Of a registered name, a YAML config or a data file."""
     path = Path(name_or_path)
     name = path.stem
+    if is_data_file(name_or_path):
+        return DatasetConfig(name=name, description=FILE_DESCRIPTION, files={"train": path}, test_fraction=0.3)
     if path.suffix.lower() not in (".yaml", ".yml"):
         name = str(name_or_path)
         path = Path(plugins.find("data set", name).target)

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from cbmbench.data.config import DatasetConfig
+from cbmbench.storage import digest
 
 
 class Row(NamedTuple):
@@ -21,3 +23,7 @@ class Dataset:
     validation: Sequence[Row]
     test: Sequence[Row]
     warnings: Sequence[str] = ()
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return digest([self.config.description, self.classes, self.train, self.validation, self.test])

@@ -86,12 +86,12 @@ def stratified(rows: Sequence[Row], size: int | None, seed: int | str = "test") 
     return sorted(row for _, _, row in sorted(spread)[:size])
 
 
-def split_off(rows: Sequence[Row], fraction: float, seed: int | str) -> tuple[list[Row], list[Row]]:
-    """A share of each class, and the rest, in which every class keeps a row."""
+def split_off(rows: Sequence[Row], fraction: float, seed: int | str, least: int = 0) -> tuple[list[Row], list[Row]]:
+    """A share of each class, at `least` so many rows, and the rest, in which every class keeps a row."""
     part = {
         row
         for ranked in ranked_by_class(rows, seed).values()
-        for row in ranked[::-1][: min(round(len(ranked) * fraction), len(ranked) - 1)]
+        for row in ranked[::-1][: min(max(round(len(ranked) * fraction), least), len(ranked) - 1)]
     }
     return sorted(part), [row for row in rows if row not in part]
 

@@ -102,3 +102,14 @@ def _calculate(listed_as: tuple[str, str], when: datetime, tokens_in: int, token
 
     usage = Usage(input_tokens=tokens_in, cache_read_tokens=cached, output_tokens=tokens_out)
     return calc_price(usage, listed_as[1], provider_id=listed_as[0], genai_request_timestamp=when)
+
+
+def stand_in_price(model: str | None, rates: str | None) -> tuple[str, Price] | None:
+    """For `--price-as` and the `--price` beside it: a name and its price."""
+    if not model and not rates:
+        return None
+    name = model or "the given price"
+    found = parse_prices([rates], [name])[name] if rates else find_price(name)
+    if found is None:
+        raise InputError(f"No price is known for {name}. Check its name, or add --price IN,OUT.")
+    return name, found

@@ -68,7 +68,7 @@ def as_json(value: object) -> str:
 
 def as_csv(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
     stream = io.StringIO()
-    csv.writer(stream, lineterminator="\n").writerows([[_no_formula(cell) for cell in row] for row in [header, *rows]])
+    csv.writer(stream, lineterminator="\n").writerows([[no_formula(cell) for cell in row] for row in [header, *rows]])
     return stream.getvalue().removesuffix("\n")
 
 
@@ -81,17 +81,20 @@ def dollars(amount: float | None) -> str:
 
 
 def markdown_text(text: str) -> str:
-    return _MARKDOWN.sub(lambda match: f"\\{match[0]}", _plain(text))
+    return _MARKDOWN.sub(lambda match: f"\\{match[0]}", plain(text))
 
 
 def _latex_text(text: str) -> str:
-    return _plain(text).translate(str.maketrans(_LATEX))
+    return plain(text).translate(str.maketrans(_LATEX))
 
 
-def _plain(text: str) -> str:
+def plain(text: str) -> str:
     """One line, without control characters that a terminal would obey."""
     return " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text).split())
 
 
-def _no_formula(cell: object) -> object:
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+def no_formula(cell: object) -> object:
+    """An apostrophe makes a spreadsheet show text that it would otherwise run. Plain numbers stay numbers."""
+    if not isinstance(cell, str) or re.fullmatch(r"[+-]?\d+([.,]\d+)?", cell):
+        return cell
+    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell

@@ -42,13 +42,13 @@ def results_table(cells: Sequence[StoredCell], format: str) -> str:
         return _csv(groups)
 
     settings = [settings_of(group.first) for group in groups]
-    varying = [name for name in ("shots", "split", "rows") if len({own[name] for own in settings}) > 1]
+    varying = varying_settings(groups)
     figures = [
         name for name in FIGURES if name not in SHOWN_IF_ANY or any(group.mean_and_spread(name)[0] for group in groups)
     ]
     rows = [
         [group.first.dataset, group.name, *(own[name] for name in varying), str(len(group.finished))]
-        + [_figure(group, name) for name in figures]
+        + [figure_text(group, name) for name in figures]
         for group, own in zip(groups, settings, strict=True)
     ]
     header = [
@@ -58,11 +58,11 @@ def results_table(cells: Sequence[StoredCell], format: str) -> str:
         "Seeds",
         *(FIGURES[name][0] for name in figures),
     ]
-    table = Table(header, rows, 2, _notes(cells, groups, varying))
+    table = Table(header, rows, 2, table_notes(cells, groups))
     return table.markdown() if format == "markdown" else table.latex()
 
 
-def _figure(group: Group, name: str) -> str:
+def figure_text(group: Group, name: str) -> str:
     mean, spread = group.mean_and_spread(name)
     if mean is None:
         if not group.finished:
@@ -81,7 +81,13 @@ def _marks(result: Result) -> str:
     return "†" * own_judge + "‡" * bool({"annotator", "judge"} & set(result.trained_on_data))
 
 
-def _notes(cells: Sequence[StoredCell], groups: Sequence[Group], varying: Sequence[str]) -> list[str]:
+def varying_settings(groups: Sequence[Group]) -> list[str]:
+    settings = [settings_of(group.first) for group in groups]
+    return [name for name in ("shots", "split", "rows") if len({own[name] for own in settings}) > 1]
+
+
+def table_notes(cells: Sequence[StoredCell], groups: Sequence[Group]) -> list[str]:
+    varying = varying_settings(groups)
     results = [cell.result for cell in cells]
     first = groups[0].first
     common = {

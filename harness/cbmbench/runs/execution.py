@@ -17,10 +17,10 @@ from cbmbench.errors import DEBUG_VARIABLE, CbmbenchError, RunStoppedError, stop
 from cbmbench.metrics.task import accuracy, macro_f1
 from cbmbench.runs.judging import judge_concepts
 from cbmbench.runs.meter import Meter
+from cbmbench.runs.model_card import save_model
 from cbmbench.runs.models import Models
 from cbmbench.runs.plan import Cell
-from cbmbench.runs.record import Result, usage_by_step
-from cbmbench.runs.saved_model import save_model
+from cbmbench.runs.record import PREDICTIONS_FILE, Result, usage_by_step
 from cbmbench.storage import compact_json, draft_folder, publish, write_text
 from cbmbench.store.store import Store
 
@@ -71,7 +71,7 @@ def _measure(cell: Cell, result: Result, folder: Path, context: Context, meter: 
     labels = checked(predictions, len(rows), task.classes).labels
     gold = [row.label for row in rows]
     write_text(
-        folder / "predictions.jsonl",
+        folder / PREDICTIONS_FILE,
         "".join(
             compact_json({"index": row.position, "gold": row.label, "predicted": label}) + "\n"
             for row, label in zip(rows, labels, strict=True)

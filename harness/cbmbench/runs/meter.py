@@ -39,12 +39,14 @@ class Receipt:
 
 
 class Meter:
-    def __init__(self, cell: str = "", title: str = "", spend: Callable[[], object] = str) -> None:
+    def __init__(self, cell: str = "", title: str = "", spend: Callable[[], object] = str, quiet: bool = False) -> None:
+        """A `quiet` meter records warnings without showing them."""
         self.cell = cell
         self.phase_name = ""
         self.phases: dict[str, Receipt] = {}
         self._title = title
         self._spend = spend
+        self._quiet = quiet
         self._open: list[Receipt] = []
         self._warned: set[str] = set()
         self._last_shown = time.monotonic()
@@ -89,7 +91,7 @@ class Meter:
             receipt.notes[name] = value
 
     def warn(self, message: str) -> None:
-        if self._open and message not in self._warned:
+        if self._open and not self._quiet and message not in self._warned:
             self._warned.add(message)
             log.warning("%s%s", self._title and f"{self._title}: ", message)
         for receipt in self._open:

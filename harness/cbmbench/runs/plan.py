@@ -7,10 +7,11 @@ from typing import Any
 
 from cbmbench.contract.context import Context
 from cbmbench.contract.method import ConceptMethod
-from cbmbench.data.config import DatasetConfig, find_config
+from cbmbench.data.config import DatasetConfig
 from cbmbench.data.loading import load_dataset
 from cbmbench.data.sampling import Sample, draw_sample
 from cbmbench.errors import InputError
+from cbmbench.runs.data_sources import configs_of
 from cbmbench.runs.meter import Meter
 from cbmbench.runs.models import Models
 from cbmbench.runs.settings import Settings
@@ -45,6 +46,7 @@ class Cell:
         variant, settings = self.variant, self.settings
         explicit = {name: variant.portable_params[name] for name in variant.params.model_fields_set}
         rows = [self.dataset.name, settings.shots, self.seed, settings.eval_split, settings.test_size]
+        rows += filter(None, (settings.text_column, settings.label_column, "test file" if settings.test_file else None))
         models = [settings.llm, settings.model_for("annotator"), settings.embedder]
         name = re.sub(r"[^\w-]+", "_", f"{variant.method}-{self.dataset.name}")[:60]
         return f"{name}-{digest([variant.method, variant.name, explicit, rows, models])[:10]}"
@@ -73,19 +75,15 @@ def plan(settings: Settings, store: Store, models: Models, will_call: bool) -> l
     if not settings.methods or not settings.datasets:
         raise InputError("Name at least one method (-m) and one data set (-d). 'cbmbench list methods' shows them.")
     variants = expand(settings)
-    configs: dict[str, DatasetConfig] = {}
-    for config in map(find_config, settings.datasets):
-        if configs.setdefault(config.name, config) != config:
-            raise InputError(f"Two data sets are called '{config.name}'. Give one another name in its config.")
+    configs = configs_of(settings)
     models.check(will_call)
 
     cells = []
-    for config in configs.values():
+    for config in configs:
         dataset = load_dataset(config, settings.data_dir)
-        content = digest([config.description, dataset.classes, dataset.train, dataset.validation, dataset.test])
         for seed in dict.fromkeys(settings.seeds):
             sample = draw_sample(dataset, settings.shots, seed, settings.eval_split, settings.test_size)
-            cells += [Cell(variant, config, content, seed, sample, settings) for variant in variants]
+            cells += [Cell(variant, config, dataset.fingerprint, seed, sample, settings) for variant in variants]
     for cell in cells:
         _check(cell, store, models)
     return cells

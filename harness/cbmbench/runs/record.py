@@ -13,6 +13,7 @@ from cbmbench.runs.meter import Note, Receipt
 from cbmbench.storage import read_record, write_record
 
 RESULT_FILE = "result.json"
+PREDICTIONS_FILE = "predictions.jsonl"
 METHOD_PHASES = ("fit", "predict")
 
 

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from cbmbench.errors import InputError
-from cbmbench.runs.record import METHOD_PHASES, RESULT_FILE, Result, Usage
+from cbmbench.runs.record import METHOD_PHASES, PREDICTIONS_FILE, RESULT_FILE, Result, Usage
+from cbmbench.storage import read_json_lines
 from cbmbench.store.ledger import Booking, Ledger
 
 CELLS_FOLDER = "cells"
@@ -19,10 +20,27 @@ def total(amounts: Iterable[float | None]) -> float | None:
 
 
 @dataclass(frozen=True)
+class Prediction:
+    index: int
+    gold: str
+    predicted: str | None
+
+
+@dataclass(frozen=True)
 class StoredCell:
     folder: Path
     result: Result
     bookings: Sequence[Booking]
+
+    def predictions(self) -> list[Prediction]:
+        path = self.folder / PREDICTIONS_FILE
+        try:
+            rows = [Prediction(line["index"], line["gold"], line["predicted"]) for _, line in read_json_lines(path)]
+        except (KeyError, TypeError):
+            rows = []
+        if len(rows) != self.result.n_test:
+            raise InputError(f"{path} is damaged. Restore it, or delete its folder and run the cell again.")
+        return rows
 
     def cost(self, usage: Usage) -> float | None:
         price = self.result.prices.get(usage.model)

@@ -10,6 +10,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from cbmbench.errors import InputError
+from cbmbench.runs.data_sources import note_sources
 from cbmbench.runs.execution import execute
 from cbmbench.runs.experiment import make_settings
 from cbmbench.runs.models import Models
@@ -42,6 +43,7 @@ def run_settings(settings: Settings) -> Run:
         if settings.budget is not None and store.budget.has_unpriced:
             raise InputError(f"{folder} holds calls of unknown price, so --budget cannot count them. Use a new --out.")
         models = Models(settings, store.answers)
+        note_sources(folder, {cell.data_fingerprint: cell.dataset for cell in cells}.items(), settings.data_dir)
         log.info("Results go to %s", folder)
         for number, cell in enumerate(cells, start=1):
             place = folder / CELLS_FOLDER / cell.id

@@ -49,6 +49,10 @@ class Settings(_Strict):
     set: Annotated[list[str], BeforeValidator(_listed)] = []
 
     data_dir: Path | None = None
+    test_file: Path | None = None
+    text_column: str | None = None
+    label_column: str | None = None
+    encoding: str | None = None
     shots: PositiveInt | Literal["all"] = 10
     seeds: Annotated[list[Annotated[int, Field(ge=0, lt=2**32)]], BeforeValidator(_seeds), Field(min_length=1)] = [0]
     test_size: PositiveInt | None = None

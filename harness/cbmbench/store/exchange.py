@@ -28,7 +28,7 @@ def export_answers(run: Path, answers: Answers, target: Path) -> int:
     if journal.keys and not entries:
         raise InputError(f"The cache holds none of the answers of {run}. Give the --cache-dir that it used.")
     header = stamp("answers") | {"models": [asdict(journal.models[name]) for name in sorted(journal.models)]}
-    lines = [header, *({"key": key, **entry} for key, entry in entries.items())]
+    lines: list[object] = [header, *({"key": key, **entry} for key, entry in entries.items())]
     write_text(target, "".join(compact_json(line) + "\n" for line in lines))
     return len(entries)
 

@@ -16,8 +16,8 @@ class Backbone:
     def __init__(self, model: Any, tokenizer: Any, max_tokens: int, context: Context) -> None:
         self.model = model.to(context.device)
         self.width: int = model.config.hidden_size
-        self._tokenizer = tokenizer
-        self._max_tokens = min(max_tokens, tokenizer.model_max_length)
+        self.tokenizer = tokenizer
+        self.max_tokens = min(max_tokens, tokenizer.model_max_length)
         tokenizer.padding_side = "right"
         tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
         self.pad_token: int = tokenizer.pad_token_id
@@ -39,16 +39,16 @@ class Backbone:
 
     def save(self, folder: Path) -> None:
         self.model.save_pretrained(folder)
-        self._tokenizer.save_pretrained(folder)
+        self.tokenizer.save_pretrained(folder)
 
     def tokenize(self, texts: Sequence[str], context: Context) -> list[list[int]]:
-        longer = self._tokenizer(list(texts), truncation=True, max_length=self._max_tokens + 1)["input_ids"]
-        if cut := sum(len(ids) > self._max_tokens for ids in longer):
-            context.warn(f"{cut} of {len(texts)} texts are longer than {self._max_tokens} tokens, and were cut.")
-        return self._tokenizer(list(texts), truncation=True, max_length=self._max_tokens)["input_ids"]
+        longer = self.tokenizer(list(texts), truncation=True, max_length=self.max_tokens + 1)["input_ids"]
+        if cut := sum(len(ids) > self.max_tokens for ids in longer):
+            context.warn(f"{cut} of {len(texts)} texts are longer than {self.max_tokens} tokens, and were cut.")
+        return self.tokenizer(list(texts), truncation=True, max_length=self.max_tokens)["input_ids"]
 
     def pad(self, tokens: Sequence[list[int]]) -> dict[str, torch.Tensor]:
-        return dict(self._tokenizer.pad({"input_ids": list(tokens)}, return_tensors="pt").to(self.model.device))
+        return dict(self.tokenizer.pad({"input_ids": list(tokens)}, return_tensors="pt").to(self.model.device))
 
     def pooled(self, batch: dict[str, torch.Tensor], weights: dict[str, torch.Tensor] | None = None) -> torch.Tensor:
         """The mean of the last layer over real tokens. `weights` stand in for the model's own."""

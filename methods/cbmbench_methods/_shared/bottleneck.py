@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import expit
 
 from cbmbench import Context
+from cbmbench_methods._shared.attribution import integrated_gradients
 from cbmbench_methods._shared.bank import annotate
 from cbmbench_methods._shared.encoder import BlackBoxParams, Encoder
 from cbmbench_methods._shared.linear import LinearBottleneck, LinearHead
@@ -59,6 +60,10 @@ class EncoderBottleneck(LinearBottleneck[P]):
 
     def bank_labels(self, texts: Sequence[str], context: Context) -> np.ndarray | None:
         return annotate(texts, self.concepts, context)
+
+    def word_attributions(self, text: str, concept: int, context: Context) -> list[tuple[str, float]]:
+        direction = self.layer.linear.weights[:, concept]
+        return integrated_gradients(self.encoder.backbone(context), text, direction, self.layer.activation == "cosine")
 
     def save(self, folder: Path) -> None:
         super().save(folder)

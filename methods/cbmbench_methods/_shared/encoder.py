@@ -19,6 +19,8 @@ from cbmbench_methods._shared.tuning import TuningParams, tune
 HASH_FILE = "weights.sha256"
 BASELINE_FILE = "baseline.safetensors"
 
+_last_loaded: dict[tuple[str, int, str], Backbone] = {}
+
 
 @dataclass(frozen=True)
 class Encoder:
@@ -51,9 +53,17 @@ class Encoder:
         settings = params.model_dump(include=set(TuningParams.model_fields))
         return cls(context.artifact(name, [asdict(task), settings, inputs], build), params.max_tokens)
 
+    def backbone(self, context: Context) -> Backbone:
+        """Shared within the process, so it must not be trained."""
+        key = (self.folder / HASH_FILE).read_text(), self.max_tokens, context.device
+        if key not in _last_loaded:
+            _last_loaded.clear()
+            _last_loaded[key] = Backbone.load(self.folder, self.max_tokens, context)
+        return _last_loaded[key]
+
     def features(self, texts: Sequence[str], context: Context) -> np.ndarray:
         def build(folder: Path) -> None:
-            backbone = Backbone.load(self.folder, self.max_tokens, context)
+            backbone = self.backbone(context)
             features = backbone.features(backbone.tokenize(texts, context), context)
             save_file({"features": features}, folder / "features.safetensors")
 

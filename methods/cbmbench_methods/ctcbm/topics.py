@@ -51,7 +51,7 @@ class TopicBank:
 
 def topics_of(texts: Sequence[str], context: Context) -> list[set[str]]:
     answers = context.llm.ask(topic_requests(texts, context), "list topics")
-    listed = (answer.data["topics"] if answer.usable else [] for answer in answers)
+    listed: list[list[str]] = [answer.data["topics"] if answer.usable else [] for answer in answers]
     return [{one_line(topic).casefold()[:MAX_NAME_CHARACTERS] for topic in topics} - {""} for topics in listed]
 
 
@@ -91,7 +91,8 @@ def _discover(texts: Sequence[str], max_concepts: int, context: Context) -> Topi
     concepts: dict[str, Concept] = {}
     columns = dict.fromkeys(topics, NOISE)
     for concept, own in zip(named, kept, strict=True):  # clusters with one name merge
-        concepts.setdefault(concept.name.casefold(), concept)
+        merged = concepts.get(concept.name.casefold(), concept)
+        concepts[concept.name.casefold()] = merged.model_copy(update={"topics": (*merged.topics, *own[:TOPICS_SHOWN])})
         columns |= dict.fromkeys(own, list(concepts).index(concept.name.casefold()))
     nothing = Concept(name="No topic", description="The LLM listed no topic.")
     return TopicBank(list(concepts.values()) or [nothing], columns)

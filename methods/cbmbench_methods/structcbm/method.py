@@ -71,6 +71,10 @@ class StructCBM(ConceptMethod[StructCBMParams]):
         params = self.params
         return prediction.contributions(activations, self._structure, params.top_m, params.top_k, params.alpha)
 
+    def shortlist(self, activations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        support = prediction.prototype_support(activations.astype(float), self._structure, self.params.top_m)
+        return support, prediction.candidate_mask(support, self.params.top_k)
+
     def save(self, folder: Path) -> None:
         write_library(folder / "library.json", self.concepts)
         save_file({"present": self.present, "absent": self.absent}, folder / "levels.safetensors")

@@ -1,12 +1,13 @@
 """TBM's loop: hard examples, a new concept, its repair, a trial, and acceptance."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Annotated
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
-from cbmbench import Concept, Context, Estimate, Params, Task, Traits, Work
+from cbmbench import Concept, Context, Estimate, Params, Task, Traits, Work, read_library
 from cbmbench_methods._shared.candidates import CopyDetector, proposed_concepts, with_unique_names, words
 from cbmbench_methods._shared.linear import LinearBottleneck, LinearHead
 from cbmbench_methods._shared.proposals import LONG_NAMES
@@ -16,6 +17,7 @@ from cbmbench_methods.tbm.requests import generation_request, repair_request
 
 
 class TBMParams(Params):
+    library: Path | None = None
     rounds: PositiveInt | None = None
     examples: PositiveInt = 20
     trial_size: PositiveInt = 50
@@ -29,12 +31,23 @@ class TBM(LinearBottleneck[TBMParams]):
     traits = Traits(few_shot=True, predicts_without_llm=False, classifier_free=False)
 
     def check(self, task: Task, context: Context) -> None:
-        context.require("llm", "annotator")
+        context.require("annotator")
+        if self._given():
+            return
+        context.require("llm")
         # The most classes that one prompt can show.
         rows = [task.labels.index(label) for label in task.classes[: self.params.examples]]
         generation_request(task, context, rows, task.classes[0], LONG_NAMES, self.params.temperature, 0)
 
     def fit(self, task: Task, context: Context) -> None:
+        self.concepts, self.classes = with_unique_names(self._given() or self._grow(task, context)), task.classes
+        self.head = LinearHead.fit(self.activations(task.texts, context), task.targets)
+        self.present, self.absent = np.ones(len(self.concepts)), np.zeros(len(self.concepts))
+
+    def _given(self) -> list[Concept]:
+        return [] if self.params.library is None else read_library(self.params.library)
+
+    def _grow(self, task: Task, context: Context) -> list[Concept]:
         random = np.random.default_rng(context.seed)
         targets = task.targets
         scores = np.empty((len(targets), 0))
@@ -61,16 +74,19 @@ class TBM(LinearBottleneck[TBMParams]):
             context.warn("No concept raised the accuracy on the training rows; the best candidate is kept.")
             stand_in = Concept(name=task.classes[0], description=task.classes[0])
             accepted = [max(tried, key=lambda trial: trial[0])[1] if tried else stand_in]
-            scores = _measure(task.texts, accepted, context, "measure")
-
-        self.concepts, self.classes = with_unique_names(accepted), task.classes
-        self.head = LinearHead.fit(scores, targets)
-        self.present, self.absent = np.ones(len(accepted)), np.zeros(len(accepted))
+        return accepted
 
     def activations(self, texts: Sequence[str], context: Context) -> np.ndarray:
         return _measure(texts, self.concepts, context, "measure")
 
     def estimate(self, task: Task, texts: Sequence[str], context: Context) -> Estimate:
+        learnt = set(task.texts)
+        unseen = [text for text in texts if text not in learnt]
+        if given := self._given():
+            fitting, predicting = (
+                context.annotator.estimate(_pairs(own, given), "measure") for own in (task.texts, unseen)
+            )
+            return Estimate(fit=[fitting], predict=[predicting], n_concepts=(len(given), len(given)))
         rounds, temperature, count = self._rounds(task), self.params.temperature, self.params.examples
         by_length = sorted(range(len(task.texts)), key=lambda row: context.llm.count_tokens(task.texts[row]))
         first = generation_request(task, context, by_length[:1], task.classes[0], [], temperature, 0)
@@ -90,8 +106,6 @@ class TBM(LinearBottleneck[TBMParams]):
             context.llm.estimate([repair], "repair").times(0, rounds * self.params.repair),
             *measuring(task.texts, "measure"),
         ]
-        learnt = set(task.texts)
-        unseen = [text for text in texts if text not in learnt]
         return Estimate(fit=fit, predict=measuring(unseen, "measure"), n_concepts=(1, rounds))
 
     def _rounds(self, task: Task) -> int:
@@ -113,6 +127,10 @@ class TBM(LinearBottleneck[TBMParams]):
 
 
 def _measure(texts: Sequence[str], concepts: Sequence[Concept], context: Context, step: str) -> np.ndarray:
+    verdicts = context.annotator.annotate(_pairs(texts, concepts), step)
+    return np.reshape(verdicts, (len(texts), len(concepts))).astype(float)
+
+
+def _pairs(texts: Sequence[str], concepts: Sequence[Concept]) -> list[tuple[list[str], list[str]]]:
     """Each text and concept by itself, as the authors do: with a hosted annotator, one call for each."""
-    groups = [([text], [concept.description]) for text in texts for concept in concepts]
-    return np.reshape(context.annotator.annotate(groups, step), (len(texts), len(concepts))).astype(float)
+    return [([text], [concept.description]) for text in texts for concept in concepts]

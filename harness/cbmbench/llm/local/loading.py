@@ -6,6 +6,7 @@ import torch
 
 from cbmbench.checkpoints import Checkpoint
 from cbmbench.hardware import choose_device, torch_dtype
+from cbmbench.llm.local.t5 import streamline
 
 
 class _PackedLinear(torch.nn.Module):
@@ -23,6 +24,7 @@ class _PackedLinear(torch.nn.Module):
 
 def load_for_inference(checkpoint: Checkpoint, loader: Any, precision: str, device: str, **options: Any) -> Any:
     model = checkpoint.load(loader, dtype=torch_dtype(precision), **options).to(choose_device(device)).eval()
+    streamline(model)
     if model.device.type == "cpu" and _can_pack(precision):
         for parent in [module for module in model.modules() if not isinstance(module, torch.nn.Linear)]:
             for name in [name for name, child in parent.named_children() if type(child) is torch.nn.Linear]:

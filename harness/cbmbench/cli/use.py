@@ -1,0 +1,129 @@
+"""The commands that use a saved model."""
+
+import sys
+from contextlib import nullcontext
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from cbmbench.cli import options
+from cbmbench.errors import CbmbenchError, InputError, unknown_name
+
+Model = Annotated[Path, Argument(metavar="MODEL", help="A run folder, a cell's folder or its model folder.")]
+Which = Annotated[str | None, Option("-m", "--method", metavar="NAME", help="Which method or variant of a run.")]
+MODEL_OPTIONS = ("llm", "base_url", "price", "budget", "max_calls", "concurrency", "precision", "device", "cache_dir")
+STATES = {"present": True, "absent": False}
+
+
+def predict(
+    model: Model,
+    file: Annotated[Path, Argument(metavar="FILE", help="CSV, TSV, JSON Lines, Parquet or xlsx.")],
+    method: Which = None,
+    out: Annotated[Path | None, Option(metavar="FILE", help="A .csv or .jsonl file. Default: standard output.")] = None,
+    format: Annotated[str | None, Option("--format", metavar="NAME", help="csv or jsonl.")] = None,
+    text_column: options.TextColumn = None,
+    encoding: options.Encoding = None,
+    base_url: options.BaseUrl = None,
+    price: options.Price = None,
+    budget: options.Budget = None,
+    max_calls: options.MaxCalls = None,
+    concurrency: options.Concurrency = None,
+    precision: options.Precision = None,
+    device: options.Device = None,
+    cache_dir: options.CacheDir = None,
+) -> None:
+    """Label each row of a file, with its scores and top concepts."""
+    given = {name: value for name, value in locals().items() if name in MODEL_OPTIONS}
+
+    from cbmbench.data.files.records import Source
+    from cbmbench.reporting.formats import check_format
+    from cbmbench.storage import writing
+    from cbmbench.using.labelling import Survey, write_labels
+    from cbmbench.using.saved_model import load_model
+
+    format = format or (out and out.suffix.lower().removeprefix(".")) or "csv"
+    check_format(format, ("csv", "jsonl"))
+    if out and (out.is_dir() or out.resolve() == file.resolve()):
+        raise InputError(f"--out {out} is a folder, or the file to label. Give another name.")
+    loaded = load_model(model, method, **given)
+    source = Source(file, [text_column or loaded._card.text_column], encoding)
+    survey = Survey.of(source)
+    # Without a byte-order mark, Excel misreads UTF-8.
+    with writing(out, "utf-8-sig" if format == "csv" else "utf-8") if out else nullcontext(sys.stdout) as stream:
+        write_labels(loaded, source, survey, stream, format)
+    if out:
+        typer.echo(f"Wrote {survey.rows:,} rows to {out}")
+
+
+def explain(
+    model: Model,
+    text: Annotated[str, Argument(metavar="TEXT")],
+    method: Which = None,
+    set_concept: Annotated[
+        list[str] | None, Option(metavar="NAME=present|absent", help="Overrule a concept. Repeat for more.")
+    ] = None,
+    versus: Annotated[str | None, Option(metavar="TEXT", help="Show which concepts differ in this text.")] = None,
+    flip: Annotated[bool, Option("--flip", help="Find a similar text that gets another label.")] = False,
+    flip_by: Annotated[str | None, Option(metavar="swaps|llm", help="How to find it. Default: swaps.")] = None,
+    format: Annotated[str, Option("--format", metavar="NAME", help="markdown or json.")] = "markdown",
+    llm: Annotated[str | None, Option(metavar=options.MODEL, help="Rewrites. Default: the model's own.")] = None,
+    base_url: options.BaseUrl = None,
+    price: options.Price = None,
+    budget: options.Budget = None,
+    max_calls: options.MaxCalls = None,
+    precision: options.Precision = None,
+    device: options.Device = None,
+    cache_dir: options.CacheDir = None,
+) -> None:
+    """Show why a concept method gives a text its label."""
+    given = {name: value for name, value in locals().items() if name in MODEL_OPTIONS}
+
+    from cbmbench.reporting.explanation_tables import explanation_text
+    from cbmbench.reporting.formats import as_json, check_format
+    from cbmbench.using import explanation
+    from cbmbench.using.flipping import Flipper
+    from cbmbench.using.saved_model import cleaned, load_model
+
+    check_format(format, ("markdown", "json"))
+    flip_by = flip_by or ("swaps" if flip else None)
+    if flip_by not in (None, "swaps", "llm"):
+        raise unknown_name("--flip-by", flip_by, ("swaps", "llm"))
+    if sum(map(bool, (flip_by, versus is not None, set_concept))) > 1:
+        raise InputError("--flip, --versus and --set-concept each ask another question. Give one at a time.")
+    if not text.strip() or (versus is not None and not versus.strip()):
+        raise InputError("The text is empty. Give it in quotes.")
+    forced = dict(map(_forced, set_concept or ()))
+    loaded = load_model(model, method, **given)
+    fitted = loaded._concept_method()
+    for name in forced:
+        explanation.concept_column(fitted, name)
+
+    with loaded._session(needs_llm=flip_by == "llm") as context:
+
+        def explained(own: str, forced: dict[str, bool] | None = None) -> explanation.Explanation:
+            activations = fitted.activations(cleaned([own]), context)[0]
+            return explanation.explain(fitted, loaded.classes, own.strip(), activations, forced)
+
+        first = explained(text, forced)
+        if flip_by:
+            flipper = Flipper(fitted, loaded.classes, first, context)
+            versus = flipper.by_swaps() if flip_by == "swaps" else flipper.by_rewriting()
+        other = None if versus is None else explained(versus)
+        unforced = explained(text) if forced else None
+    if format == "json":
+        typer.echo(as_json(asdict(first) | ({"versus": asdict(other)} if other else {})))
+    else:
+        typer.echo(explanation_text(first, other, unforced))
+    if flip_by and other is None:
+        way = "llm" if flip_by == "swaps" else "swaps"
+        raise CbmbenchError(f"No similar text with another label was found. Try --flip-by {way}, or --versus TEXT.")
+
+
+def _forced(option: str) -> tuple[str, bool]:
+    name, _, state = option.rpartition("=")
+    if not name or state.strip().lower() not in STATES:
+        raise InputError(f"--set-concept takes NAME=present or NAME=absent, not '{option}'.")
+    return name, STATES[state.strip().lower()]

@@ -1,0 +1,46 @@
+"""How far an accuracy can be trusted, and whether two methods differ on the same rows."""
+
+from collections.abc import Sequence
+from math import sqrt
+
+import numpy as np
+
+Z_95 = 1.959964
+LEVEL = 0.05
+
+
+def accuracy_interval(accuracy: float, rows: int) -> tuple[float, float]:
+    """Wilson's 95% interval. It covers the choice of test rows, not that of shots."""
+    pull = Z_95**2 / rows
+    half = sqrt(pull * accuracy * (1 - accuracy) + pull**2 / 4)
+    return max((accuracy + pull / 2 - half) / (1 + pull), 0.0), min((accuracy + pull / 2 + half) / (1 + pull), 1.0)
+
+
+def paired_p_value(first: np.ndarray, second: np.ndarray) -> float:
+    """Each array is (seeds, rows), true where the prediction is right.
+
+    An exact two-sided test that flips the sign of each row's difference; with one seed it is McNemar's.
+    """
+    from scipy.signal import fftconvolve
+    from scipy.stats import binom
+
+    differences = first.sum(axis=0) * len(second) - second.sum(axis=0) * len(first)
+    if not differences.sum():
+        return 1.0
+    differences //= np.gcd.reduce(differences)
+    # The chance of each total of the differences that count as positive.
+    chances = np.ones(1)
+    for size, count in zip(*np.unique(np.abs(differences[differences != 0]), return_counts=True), strict=True):
+        spread = np.zeros(size * count + 1)
+        spread[::size] = binom.pmf(np.arange(count + 1), count, 0.5)
+        chances = fftconvolve(chances, spread).clip(0)
+    smaller = min(differences[differences > 0].sum(), -differences[differences < 0].sum())
+    return min(2 * float(chances[: smaller + 1].sum()), 1.0)
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Corrected for their number, in the order given."""
+    order = np.argsort(p_values, kind="stable")
+    corrected = np.empty(len(order))
+    corrected[order] = np.maximum.accumulate(np.asarray(p_values)[order] * np.arange(len(order), 0, -1)).clip(max=1)
+    return corrected.tolist()

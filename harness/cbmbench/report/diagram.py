@@ -1,0 +1,79 @@
+"""Words → concepts → classes, as in CT-CBM's Figure 9."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cbmbench.contract.context import Context
+from cbmbench.contract.method import ConceptMethod
+from cbmbench.using.words import word_attributions
+
+CONCEPTS_DRAWN = 6
+TEXTS_A_CONCEPT = 3
+WORDS_A_CONCEPT = 4
+CLASSES_A_CONCEPT = 2
+WORDS_READ = 60
+
+
+class Link(NamedTuple):
+    """`weight` is from -1 to 1, relative to the strongest link of its kind."""
+
+    name: str
+    weight: float
+
+
+class Node(NamedTuple):
+    concept: str
+    words: list[Link]
+    classes: list[Link]
+
+
+@dataclass(frozen=True)
+class Diagram:
+    nodes: list[Node]
+    classes: list[str]
+
+
+def class_effects(method: ConceptMethod[Any], activations: np.ndarray) -> np.ndarray:
+    """(concepts, classes): how making a concept present, not absent, moves each class against the mean class."""
+    effects = []
+    for column in range(len(method.concepts)):
+        present, absent = activations.copy(), activations.copy()
+        present[:, column], absent[:, column] = method.present[column], method.absent[column]
+        shift = (np.asarray(method.decide(present).scores) - np.asarray(method.decide(absent).scores)).mean(axis=0)
+        effects.append(shift - shift.mean())
+    return np.array(effects)
+
+
+def draw_diagram(
+    method: ConceptMethod[Any], classes: Sequence[str], texts: Sequence[str], activations: np.ndarray, context: Context
+) -> Diagram:
+    effects = class_effects(method, activations[-50:])
+    effects /= np.abs(effects).max() or 1
+    favoured = effects.argmax(axis=1)
+    strongest = np.argsort(-effects.max(axis=1), kind="stable").tolist()
+    # Every class's best concept comes before any class's second.
+    turns = [sum(favoured[strongest[:rank]] == favoured[column]) for rank, column in enumerate(strongest)]
+    drawn = [strongest[rank] for rank in np.argsort(turns, kind="stable")[:CONCEPTS_DRAWN]]
+    nodes = []
+    for done, column in enumerate(sorted(drawn, key=lambda column: favoured[column])):
+        context.progress("attribute words", done, len(drawn))
+        top = [texts[row] for row in np.argsort(-activations[:, column], kind="stable")[:TEXTS_A_CONCEPT]]
+        linked = np.lexsort((-effects[column], -np.abs(effects[column]).round(9)))[:CLASSES_A_CONCEPT]
+        links = [Link(classes[own], float(effects[column, own])) for own in linked]
+        nodes.append(Node(method.concepts[column].name, _top_words(method, top, column, context), links))
+    reached = {link.name for node in nodes for link in node.classes}
+    return Diagram(nodes, [name for name in classes if name in reached])
+
+
+def _top_words(method: ConceptMethod[Any], texts: Sequence[str], column: int, context: Context) -> list[Link]:
+    shares = defaultdict(list)
+    for text in texts:
+        for word, share in word_attributions(method, " ".join(text.split()[:WORDS_READ]), column, context):
+            shares[word.casefold()].append(share)
+    means = sorted(((fmean(own), word) for word, own in shares.items()), reverse=True)[:WORDS_A_CONCEPT]
+    return [Link(word, mean / means[0][0]) for mean, word in means if mean > 0]

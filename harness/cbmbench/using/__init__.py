@@ -1,0 +1,1 @@
+"""What people do with a fitted method: predict, explain, intervene."""

@@ -1,0 +1,133 @@
+"""Label a file of any length, a chunk at a time."""
+
+import csv
+import json
+import logging
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import TextIO
+
+import numpy as np
+
+from cbmbench.contract.context import Context
+from cbmbench.contract.method import ConceptMethod, checked
+from cbmbench.data.files.reading import clean_text, read_records
+from cbmbench.data.files.records import Record, Source, distinct_names
+from cbmbench.errors import InputError, abridged
+from cbmbench.reporting.formats import no_formula
+from cbmbench.using.explanation import contest
+from cbmbench.using.saved_model import SavedModel
+
+log = logging.getLogger(__name__)
+
+ROWS_AT_ONCE = 1024
+TOP_CONCEPTS = 3
+# Contributions have a number for each text, concept and class.
+CONTRIBUTIONS_AT_ONCE = 2**22
+
+
+@dataclass(frozen=True)
+class Labelled:
+    predicted: str | None = None
+    scores: Sequence[float] = ()
+    concepts: Sequence[str] = ()
+
+
+@dataclass
+class Survey:
+    """A first pass, which meets any bad row before anything is spent."""
+
+    rows: int = 0
+    columns: dict[str, None] = field(default_factory=dict)
+    without_text: list[int] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, source: Source) -> "Survey":
+        survey = cls()
+        for record in read_records(source, streamed=True):
+            survey.rows += 1
+            survey.columns |= dict.fromkeys(record.cells)
+            if not record.wanted[0].strip():
+                survey.without_text.append(record.number)
+        if survey.rows == len(survey.without_text):
+            raise InputError(f"{source.path} has no text in its column '{source.columns[0]}'. Check --text-column.")
+        return survey
+
+
+def write_labels(model: SavedModel, source: Source, survey: Survey, stream: TextIO, format: str) -> None:
+    labelled = _label(model, source, survey)
+    if format == "jsonl":
+        for record, own in labelled:
+            scores = dict(zip(model.classes, own.scores, strict=True)) if own.scores else None
+            line = {"row": record.number, "predicted": own.predicted, "scores": scores, "concepts": own.concepts}
+            stream.write(json.dumps(line | {"input": record.cells}, ensure_ascii=False) + "\n")
+        return
+    added = ["predicted", *(f"score {name}" for name in model.classes)]
+    added += [f"concept {number + 1}" for number in range(TOP_CONCEPTS if model.concepts else 0)]
+    writer = csv.writer(stream, lineterminator="\n")
+    # Ours keep their names if the file already has such columns.
+    names = distinct_names([*added, *survey.columns])
+    writer.writerow(map(no_formula, [*names[len(added) :], *added]))
+    for record, own in labelled:
+        results = [own.predicted, *(own.scores or (None for _ in model.classes)), *own.concepts]
+        padding = [None] * (len(added) - len(results))
+        writer.writerow(map(no_formula, [*map(record.cells.get, survey.columns), *results, *padding]))
+
+
+def _label(model: SavedModel, source: Source, survey: Survey) -> Iterator[tuple[Record, Labelled]]:
+    records, done, unparsed = read_records(source, streamed=True), 0, 0
+    warnings: list[str] = []
+    with model._session(quiet=True) as context:
+        receipt = context._meter.phases["predict"]
+        while chunk := list(islice(records, ROWS_AT_ONCE)):
+            texts = [clean_text(record.wanted[0]) for record in chunk]
+            distinct = [text for text in dict.fromkeys(texts) if text]
+            found = dict(zip(distinct, _label_texts(model, distinct, context), strict=True)) if distinct else {}
+            yield from ((record, found.get(text, Labelled())) for record, text in zip(chunk, texts, strict=True))
+            done += len(chunk)
+            unparsed += sum(found[text].predicted is None for text in texts if text)
+            warnings += receipt.warnings
+            receipt.warnings.clear()
+            receipt.charges.clear()  # nothing reads them here, and they would grow with the file
+            if done < survey.rows:
+                log.info("%s of %s rows", f"{done:,}", f"{survey.rows:,}")
+    for warning in summed(warnings):
+        log.warning("%s", warning)
+    if survey.without_text:
+        log.warning("No text, and so no label, in %s %s.", source.place, abridged(survey.without_text))
+    if unparsed:
+        log.warning("%d rows have no label, because the LLM's answer named no single class.", unparsed)
+
+
+def _label_texts(model: SavedModel, texts: list[str], context: Context) -> Iterator[Labelled]:
+    method, classes = model._method, model.classes
+    if not isinstance(method, ConceptMethod):
+        predictions = checked(method.predict(texts, context), len(texts), classes)
+        for row, label in enumerate(predictions.labels):
+            yield Labelled(label, () if predictions.scores is None else _rounded(predictions.scores[row]))
+        return
+    activations = method.activations(texts, context)
+    at_once = max(CONTRIBUTIONS_AT_ONCE // (len(method.concepts) * len(classes)), 1)
+    for part in np.split(activations, range(at_once, len(texts), at_once)):
+        winners, rivals, scores = contest(method, classes, part)
+        terms, rows = method.contributions(part), np.arange(len(part))
+        margins = terms[rows, :, winners] - terms[rows, :, rivals]
+        for row, best in enumerate(np.argsort(-margins, axis=1, kind="stable")[:, :TOP_CONCEPTS]):
+            names = [method.concepts[column].name for column in best if margins[row, column] > 0]
+            yield Labelled(classes[winners[row]], _rounded(scores[row]), names)
+
+
+def _rounded(scores: np.ndarray) -> list[float]:
+    return scores.astype(float).round(4).tolist()
+
+
+def summed(warnings: Sequence[str]) -> list[str]:
+    """The chunks' "3 of 1024 texts were cut" become one count for the file."""
+    counts: Counter[str] = Counter()
+    for warning in warnings:
+        match = re.match(r"(\d+) of \d+ (texts .*)", warning)
+        counts[match[2] if match else warning] += int(match[1]) if match else 0
+    return [f"{count:,} {text}" if count else text for text, count in counts.items()]

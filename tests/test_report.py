@@ -1,0 +1,92 @@
+import shutil
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+import cbmbench
+from conftest import SMALL_EMBEDDER, write_dataset
+
+SCRIPT = "<script>window.ran=1</script><img src=x onerror=window.ran=1>"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    if not program:
+        pytest.skip("needs Chromium on the PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def visit(browser):
+    page = browser.new_page(offline=True)
+    problems = []
+    page.on("pageerror", lambda error: problems.append(error))
+    page.on("console", lambda message: problems.append(message.text))
+    page.on("request", lambda request: request.url.startswith(("data:", "file:")) or problems.append(request.url))
+
+    def show(path):
+        page.goto(Path(path).resolve().as_uri())
+        return page
+
+    yield show
+    page.close()
+    assert problems == []
+
+
+def test_the_report_has_every_part_and_sorts(cli, fitted_run, visit):
+    assert cli("report", fitted_run.path, "--out", "report.html").code == 0
+    page = visit("report.html")
+
+    def column(number):
+        return page.locator(f"#leaderboard tbody td:nth-child({number})").all_inner_texts()
+
+    shown = dict(zip(column(2), column(3), strict=True))
+    assert shown == {cell["variant"]: f"{cell['accuracy']:.3f}" for cell in fitted_run.cells}
+    page.click("#leaderboard th:has-text('Method')")
+    assert column(2) == sorted(shown)
+    for descending in (True, False):
+        page.click("#leaderboard th:has-text('Accuracy')")
+        assert column(3) == sorted(shown.values(), reverse=descending)
+    assert page.evaluate("document.querySelector('img').naturalWidth") > 0
+
+    (cell,) = [cell for cell in fitted_run.cells if cell["method"] == "ctcbm"]
+    section = page.locator("section:has(h2:has-text('ctcbm'))")
+    assert sum(map(int, section.locator(".matrix td").all_inner_texts())) == cell["n_test"]
+    assert section.locator(".concepts tbody tr").count() == cell["n_concepts"]
+    assert section.locator(".mistake").count() == round(cell["n_test"] * (1 - cell["accuracy"]))
+    for part in (".topics span", ".concepts blockquote", ".diagram path"):
+        assert section.locator(part).count() > 0, part
+    assert "diagram of tbm" in page.inner_text("#left-out")
+
+
+def test_texts_labels_and_concepts_stay_text(cli, visit):
+    classes = [SCRIPT, "=1+1"]
+    train = [("A parcel came.", SCRIPT), ("A fee is due.", "=1+1")]
+    dataset = write_dataset(train, [*train, (f"A parcel came. {SCRIPT}", "=1+1"), (f"Fees due {SCRIPT}", SCRIPT)])
+    concepts = [
+        cbmbench.Concept(name=f"{label}</svg>", description=f"{text} {SCRIPT}", label=label) for text, label in train
+    ]
+    cbmbench.write_library("mine.json", concepts)
+    params = {"library": "mine.json", "refine": False, "finetune": False}
+    entry = {"method": "structcbm", "label": SCRIPT, "params": params}
+    cbmbench.run(methods=[entry], datasets=dataset, concept_sample=0, embedder=SMALL_EMBEDDER, out="run")
+    assert cli("report", "run").code == 0
+    page = visit("run/report.html")
+    assert (page.evaluate("window.ran"), page.locator("script, img").count()) == (None, 2)
+    assert page.locator(".matrix tr:first-child th").all_inner_texts()[1:] == classes
+    assert SCRIPT in page.locator(".mistake blockquote").first.text_content()
+    assert "and why not" in page.locator(".mistake").first.text_content()
+
+
+def test_changed_data_is_left_out_and_named(cli):
+    rows = [("A parcel came.", "a"), ("A fee is due.", "b")]
+    dataset = write_dataset(rows, [("A parcel went astray.", "b")])
+    cbmbench.run(methods="probe", datasets=dataset, embedder=SMALL_EMBEDDER, out="run")
+    cli("report", "run")
+    assert "went astray" in Path("run/report.html").read_text()
+    write_dataset(rows, [("Another row.", "b")])
+    assert "changed since the run" in cli("report", "run").err
+    assert "Another row" not in Path("run/report.html").read_text()

@@ -1,0 +1,28 @@
+import csv
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+from conftest import ROOT, flags
+
+
+def test_the_walk_through_runs_as_written(cli, hosted):
+    """Only the models differ from the page."""
+    shutil.copytree(ROOT / "examples" / "tickets", ".", dirs_exist_ok=True)
+    printed = ""
+    for language, block in re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs" / "walk-through.md").read_text(), re.S):
+        if language == "json":
+            Path("concepts.json").write_text(Path("concepts.json").read_text().replace("[", f"[{block}", 1))
+            continue
+        for program, *arguments in map(shlex.split, block.replace("\\\n", "").splitlines()):
+            if program == "cp":
+                (source,) = Path().glob(arguments[0])
+                shutil.copy(source, arguments[1])
+                continue
+            result = cli(*arguments, *(flags(hosted) if arguments[0] == "run" else []))
+            assert result.code == 0, result.err
+            printed += result.out
+    assert ("12 rows scored" in printed, "absent, as you set it" in printed) == (True, True)
+    rows = list(csv.DictReader(Path("labelled.csv").read_text("utf-8-sig").splitlines()))
+    assert [row["predicted"] in ("Access", "Hardware", "Network") for row in rows] == [True] * 6
