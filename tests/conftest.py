@@ -1,5 +1,6 @@
 import json
 import logging
+import os
 import sys
 from contextlib import ExitStack
 from pathlib import Path
@@ -21,6 +22,9 @@ from cbmbench.runs.models import Models
 from cbmbench.store.store import Store
 from quick_methods import BUILT_IN, quick_params
 from scripted_server import TOPICS, ScriptedServer
+
+# On the few topics of a test, compiling UMAP takes far longer than interpreting it.
+os.environ.setdefault("NUMBA_DISABLE_JIT", "1")
 
 ROOT = Path(__file__).parent.parent
 SMALL_LLM = "local:HuggingFaceTB/SmolLM2-135M-Instruct"

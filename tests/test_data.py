@@ -167,7 +167,7 @@ def test_a_file_as_people_save_it_gives_the_same_rows():
         (b'{"text": " ", "label": "a"}', "line 2 has no text"),
         (b'{"text": "x", "label": null}', "line 2 has no label"),
         (b'{"sentence": "x", "label": "a"}', "it has sentence, label"),
-        (b'{"text": "x", "label": "a"', "line 2, is not valid JSON"),
+        (b'{"text": "x", "label": "a"', "line 2 is not valid JSON"),
         (b'{"text": "\xe9", "label": "b"}', "Save it as UTF-8"),
         (b'{"text": "y", "label": "a"}', "one class only"),
     ],

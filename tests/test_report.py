@@ -1,3 +1,4 @@
+import re
 import shutil
 from pathlib import Path
 
@@ -53,7 +54,7 @@ def test_the_report_has_every_part_and_sorts(cli, fitted_run, visit):
     assert page.evaluate("document.querySelector('img').naturalWidth") > 0
 
     (cell,) = [cell for cell in fitted_run.cells if cell["method"] == "ctcbm"]
-    section = page.locator("section:has(h2:has-text('ctcbm'))")
+    section = page.locator("section", has=page.locator("h2", has_text=re.compile("^ctcbm")))
     assert sum(map(int, section.locator(".matrix td").all_inner_texts())) == cell["n_test"]
     assert section.locator(".concepts tbody tr").count() == cell["n_concepts"]
     assert section.locator(".mistake").count() == round(cell["n_test"] * (1 - cell["accuracy"]))

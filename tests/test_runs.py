@@ -8,8 +8,8 @@ import cbmbench
 from cbmbench.sources import source_digest
 from cbmbench_methods.probe import Probe
 from conftest import SMALL_ANNOTATOR, SMALL_EMBEDDER, SMALL_LLM, flags, predictions_of, write_dataset
-from scripted_server import LABELS
 from quick_methods import QUICK
+from scripted_server import LABELS
 
 PROBE = {"methods": "probe", "datasets": "demo", "embedder": SMALL_EMBEDDER, "out": "run"}
 

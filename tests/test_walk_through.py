@@ -7,10 +7,10 @@ from pathlib import Path
 from conftest import ROOT, flags
 
 
-def test_the_walk_through_runs_as_written(cli, hosted):
+def test_the_walk_through_runs_as_written(cli, hosted, tiny_bert):
     """Only the models differ from the page."""
     shutil.copytree(ROOT / "examples" / "tickets", ".", dirs_exist_ok=True)
-    printed = ""
+    models, printed = flags(hosted | {"embedder": tiny_bert}), ""
     for language, block in re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs" / "walk-through.md").read_text(), re.S):
         if language == "json":
             Path("concepts.json").write_text(Path("concepts.json").read_text().replace("[", f"[{block}", 1))
@@ -20,7 +20,7 @@ def test_the_walk_through_runs_as_written(cli, hosted):
                 (source,) = Path().glob(arguments[0])
                 shutil.copy(source, arguments[1])
                 continue
-            result = cli(*arguments, *(flags(hosted) if arguments[0] == "run" else []))
+            result = cli(*arguments, *(models if arguments[0] == "run" else []))
             assert result.code == 0, result.err
             printed += result.out
     assert ("12 rows scored" in printed, "absent, as you set it" in printed) == (True, True)

@@ -1,6 +1,7 @@
 """Errors that reach users as one short message, and helpers that word them."""
 
 import errno
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
@@ -11,6 +12,12 @@ if TYPE_CHECKING:
     from pydantic import ValidationError
 
 DEBUG_VARIABLE = "CBMBENCH_DEBUG"
+
+
+def quieten_libraries() -> None:
+    """Their load reports and progress bars would bury our messages."""
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
 
 
 class CbmbenchError(Exception):

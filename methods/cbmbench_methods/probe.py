@@ -25,7 +25,8 @@ class Probe(Method[ProbeParams]):
 
     def fit(self, task: Task, context: Context) -> None:
         self._classes: Sequence[str] = task.classes
-        self._head = LinearHead.fit(context.embedder.encode(task.texts), task.targets, self.params.c)
+        # Unit vectors are short, so with few rows and unequal classes the bias alone would decide.
+        self._head = LinearHead.fit(context.embedder.encode(task.texts), task.targets, self.params.c, balanced=True)
 
     def predict(self, texts: Sequence[str], context: Context) -> Predictions:
         return Predictions.from_scores(self._head.scores(context.embedder.encode(texts)), self._classes)

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from cbmbench.cli import exchange, inspect, run, use
-from cbmbench.errors import DEBUG_VARIABLE, CbmbenchError
+from cbmbench.errors import DEBUG_VARIABLE, CbmbenchError, quieten_libraries
 from cbmbench.version import __version__
 
 
@@ -62,9 +62,7 @@ class _Formatter(logging.Formatter):
 
 
 def main() -> None:
-    # The libraries' load reports and progress bars would bury ours.
-    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
-    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    quieten_libraries()
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_Formatter())
     log = logging.getLogger("cbmbench")

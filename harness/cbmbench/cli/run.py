@@ -49,6 +49,8 @@ def run(
     dry_run: Annotated[bool, Option("--dry-run", help="Estimate calls, tokens and dollars; run nothing.")] = False,
     replay: Annotated[bool, Option("--replay", help="Use cached answers only.")] = False,
     concurrency: options.Concurrency = None,
+    jobs: Annotated[int | None, Option(metavar="N", help="Cells at once on this machine. Default: 1.")] = None,
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run the cells on this Dask cluster.")] = None,
     out: options.Out = None,
     cache_dir: options.CacheDir = None,
     format: options.Format = "markdown",

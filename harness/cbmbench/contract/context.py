@@ -77,7 +77,7 @@ class Context:
             return self._store.artifacts.build(key, build, self._meter)
         folder, receipt = found
         self._meter.charge_again(receipt)
-        self._store.journal.add(receipt.charges, receipt.models.values())
+        self._store.journal.add(list(receipt.charges), list(receipt.models.values()))
         return folder
 
     def warn(self, message: str) -> None:

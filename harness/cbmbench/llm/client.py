@@ -40,8 +40,8 @@ class Purchaser:
         calls: int,
         judgements: Mapping[str, int],
     ) -> dict[str, Entry]:
-        self._store.journal.add(keys)
-        entries = self._store.answers.get_many(keys)
+        self._store.journal.add(list(keys))
+        entries = self._store.answers.get_many(list(keys))
         missing = [key for key in keys if key not in entries]
         till = Till(self.identity, step, self._store, self.meter, len(missing))
         try:

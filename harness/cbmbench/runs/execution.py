@@ -61,6 +61,14 @@ def execute(cell: Cell, folder: Path, store: Store, models: Models) -> Result:
     return result
 
 
+def store_failure(cell: Cell, folder: Path, reason: str) -> None:
+    """For a cell that ended without a result of its own."""
+    log.error("%s failed: %s", cell.title, reason)
+    with stop_if_disk_full(folder.parent), draft_folder(folder.parent) as draft:
+        _blank_result(cell).model_copy(update={"status": "failed", "reason": reason}).write(draft)
+        publish(draft, folder)
+
+
 def _measure(cell: Cell, result: Result, folder: Path, context: Context, meter: Meter) -> None:
     method, task, rows = cell.variant.create(), cell.sample.task, cell.sample.evaluation
     with meter.phase("fit"):

@@ -44,7 +44,7 @@ class Meter:
         self.cell = cell
         self.phase_name = ""
         self.phases: dict[str, Receipt] = {}
-        self._title = title
+        self.title = title
         self._spend = spend
         self._quiet = quiet
         self._open: list[Receipt] = []
@@ -93,7 +93,7 @@ class Meter:
     def warn(self, message: str) -> None:
         if self._open and not self._quiet and message not in self._warned:
             self._warned.add(message)
-            log.warning("%s%s", self._title and f"{self._title}: ", message)
+            log.warning("%s%s", self.title and f"{self.title}: ", message)
         for receipt in self._open:
             if message not in receipt.warnings:
                 receipt.warnings.append(message)
@@ -101,4 +101,4 @@ class Meter:
     def progress(self, step: str, done: int, total: int) -> None:
         if time.monotonic() - self._last_shown >= PROGRESS_SECONDS:
             self._last_shown = time.monotonic()
-            log.info("%s: %s %s/%s; so far %s", self._title, step, f"{done:,}", f"{total:,}", self._spend())
+            log.info("%s: %s %s/%s; so far %s", self.title, step, f"{done:,}", f"{total:,}", self._spend())

@@ -65,7 +65,7 @@ class Models:
             return LocalBuyer(identity, self.settings.device)
         if identity.name not in self._buyers:
             provider, price = self._provider(identity.name), self.price(identity.name)
-            self._buyers[identity.name] = HostedBuyer(provider, price, self.settings.concurrency)
+            self._buyers.setdefault(identity.name, HostedBuyer(provider, price, self.settings.concurrency))
         return self._buyers[identity.name]
 
     def price(self, name: str) -> Price | None:

@@ -2,8 +2,9 @@
 
 import logging
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,7 @@ def run(experiment: str | Path | None = None, **options: Any) -> Run:
 
 
 def run_settings(settings: Settings) -> Run:
+    run_cells = _cell_runner(settings)
     with Store(settings.cache_dir) as store:
         cells = plan(settings, store, Models(settings, store.answers), will_call=True)
     folder = settings.out or _default_folder(cells)
@@ -45,13 +47,31 @@ def run_settings(settings: Settings) -> Run:
         models = Models(settings, store.answers)
         note_sources(folder, {cell.data_fingerprint: cell.dataset for cell in cells}.items(), settings.data_dir)
         log.info("Results go to %s", folder)
-        for number, cell in enumerate(cells, start=1):
-            place = folder / CELLS_FOLDER / cell.id
-            fresh = _is_fresh(cell, place, models)
-            log.info("[%d/%d] %s%s", number, len(cells), cell.title, ": up to date" if fresh else "")
-            if not fresh:
-                execute(cell, place, store, models)
+        places = {folder / CELLS_FOLDER / cell.id: cell for cell in cells}
+        waiting = {place: cell for place, cell in places.items() if not _is_fresh(cell, place, models)}
+        if len(waiting) < len(cells):
+            log.info("%d of %d cells are up to date", len(cells) - len(waiting), len(cells))
+        if waiting:
+            run_cells(waiting, settings, store, models)
     return Run(folder, read_cells(folder, [cell.id for cell in cells]))
+
+
+def _cell_runner(settings: Settings) -> Callable[[Mapping[Path, Cell], Settings, Store, Models], None]:
+    if settings.scheduler and settings.jobs > 1:
+        raise InputError("--jobs starts workers here, and --scheduler uses those of a cluster. Give one of them.")
+    if not settings.scheduler and settings.jobs == 1:
+        return _run_in_turn
+    if find_spec("distributed") is None:
+        raise InputError("--jobs and --scheduler need Dask. In cbmbench's folder, run: pip install '.[dask]'")
+    from cbmbench.cluster.dispatch import run_on_workers
+
+    return run_on_workers
+
+
+def _run_in_turn(cells: Mapping[Path, Cell], settings: Settings, store: Store, models: Models) -> None:
+    for number, (place, cell) in enumerate(cells.items(), start=1):
+        log.info("[%d/%d] %s", number, len(cells), cell.title)
+        execute(cell, place, store, models)
 
 
 def _default_folder(cells: Sequence[Cell]) -> Path:

@@ -74,6 +74,9 @@ class Settings(_Strict):
     replay: bool = False
     concurrency: Annotated[int, Field(ge=1, le=1000)] = 8
 
+    jobs: PositiveInt = 1
+    scheduler: str | None = None
+
     out: Path | None = None
     cache_dir: Path | None = None
 

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Sequence
 
-from cbmbench.errors import SpendLimitError
+from cbmbench.errors import RunStoppedError, SpendLimitError
 from cbmbench.store.ledger import Booking
 
 _CARRY_ON = "Everything bought is kept: run the same command with a higher {} to carry on."
@@ -17,6 +17,7 @@ class Budget:
         self._max_calls = max_calls
         self._changed = threading.Condition()
         self._in_flight: list[float] = []
+        self._is_closed = False
         self.calls = sum(booking.calls for booking in earlier)
         self.spent = sum(booking.usd or 0.0 for booking in earlier)
         self.has_unpriced = any(booking.usd is None for booking in earlier)
@@ -50,6 +51,8 @@ class Budget:
 
     def calls_allowed(self, wanted: int) -> int:
         """How many of them the limit leaves room for; raises if none."""
+        if self._is_closed:
+            raise RunStoppedError("The run has ended.")
         if self._max_calls is None:
             return wanted
         if self.calls >= self._max_calls:
@@ -59,6 +62,12 @@ class Budget:
     def take_call(self) -> None:
         with self._changed:
             self.calls += self.calls_allowed(1)
+
+    def close(self, seconds: float) -> None:
+        """Allow no more calls, and wait a while for those in flight, which are already paid for."""
+        with self._changed:
+            self._is_closed = True
+            self._changed.wait_for(lambda: not self._in_flight, seconds)
 
     def __str__(self) -> str:
         return f"{self.calls:,} calls, " + ("price unknown" if self.has_unpriced else f"${self.spent:.4f} spent")

@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -36,6 +37,7 @@ def export_answers(run: Path, answers: Answers, target: Path) -> int:
 def import_answers(source: Path, answers: Answers) -> Imported:
     """Add an export to the cache, whole or not at all. An answer that is already there is never replaced."""
     lines = read_json_lines(source)
+    header: dict[str, Any]
     number, header = next(lines, (1, {}))
     check_stamp(header, "answers", source)
     entry_type = TypeAdapter(Entry)

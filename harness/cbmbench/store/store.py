@@ -26,7 +26,7 @@ class Store:
         max_usd: float | None = None,
         max_calls: int | None = None,
     ) -> None:
-        self.cache_dir = cache_dir or Path(os.environ.get("CBMBENCH_CACHE_DIR") or user_cache_path("cbmbench"))
+        self.cache_dir = cache_dir or default_cache_dir()
         _check_cache_format(self.cache_dir)
         self.answers = Answers(self.cache_dir)
         self.vectors = Database(self.cache_dir / "vectors")
@@ -41,6 +41,10 @@ class Store:
     def __exit__(self, *_: object) -> None:
         self.answers.close()
         self.vectors.close()
+
+
+def default_cache_dir() -> Path:
+    return Path(os.environ.get("CBMBENCH_CACHE_DIR") or user_cache_path("cbmbench")).absolute()
 
 
 def _check_cache_format(cache_dir: Path) -> None:

@@ -57,7 +57,9 @@ class Backbone:
         return (states * real).sum(dim=1) / real.sum(dim=1)
 
     def autocast(self, context: Context) -> torch.autocast:
-        return torch.autocast(self.model.device.type, torch.bfloat16, enabled=context.precision == "bf16")
+        # DeBERTa masks attention with the lowest fp32 number, which bf16 cannot hold.
+        enabled = context.precision == "bf16" and self.model.config.model_type != "deberta"
+        return torch.autocast(self.model.device.type, torch.bfloat16, enabled=enabled)
 
     @torch.inference_mode()
     def features(

@@ -1,7 +1,8 @@
 """Train a concept layer and its classifier on frozen features (CT-CBM's Eq. 2 to 5)."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
@@ -73,6 +74,18 @@ class Heads(torch.nn.Module):
         return logits, scores if self.residual is None else scores + self.residual(features)
 
 
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """On steps this small, threads only wait for each other: a hundred times as long where a core is busy."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+@_one_thread()
 def train_heads(
     train: Rows, dev: Rows, params: HeadParams, seed: int, strategy: Strategy = "joint", ridge: float | None = None
 ) -> Trained:

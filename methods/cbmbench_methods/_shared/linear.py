@@ -20,7 +20,9 @@ class LinearHead:
     bias: np.ndarray
 
     @classmethod
-    def fit(cls, features: np.ndarray, targets: np.ndarray, c: float = 1.0, l1_share: float = 0.0) -> "LinearHead":
+    def fit(
+        cls, features: np.ndarray, targets: np.ndarray, c: float = 1.0, l1_share: float = 0.0, balanced: bool = False
+    ) -> "LinearHead":
         """Logistic regression. Every class from 0 up must occur in `targets`."""
         from sklearn.linear_model import LogisticRegression
 
@@ -29,7 +31,7 @@ class LinearHead:
             warnings.filterwarnings("ignore", "The max_iter was reached")  # SAGA creeps on separable rows
             solver = "saga" if l1_share else "lbfgs"
             model = LogisticRegression(C=c, l1_ratio=l1_share, solver=solver, max_iter=1000, random_state=0)
-            model.fit(features.astype(float), targets)
+            model.set_params(class_weight="balanced" if balanced else None).fit(features.astype(float), targets)
         weights, bias = model.coef_, model.intercept_
         if len(weights) == 1:  # scikit-learn keeps one logit for two classes
             weights, bias = np.concatenate([-weights, weights]) / 2, np.concatenate([-bias, bias]) / 2

@@ -28,6 +28,7 @@ class HostedBuyer:
         self._provider = provider
         self._price = price
         self._concurrency = concurrency
+        self._slots = threading.Semaphore(concurrency)  # cells on workers buy at the same time
         self._reached = False
         self._unusable_in_a_row = 0
 
@@ -40,7 +41,8 @@ class HostedBuyer:
         def work() -> None:
             try:
                 while not stop.is_set() and (order := _next(waiting)):
-                    self._buy_one(order, till, stop)
+                    with self._slots:
+                        self._buy_one(order, till, stop)
             except Exception as error:
                 errors.append(error)
                 stop.set()
