@@ -73,6 +73,7 @@ class ScriptedServer(ThreadingHTTPServer):
             "completion_tokens": len(text) // 4 + 1,
         }
         self.latency = 0
+        self.gather = 0  # the first answers wait until so many requests are in flight
         self.requests, self.headers_seen, self.reported = [], [], []
         self.in_flight = self.most_in_flight = 0
         self.lock = threading.Lock()
@@ -102,6 +103,9 @@ class _Handler(BaseHTTPRequestHandler):
             fault = server.fault(len(server.requests), body)
             server.in_flight += 1
             server.most_in_flight = max(server.most_in_flight, server.in_flight)
+        deadline = time.monotonic() + 10
+        while server.most_in_flight < server.gather and time.monotonic() < deadline:
+            time.sleep(0.01)
         time.sleep(server.latency)
         with server.lock:
             server.in_flight -= 1

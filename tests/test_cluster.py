@@ -84,7 +84,7 @@ def test_workers_give_the_serial_results_and_keep_no_answer_or_key(cluster, host
 
 
 def test_one_budget_and_one_concurrency_hold_over_all_workers(cluster, hosted, server, cli):
-    server.latency = 0.05
+    server.latency, server.gather = 0.05, 3
     command = ["run", "-m", "llm-icl", "-d", tickets(40), "--shots", "1", "--seeds", "0,1,2", "--out", "run"]
     command += [*flags(hosted), "--scheduler", cluster.address, "--concurrency", "3"]
     assert cli(*command, "--budget", "0.005").code == 3

@@ -134,7 +134,8 @@ def test_methods_over_one_black_box_share_it_and_their_bank(server, hosted, tiny
     for cell in (c3m, ctcbm, cbllm):
         assert cell["accuracy"] > 0.55
         assert cell["fit_seconds"] >= black_box["fit_seconds"] * 0.9
-        assert min(cell[name] for name in ("concept_f1", "concept_auc", "bank_f1")) > 0.5
+        assert (cell["concept_auc"] > 0.75, cell["bank_f1"] > 0.5) == (True, True)
+    assert min(c3m["concept_f1"], ctcbm["concept_f1"]) > 0.5  # CB-LLM never sees a concept label
     assert ctcbm["accuracy_by_interventions"][-1] == 1
 
 

@@ -35,7 +35,7 @@ def start(*arguments):
 def test_the_budget_holds_with_32_in_flight_and_a_higher_one_carries_on(usage_at_the_ceiling, server, hosted, cli):
     if usage_at_the_ceiling:
         server.usage = lambda prompt, text: {"prompt_tokens": len(prompt.encode()), "completion_tokens": 24}
-    server.latency = 0.3
+    server.latency, server.gather = 0.05, 32
     command = ["run", "-m", "llm-direct", "-d", tickets(400), "--concurrency", 32, "--out", "run", *flags(hosted)]
     for _ in range(2):  # the same limit again buys nothing more
         stopped = cli(*command, "--budget", 0.014)

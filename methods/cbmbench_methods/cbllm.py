@@ -12,7 +12,7 @@ from cbmbench_methods._shared.backbone import Backbone, shuffled_batches
 from cbmbench_methods._shared.bank import Bank, BankParams
 from cbmbench_methods._shared.bottleneck import ConceptLayer, EncoderBottleneck, presence_levels
 from cbmbench_methods._shared.encoder import BlackBoxParams, Encoder, black_box
-from cbmbench_methods._shared.heads import MIN_STEPS
+from cbmbench_methods._shared.heads import MIN_STEPS, one_thread
 from cbmbench_methods._shared.linear import LinearHead
 from cbmbench_methods._shared.tuning import tune, with_dev_rows
 
@@ -85,10 +85,12 @@ class CBLLM(EncoderBottleneck[CBLLMParams]):
         torch.manual_seed(context.seed)
         layer = torch.nn.Linear(features.shape[1], scores.shape[1])
         optimizer = torch.optim.Adam(layer.parameters(), params.head_learning_rate, fused=True)
-        for rows in shuffled_batches(len(scores), params.batch_size, params.bottleneck_epochs, MIN_STEPS, context.seed):
-            optimizer.zero_grad()
-            cubed_cosine_loss(layer(features[rows]), targets[rows]).backward()
-            optimizer.step()
+        batches = shuffled_batches(len(scores), params.batch_size, params.bottleneck_epochs, MIN_STEPS, context.seed)
+        with one_thread():
+            for rows in batches:
+                optimizer.zero_grad()
+                cubed_cosine_loss(layer(features[rows]), targets[rows]).backward()
+                optimizer.step()
         return LinearHead.of(layer)
 
     def _end_to_end(self, task: Task, scores: np.ndarray, context: Context) -> LinearHead:

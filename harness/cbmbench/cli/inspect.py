@@ -45,6 +45,25 @@ def cost(
     typer.echo(cost_report(run_costs(run, stand_in_price(price_as, price)), format))
 
 
+def check(
+    run: Annotated[Path, Argument(metavar="RUN")],
+    against: Annotated[Path, Option(metavar="REFERENCE", help="The run whose figures are expected.")],
+    tolerance: Annotated[
+        list[str] | None, Option(metavar="FIGURE=NUMBER", help="How far a figure may move. Repeat for more.")
+    ] = None,
+) -> None:
+    """Exit 1 if a run's figures or predictions differ from a reference run's."""
+    from cbmbench.reporting.regression import compare_runs, parse_tolerances
+
+    comparisons = compare_runs(run, against, parse_tolerances(tolerance or ()))
+    differing = [comparison for comparison in comparisons if comparison.moved]
+    for comparison in differing:
+        typer.echo(comparison)
+    typer.echo(f"{len(comparisons) - len(differing)} of {len(comparisons)} cells match the reference.")
+    if differing:
+        raise typer.Exit(1)
+
+
 def report(
     run: Annotated[Path, Argument(metavar="RUN")],
     out: Annotated[Path | None, Option(metavar="FILE", help="Default: RUN/report.html.")] = None,

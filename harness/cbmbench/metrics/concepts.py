@@ -14,6 +14,11 @@ def detections(method: ConceptMethod[Any], activations: np.ndarray) -> np.ndarra
     return activations > (np.asarray(method.present) + np.asarray(method.absent)) / 2
 
 
+def levels(method: ConceptMethod[Any]) -> tuple[np.ndarray, np.ndarray]:
+    """The activations to set for present and for absent. Present is the higher, even where training rows disagree."""
+    return np.maximum(method.present, method.absent), np.minimum(method.present, method.absent)
+
+
 def concept_scores(
     method: ConceptMethod[Any], activations: np.ndarray, judged: np.ndarray, labels: Sequence[str]
 ) -> list[ConceptScore]:

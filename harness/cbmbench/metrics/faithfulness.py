@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cbmbench.contract.method import ConceptMethod
-from cbmbench.metrics.concepts import detections
+from cbmbench.metrics.concepts import detections, levels
 from cbmbench.metrics.task import accuracy
 
 MOST_CORRECTIONS = 4
@@ -22,7 +22,7 @@ def intervention_curves(
     The first curve touches every text. The second touches only misclassified ones, so it needs gold labels.
     """
     wrong = detections(method, activations) != truth
-    corrected = np.where(truth, method.present, method.absent)
+    corrected = np.where(truth, *levels(method))
     random = np.random.default_rng(seed)
     right = np.empty((ORDERS, MOST_CORRECTIONS + 1, len(gold)), dtype=bool)
     for order in range(ORDERS):

@@ -10,6 +10,7 @@ import numpy as np
 
 from cbmbench.contract.context import Context
 from cbmbench.contract.method import ConceptMethod
+from cbmbench.metrics.concepts import levels
 from cbmbench.using.words import word_attributions
 
 CONCEPTS_DRAWN = 6
@@ -43,7 +44,7 @@ def class_effects(method: ConceptMethod[Any], activations: np.ndarray) -> np.nda
     effects = []
     for column in range(len(method.concepts)):
         present, absent = activations.copy(), activations.copy()
-        present[:, column], absent[:, column] = method.present[column], method.absent[column]
+        present[:, column], absent[:, column] = (level[column] for level in levels(method))
         shift = (np.asarray(method.decide(present).scores) - np.asarray(method.decide(absent).scores)).mean(axis=0)
         effects.append(shift - shift.mean())
     return np.array(effects)

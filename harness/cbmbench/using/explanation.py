@@ -9,7 +9,7 @@ import numpy as np
 from cbmbench.contract.method import ConceptMethod
 from cbmbench.data.files.records import folded
 from cbmbench.errors import CbmbenchError, unknown_name
-from cbmbench.metrics.concepts import detections
+from cbmbench.metrics.concepts import detections, levels
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ def explain(
     forced = {concept_column(method, name): present for name, present in (set_concepts or {}).items()}
     row = np.array([activations], dtype=float)
     for column, present in forced.items():
-        row[0, column] = (method.present if present else method.absent)[column]
+        row[0, column] = np.where(present, *levels(method))[column]
     labels, rivals, scores = contest(method, classes, row)
     terms, present_in_text, stage = method.contributions(row)[0], detections(method, row)[0], method.shortlist(row)
 

@@ -75,7 +75,7 @@ class Heads(torch.nn.Module):
 
 
 @contextmanager
-def _one_thread() -> Iterator[None]:
+def one_thread() -> Iterator[None]:
     """On steps this small, threads only wait for each other: a hundred times as long where a core is busy."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
@@ -85,7 +85,7 @@ def _one_thread() -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
-@_one_thread()
+@one_thread()
 def train_heads(
     train: Rows, dev: Rows, params: HeadParams, seed: int, strategy: Strategy = "joint", ridge: float | None = None
 ) -> Trained:
