@@ -1,28 +1,19 @@
-"""CT-CBM's scoring, selection and head training against one backbone pass: python benchmarks/ctcbm_heads.py [ROWS]
+"""CT-CBM's scoring, selection and head training on synthetic features, against one pass of BERT-base."""
 
-The heads see 4,000 synthetic rows and 100 concepts. The backbone pass is timed on ROWS texts of 52 tokens, the
-mean of AG News, and scaled to 4,000; the default is all of them.
-"""
-
-import sys
-import tempfile
-import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
-from cbmbench import Context
-from cbmbench.runs.meter import Meter
-from cbmbench.runs.models import Models
-from cbmbench.runs.settings import Settings
-from cbmbench.store.store import Store
+from benchmarks.common import Figure, cold_context, timed
 from cbmbench_methods._shared.backbone import Backbone
 from cbmbench_methods._shared.heads import Rows
 from cbmbench_methods._shared.linear import LinearHead
 from cbmbench_methods.ctcbm import selection
 from cbmbench_methods.ctcbm.params import CTCBMParams
 
-ROWS, CONCEPTS, CLASSES, WIDTH, TOKENS = 4000, 100, 4, 768, 52
+ROWS, CONCEPTS, CLASSES, WIDTH, TOKENS = 4000, 100, 4, 768, 52  # 52 is the mean of AG News
+TIMED_ROWS = 1000  # of one length, so the pass scales with their number
 
 
 def synthetic(rows: int, directions: np.ndarray, random: np.random.Generator) -> Rows:
@@ -32,26 +23,18 @@ def synthetic(rows: int, directions: np.ndarray, random: np.random.Generator) ->
     return Rows((labels @ directions + random.normal(size=(rows, WIDTH)) / 2).astype(np.float32), targets, labels)
 
 
-def main(timed_rows: int = ROWS) -> None:
+def measure(_data_dir: Path) -> Iterator[Figure]:
     params, random = CTCBMParams(), np.random.default_rng(0)
     directions = random.normal(size=(CONCEPTS, WIDTH)) / 10
     train, dev = synthetic(ROWS, directions, random), synthetic(ROWS // 10, directions, random)
     head = LinearHead.fit(train.features, train.targets).weights
-    start = time.perf_counter()
-    found = selection.select(
-        train, dev, selection.concept_scores(train, dev, head, np.zeros(WIDTH), params, 0), params, 0
-    )
-    heads = time.perf_counter() - start
+    scores, scoring = timed(selection.concept_scores, train, dev, head, np.zeros(WIDTH), params, 0)
+    found, selecting = timed(selection.select, train, dev, scores, params, 0)
 
-    with tempfile.TemporaryDirectory() as cache, Store(Path(cache)) as store:
-        context = Context(0, Models(Settings(), store.answers), store, Meter())
+    with cold_context() as context:
         backbone = Backbone.pretrained(params.backbone, params.max_tokens, context)
-        start = time.perf_counter()
-        backbone.features(random.integers(1000, 20000, size=(timed_rows, TOKENS)).tolist(), context)
-        one_pass = (time.perf_counter() - start) * ROWS / timed_rows
-    print(f"{len(found.columns)} concepts after {len(found.simple_accuracies)} iterations")
-    print(f"Heads {heads:.0f} s, one backbone pass {one_pass:.0f} s: {heads / one_pass:.2f} (target: under 1)")
-
-
-if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+        tokens = random.integers(1000, 20000, size=(TIMED_ROWS, TOKENS)).tolist()
+        one_pass = timed(backbone.features, tokens, context)[1] * ROWS / TIMED_ROWS
+    heads, iterations = scoring + selecting, len(found.simple_accuracies)
+    source = f"{heads:.0f} against {one_pass:.0f} s, {ROWS:,} rows, {CONCEPTS} concepts; iterations: {iterations}"
+    yield Figure("CT-CBM's selection and heads, share of a backbone pass", heads / one_pass, source, at_most=1)

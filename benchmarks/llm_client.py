@@ -1,17 +1,17 @@
-"""The hosted client's request rate and cached speed, each beside its peer: python benchmarks/llm_client.py"""
+"""The hosted client's request rate and cached speed, against a scripted server on loopback."""
 
 import json
 import multiprocessing
 import sys
 import tempfile
-import time
-from collections.abc import Callable
+from collections.abc import Iterator
 from multiprocessing.connection import Connection
 from pathlib import Path
 from statistics import median
 
 import diskcache
 
+from benchmarks.common import Figure, timed
 from cbmbench import Context, Request
 from cbmbench.runs.meter import Meter
 from cbmbench.runs.models import Models
@@ -36,13 +36,7 @@ def serve(pipe: Connection) -> None:
     pipe.recv()
 
 
-def seconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
-
-
-def main() -> None:
+def measure(_data_dir: Path) -> Iterator[Figure]:
     pipe, far_end = multiprocessing.Pipe()
     multiprocessing.Process(target=serve, args=(far_end,), daemon=True).start()
     settings = Settings(llm="compatible:any", base_url=pipe.recv(), price=["1,2"], concurrency=IN_FLIGHT)
@@ -57,17 +51,15 @@ def main() -> None:
                 Context(0, models, store, meter).llm.ask(asked, "classify")
 
         ask([Request("Imports the client.")])
-        rate, ideal = REQUESTS / seconds(ask), IN_FLIGHT / LATENCY
-        print(f"Requests a second: {rate:.0f} of an ideal {ideal:.0f}, {rate / ideal:.0%} (target: at least 85%)")
+        rate, ideal = REQUESTS / timed(ask)[1], IN_FLIGHT / LATENCY
+        source = f"{rate:.0f} of {ideal:.0f} a second, {IN_FLIGHT} in flight, {LATENCY * 1000:.0f} ms latency"
+        yield Figure("Hosted requests, share of the ideal rate", rate / ideal, source, at_least=0.85)
 
         with diskcache.Cache(str(Path(scratch, "bare"))) as bare:
             keys = [digest(number) for number in range(REQUESTS)]
             for key in keys:
                 bare[key] = json.dumps({"text": "Fine.", "status": "ok", "tokens": [100, 2]})
-            timings = [(seconds(ask), seconds(lambda: [bare.get(key) for key in keys])) for _ in range(REPEATS)]
+            timings = [(timed(ask)[1], timed(lambda: [bare.get(key) for key in keys])[1]) for _ in range(REPEATS)]
         ours, theirs = (median(own) / REQUESTS * 1e6 for own in zip(*timings, strict=True))
-        print(f"A cached call: {ours:.1f} µs, a bare read {theirs:.1f} µs, {ours / theirs:.1f} times (target: 3)")
-
-
-if __name__ == "__main__":
-    main()
+        source = f"{ours:.1f} against {theirs:.1f} µs"
+        yield Figure("A cached call, times a bare diskcache read", ours / theirs, source, at_most=3)

@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import unicodedata
 from collections import Counter
 from pathlib import Path
 
@@ -56,6 +57,7 @@ def parquet(rows):
 SAME_AS_CLEAN = {
     "byte-order mark": lambda: saved(delimited(), encoding="utf-8-sig"),
     "CRLF": lambda: saved(delimited().replace("\n", "\r\n")),
+    "decomposed accents": lambda: saved(unicodedata.normalize("NFD", delimited())),
     "semicolons": lambda: saved(delimited(delimiter=";")),
     "tabs": lambda: saved(delimited(delimiter="\t"), "mine.tsv"),
     "all quoted": lambda: saved(delimited(quoting=csv.QUOTE_ALL)),

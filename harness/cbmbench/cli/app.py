@@ -1,5 +1,6 @@
 """Assembles the commands, and turns errors into messages and exit codes."""
 
+import io
 import logging
 import os
 import sys
@@ -64,6 +65,8 @@ class _Formatter(logging.Formatter):
 
 def main() -> None:
     quieten_libraries()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # redirected on Windows, it would hold only Western letters
+        sys.stdout.reconfigure(encoding="utf-8")
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_Formatter())
     log = logging.getLogger("cbmbench")

@@ -1,5 +1,6 @@
 """Open a file by its suffix, within the limits."""
 
+import unicodedata
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -42,4 +43,4 @@ def read_records(source: Source, streamed: bool = False) -> Iterator[Record]:
 
 def clean_text(text: str) -> str:
     # A lone surrogate, left by a cut emoji, is valid JSON but stops tokenizers.
-    return text.strip().replace("\r\n", "\n").encode(errors="replace").decode()
+    return unicodedata.normalize("NFC", text.strip().replace("\r\n", "\n").encode(errors="replace").decode())
