@@ -32,13 +32,17 @@ def sentence(label, seed):
     return f"Trouble with {words[seed % len(words)]} and {words[seed // 7 % len(words)]}, kind {seed % 997}."
 
 
+def asked_text(prompt):
+    return prompt.rpartition("Text: ")[2].partition("\n\nWhich class")[0]
+
+
 def sensible_answer(prompt):
     """Depends on the prompt alone, so that a resumed run can be compared with an unbroken one."""
     prompt, _, schema = prompt.partition("\n\nReply with JSON alone, valid under this schema: ")
     seed = zlib.crc32(prompt.encode())
     if not schema:
-        classes = prompt.partition("The classes are:\n")[2].partition("\n\n")[0].split("\n")
-        topic = topic_of(prompt.rpartition("Text: ")[2])
+        classes = re.split(", | or ", prompt.partition("this last text best: ")[2].partition("? Answer")[0])
+        topic = topic_of(asked_text(prompt))
         return topic if topic in classes else classes[seed % len(classes)] or "Fine."
     properties = json.loads(schema)["properties"]
     if "T1" in properties:
@@ -46,7 +50,7 @@ def sensible_answer(prompt):
         concepts = re.findall(r"^\d+\. (.*)$", prompt.partition("Concepts:\n")[2], re.M)
         return json.dumps({name: [int(topic_of(t) == topic_of(c)) for c in concepts] for name, t in texts.items()})
     if "topics" in properties:
-        word = TOPICS.get(topic_of(prompt.rpartition("Text: ")[2]), ["other"] * 2)[seed % 2]
+        word = TOPICS.get(topic_of(asked_text(prompt)), ["other"] * 2)[seed % 2]
         return json.dumps({"topics": [f"{word} {kind}" for kind in (seed % 7, 7 + seed % 5)]})
     named = re.search(r'(?:that most|found in|that many|marks the class) "(.+?)"', prompt)
     label = named[1] if named else topic_of(prompt)

@@ -10,9 +10,9 @@ import cbmbench
 from cbmbench import Concept, write_library
 from cbmbench_methods._shared.heads import HeadParams, Rows, concept_vectors, elastic_net, train_heads
 from cbmbench_methods._shared.linear import LinearHead
+from cbmbench_methods._shared.topics import TopicBank
 from cbmbench_methods.ctcbm import scores, selection
 from cbmbench_methods.ctcbm.params import CTCBMParams
-from cbmbench_methods.ctcbm.topics import TopicBank
 from conftest import tickets
 from scripted_server import TOPICS, topic_of
 

@@ -4,6 +4,7 @@ import cbmbench
 from cbmbench.llm.tokens import most_tokens
 from cbmbench_methods.llm_classifier.labels import read_label
 from conftest import flags, write_dataset
+from scripted_server import asked_text
 
 NEWS = ["World", "Sports", "Business", "Sci/Tech"]
 RELEVANCE = ["relevant", "not relevant"]
@@ -56,7 +57,7 @@ def test_anything_else_is_unparsed(answer):
 
 def test_unparsed_answers_are_wrong_and_shown(server, hosted, cli):
     replies = {"one": "a", "two": "a or b", "three": "", "four": "**B**"}
-    server.answer = lambda prompt: replies[prompt.rpartition("Text: ")[2]]
+    server.answer = lambda prompt: replies[asked_text(prompt)]
     dataset = write_dataset([("x", "a"), ("y", "b")], list(zip(replies, "aabb", strict=True)))
     assert "Unparsed" in cli("run", "-m", "llm-direct", "-d", dataset, "--out", "run", *flags(hosted)).out
     cell = cbmbench.load_run("run").cells[0]

@@ -12,7 +12,7 @@ from typing import Any, TextIO
 from cbmbench.errors import InputError
 
 FORMAT_VERSIONS = dict.fromkeys(
-    ("answers", "artifact", "cache", "journal", "ledger", "library", "model", "result", "sources"), 1
+    ("answers", "artifact", "cache", "journal", "ledger", "library", "model", "result", "rows", "sources"), 1
 )
 
 _canonical_json = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode

@@ -10,15 +10,16 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from cbmbench import Context, Estimate, Task, Traits
 from cbmbench_methods._shared.backbone import Backbone
-from cbmbench_methods._shared.bank import Bank, BankParams, annotate
 from cbmbench_methods._shared.bottleneck import ConceptLayer, EncoderBottleneck, presence_levels
 from cbmbench_methods._shared.encoder import BlackBoxParams, Encoder, black_box
 from cbmbench_methods._shared.heads import HeadParams, Heads, Rows, train_heads
 from cbmbench_methods._shared.linear import LinearHead
+from cbmbench_methods._shared.sourced_bank import Source, SourcedBank, SourceParams, check_sources, estimate_sources
 from cbmbench_methods._shared.tuning import dev_targets, tune, with_dev_rows
 
 
-class C3MParams(HeadParams, BlackBoxParams, BankParams):
+class C3MParams(HeadParams, BlackBoxParams, SourceParams):
+    source: Source = "c3m"
     black_box: bool = False
     mixup: NonNegativeFloat = 0.4
     concept_learning_rate: PositiveFloat = 1e-2
@@ -41,23 +42,35 @@ def mixed_loss(
 
 class C3M(EncoderBottleneck[C3MParams]):
     params_type = C3MParams
-    traits = Traits(few_shot=False, predicts_without_llm=True, classifier_free=False)
+    traits = Traits(
+        few_shot=False,
+        predicts_without_llm=True,
+        classifier_free=False,
+        needs_given_concepts=False,
+        needs_llm=True,
+        annotates_every_pair=True,
+        checks_completeness=False,
+        checks_detection=False,
+    )
 
     def check(self, task: Task, context: Context) -> None:
         context.checkpoint(self.params.backbone)
-        context.require("annotator")
-        Bank(task, self.params, context).check()
+        check_sources(task, self.params, context)
 
     def estimate(self, task: Task, texts: Sequence[str], context: Context) -> Estimate:
         task = with_dev_rows(task)
-        return Bank(task, self.params, context).estimate([task.texts], texts)
+        return estimate_sources(task, [task.texts], texts, self.params, context)
 
     def fit(self, task: Task, context: Context) -> None:
         task = with_dev_rows(task)
-        self.concepts, self.classes = Bank(task, self.params, context).concepts(), task.classes
-        labels = annotate(task.texts, self.concepts, context)
+        self._bank = SourcedBank(task, self.params, context)
+        self.concepts, self.classes = self._bank.concepts, task.classes
+        labels = self._bank.labels(task.texts, context)
         (self._fit_over_black_box if self.params.black_box else self._fit_end_to_end)(task, labels, context)
         self.present, self.absent = presence_levels(self.activations(task.texts, context), labels)
+
+    def bank_labels(self, texts: Sequence[str], context: Context) -> np.ndarray | None:
+        return self._bank.labels(texts, context) if hasattr(self, "_bank") else None
 
     def _fit_over_black_box(self, task: Task, labels: np.ndarray, context: Context) -> None:
         self.encoder = black_box(task, self.params, context)

@@ -46,7 +46,16 @@ def standardised(layer: LinearHead, features: np.ndarray) -> LinearHead:
 
 class CBLLM(EncoderBottleneck[CBLLMParams]):
     params_type = CBLLMParams
-    traits = Traits(few_shot=False, predicts_without_llm=True, classifier_free=False)
+    traits = Traits(
+        few_shot=False,
+        predicts_without_llm=True,
+        classifier_free=False,
+        needs_given_concepts=False,
+        needs_llm=True,
+        annotates_every_pair=False,
+        checks_completeness=False,
+        checks_detection=False,
+    )
 
     def check(self, task: Task, context: Context) -> None:
         context.checkpoint(self.params.backbone)

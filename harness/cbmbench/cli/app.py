@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from cbmbench.cli import exchange, inspect, run, use
+from cbmbench.cli import exchange, inspect, reproduce, run, use
 from cbmbench.errors import DEBUG_VARIABLE, CbmbenchError, quieten_libraries
 from cbmbench.version import __version__
 
@@ -27,7 +27,9 @@ app = _group("Compare concept bottleneck text classifiers with each other and wi
 app.command("demo")(run.demo)
 app.command("list")(inspect.list_names)
 app.command("run")(run.run)
+app.command("reproduce")(reproduce.reproduce)
 app.command("table")(inspect.table)
+app.command("leaderboard")(inspect.leaderboard)
 app.command("cost")(inspect.cost)
 app.command("check")(inspect.check)
 app.command("report")(inspect.report)

@@ -1,5 +1,6 @@
 """The commands that only read."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -8,19 +9,23 @@ from typer import Argument, Option
 
 from cbmbench import plugins
 from cbmbench.cli import options
-from cbmbench.errors import unknown_name
+from cbmbench.errors import InputError, unknown_name
 
 KINDS = {"methods": "method", "datasets": "data set", "llms": "LLM provider"}
 
 
-def list_names(what: Annotated[str, Argument(metavar="methods|datasets|llms")]) -> None:
-    """Show what the installed plugins offer."""
-    if what not in KINDS:
-        raise unknown_name("list", what, KINDS)
-    offers = plugins.offers(KINDS[what])
-    width = max((len(offer.name) for offer in offers), default=0)
-    for offer in offers:
-        typer.echo(f"{offer.name:{width}}  {offer.summary}".rstrip())
+def list_names(what: Annotated[str, Argument(metavar="methods|datasets|llms|tables")]) -> None:
+    """Show what the installed plugins offer, or the papers' tables."""
+    from cbmbench.papers.catalogue import table_titles
+
+    if what not in (*KINDS, "tables"):
+        raise unknown_name("list", what, [*KINDS, "tables"])
+    lines = (
+        [(own.name, own.summary) for own in plugins.offers(KINDS[what])] if what in KINDS else table_titles().items()
+    )
+    width = max((len(name) for name, _ in lines), default=0)
+    for name, summary in lines:
+        typer.echo(f"{name:{width}}  {summary}".rstrip())
 
 
 def table(runs: Annotated[list[Path], Argument(metavar="RUN...")], format: options.Format = "markdown") -> None:
@@ -29,6 +34,26 @@ def table(runs: Annotated[list[Path], Argument(metavar="RUN...")], format: optio
     from cbmbench.runs.results import read_cells
 
     typer.echo(results_table([cell for run in dict.fromkeys(runs) for cell in read_cells(run)], format))
+
+
+def leaderboard(
+    runs: Annotated[list[Path], Argument(metavar="RUN...")],
+    format: Annotated[str, Option("--format", metavar="NAME", help="markdown or latex.")] = "markdown",
+) -> None:
+    """Rank the methods of stored runs, with intervals and paired tests."""
+    from cbmbench.reporting.formats import check_format
+    from cbmbench.reporting.grouping import group_cells
+    from cbmbench.reporting.leaderboard import leaderboard_tables
+    from cbmbench.reporting.standings import standings
+    from cbmbench.runs.results import read_cells
+
+    check_format(format, ("markdown", "latex"))
+    groups = group_cells([cell for run in dict.fromkeys(runs) for cell in read_cells(run)])
+    if len({group.first.shots for group in groups}) > 1:
+        groups = [replace(group, name=f"{group.name}, {group.first.shots} shots") for group in groups]
+    if not (tables := leaderboard_tables(standings(groups))):
+        raise InputError("No cell of these runs has finished. 'cbmbench table' says why.")
+    typer.echo("\n\n".join(table.markdown() if format == "markdown" else table.latex() for table in tables))
 
 
 def cost(

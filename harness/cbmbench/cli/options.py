@@ -13,7 +13,9 @@ CacheDir = Annotated[
 ]
 Format = Annotated[str, Option("--format", metavar="NAME", help="markdown, latex, csv or json.")]
 Out = Annotated[Path | None, Option(metavar="RUN", help="The run folder. Default: one under runs/.")]
+Set = Annotated[list[str] | None, Option(metavar="METHOD.PARAM=VALUE", help="A method's parameter.")]
 
+RowsFrom = Annotated[Path | None, Option(metavar="RUN", help="Use that run's rows, found by their hashes.")]
 DataDir = Annotated[Path | None, Option(metavar="DIR", help="Read DIR/NAME/SPLIT.jsonl, not the hub.")]
 TextColumn = Annotated[str | None, Option(metavar="NAME", help="A data file's column of texts. Default: text.")]
 Encoding = Annotated[str | None, Option(metavar="NAME", help="A data file's encoding. Default: utf-8.")]
@@ -37,3 +39,8 @@ PriceOfThat = Annotated[str | None, Option(metavar="IN,OUT", help="That model's 
 Budget = Annotated[float | None, Option(metavar="USD", help="The most that may be spent.")]
 MaxCalls = Annotated[int | None, Option(metavar="N", help="The most requests that may be sent.")]
 Concurrency = Annotated[int | None, Option(metavar="N", help="Hosted requests in flight. Default: 8.")]
+DryRun = Annotated[bool, Option("--dry-run", help="Estimate calls, tokens and dollars; run nothing.")]
+Replay = Annotated[bool, Option("--replay", help="Use cached answers only.")]
+
+Jobs = Annotated[int | None, Option(metavar="N", help="Cells at once on this machine. Default: 1.")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run the cells on this Dask cluster.")]

@@ -26,11 +26,16 @@ class Params(BaseModel):
 
 @dataclass(frozen=True, kw_only=True)
 class Traits:
-    """What a method says of itself; None where it says nothing."""
+    """What a method says of itself, for the papers' qualitative tables; None where it says nothing."""
 
     few_shot: bool | None = None
     predicts_without_llm: bool | None = None
     classifier_free: bool | None = None
+    needs_given_concepts: bool | None = None
+    needs_llm: bool | None = None
+    annotates_every_pair: bool | None = None
+    checks_completeness: bool | None = None
+    checks_detection: bool | None = None
 
 
 @dataclass(frozen=True, eq=False)

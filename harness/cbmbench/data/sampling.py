@@ -40,22 +40,31 @@ def draw_sample(
         dev = dataset.validation or [row for row in dataset.train if row.text not in taken]
 
     train = [row for label in dataset.classes for row in ranked[label]]
-    given_dev = dev if shots == "all" else ()
-    task = Task(
-        description=dataset.config.description,
-        classes=dataset.classes,
-        texts=tuple(row.text for row in train),
-        labels=tuple(row.label for row in train),
-        dev_texts=tuple(row.text for row in given_dev),
-        dev_labels=tuple(row.label for row in given_dev),
-    )
     if eval_split == "test":
         evaluation = stratified(dataset.test, test_size)
     elif dev:
         evaluation = stratified(dev, test_size, "test" if dataset.validation else f"dev {seed}")
     else:
         raise InputError(f"{dataset.config.name} has no rows left for --eval-split dev. Use fewer --shots.")
+    return sample_of(dataset, train, dev if shots == "all" else (), evaluation, eval_split, warnings)
 
+
+def sample_of(
+    dataset: Dataset,
+    train: Sequence[Row],
+    dev: Sequence[Row],
+    evaluation: Sequence[Row],
+    eval_split: str,
+    warnings: list[str],
+) -> Sample:
+    task = Task(
+        description=dataset.config.description,
+        classes=dataset.classes,
+        texts=tuple(row.text for row in train),
+        labels=tuple(row.label for row in train),
+        dev_texts=tuple(row.text for row in dev),
+        dev_labels=tuple(row.label for row in dev),
+    )
     overlap = {"with_training_rows": _count_among(evaluation, train)}
     if eval_split == "test":
         overlap["with_train_split"] = _count_among(evaluation, dataset.train)

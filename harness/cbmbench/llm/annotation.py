@@ -38,6 +38,10 @@ class Annotator(ABC):
     @abstractmethod
     def estimate(self, groups: Sequence[Group], step: str) -> Work: ...
 
+    @abstractmethod
+    def _sample(self, group: Group, step: str, temperature: float, trial: int) -> np.ndarray:
+        """One of several independent trials, to measure how steady the verdicts are."""
+
 
 def annotator_for(purchaser: Purchaser) -> Annotator:
     return PairAnnotator(purchaser) if purchaser.identity.embedded else TableAnnotator(purchaser)
@@ -63,6 +67,14 @@ class PairAnnotator(Annotator):
             ).reshape(len(texts), len(concepts))
             for texts, concepts in groups
         ]
+
+    def _sample(self, group: Group, step: str, temperature: float, trial: int) -> np.ndarray:
+        scores, model = self.scores([group], step), self._purchaser.identity.model
+        logits = np.array([[scores[text, concept] for concept in group[1]] for text in group[0]])
+        # With this noise, the best logit is a draw from their softmax at that temperature.
+        random = np.random.default_rng(trial)
+        noise = random.logistic(size=logits.shape) if logits.shape[2] == 1 else random.gumbel(size=logits.shape)
+        return np.array([[verdict(score, model) for score in row] for row in logits + temperature * noise])
 
     def scores(self, groups: Sequence[Group], step: str) -> dict[tuple[str, str], list[float]]:
         pairs = self._pairs(groups)
@@ -112,11 +124,19 @@ class TableAnnotator(Annotator):
         self._meter = purchaser.meter
 
     def annotate(self, groups: Sequence[Group], step: str) -> list[np.ndarray]:
+        return self._verdicts(groups, step)
+
+    def _sample(self, group: Group, step: str, temperature: float, trial: int) -> np.ndarray:
+        return self._verdicts([group], step, temperature, trial)[0]
+
+    def _verdicts(
+        self, groups: Sequence[Group], step: str, temperature: float = 0.0, trial: int = 0
+    ) -> list[np.ndarray]:
         tables = list(self._tables(groups))
         if any(table.shortened for table in tables):
             self._meter.warn(f"{step}: texts were cut at their end to fit the annotator's context.")
         answers = self._llm._ask(
-            [table.request for table in tables],
+            [replace(table.request, temperature=temperature, sample=trial) for table in tables],
             step,
             [len(table.rows) * len(table.columns) for table in tables],
         )

@@ -88,11 +88,10 @@ def _forecast_record(forecast: "Forecast") -> dict[str, Any]:
 def _ranges(records: Sequence[dict[str, Any]]) -> list[str]:
     texts = []
     for name in [*COUNTS, "cost_usd"]:
-        if any(record[name] is None for record in records):
-            texts.append("unknown")
-            continue
+        known = [record[name] for record in records if record[name] is not None]
         show = dollars if name == "cost_usd" else "{:,}".format
-        texts.append(" to ".join(dict.fromkeys(show(sum(record[name][end] for record in records)) for end in (0, 1))))
+        amount = " to ".join(dict.fromkeys(show(sum(ends[end] for ends in known)) for end in (0, 1)))
+        texts.append(amount + " + unknown" * (len(known) < len(records)) if known else "unknown")
     return texts
 
 
@@ -100,7 +99,7 @@ def _price_notes(prices: dict[str, Price | None]) -> list[str]:
     return [
         f"{name}: ${price.input:g} in and ${price.output:g} out, a million tokens ({price.source})."
         if price
-        else f"{name}: price unknown; give it to 'cbmbench run' with --price IN,OUT."
+        else f"{name}: price unknown; give the run --price {name}=IN,OUT."
         for name, price in prices.items()
     ]
 

@@ -70,10 +70,10 @@ def figure_text(group: Group, name: str) -> str:
         return "unknown" if name == "cost_usd" else NOT_APPLICABLE
     show = FIGURES[name][1]
     text = show(mean) if spread is None or (spread == 0 and show is not _share) else f"{show(mean)} ± {show(spread)}"
-    return f"{text} {_marks(group.first)}".strip() if name == "concept_f1" else text
+    return f"{text} {concept_marks(group.first)}".strip() if name == "concept_f1" else text
 
 
-def _marks(result: Result) -> str:
+def concept_marks(result: Result) -> str:
     if result.metrics.concept_f1 is None:
         return ""
     annotator, judge = result.models.get("annotator"), result.models["judge"]
@@ -111,7 +111,7 @@ def table_notes(cells: Sequence[StoredCell], groups: Sequence[Group]) -> list[st
     judges = {f"{r.models['judge'].model} on {r.concept_sample} texts": None for r in results if r.concept_sample}
     if judges:
         notes.append(f"Concept F1 is model-labelled, by {' and by '.join(judges)}.")
-    marks = "".join(_marks(group.first) for group in groups)
+    marks = "".join(concept_marks(group.first) for group in groups)
     notes += [f"{mark} {meaning}" for mark, meaning in MARKS.items() if mark in marks]
     notes.append("Calls, tokens and cost are the method's needs from cold, at list price, without the judge.")
     for result in results:

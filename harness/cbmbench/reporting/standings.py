@@ -11,13 +11,17 @@ from cbmbench.reporting.grouping import Group
 
 @dataclass(frozen=True)
 class Standing:
-    """`p_value` is None for the best. `rivals` is the number of groups on these rows, itself included."""
+    """`p_value` is None for the best. `rivals` is the number of groups on these rows, itself included.
+
+    `contest` numbers the sets of rows.
+    """
 
     group: Group
     accuracy: float
     interval: tuple[float, float]
     p_value: float | None
     rivals: int
+    contest: int
 
     @property
     def is_worse(self) -> bool:
@@ -38,11 +42,11 @@ def standings(groups: Sequence[Group]) -> list[Standing]:
         key = group.first.data_fingerprint, group.first.eval_split, tuple(dict.fromkeys(scored))
         contests.setdefault(key, []).append((group, right))
     found = []
-    for entrants in contests.values():
+    for contest, entrants in enumerate(contests.values()):
         entrants.sort(key=lambda entrant: -entrant[1].mean())
         p_values = [None, *holm([paired_p_value(entrants[0][1], right) for _, right in entrants[1:]])]
         for (group, right), p_value in zip(entrants, p_values, strict=True):
             accuracy = float(right.mean())
             interval = accuracy_interval(accuracy, group.first.n_test)
-            found.append(Standing(group, accuracy, interval, p_value, len(entrants)))
+            found.append(Standing(group, accuracy, interval, p_value, len(entrants), contest))
     return found

@@ -21,6 +21,7 @@ from cbmbench.runs.model_card import save_model
 from cbmbench.runs.models import Models
 from cbmbench.runs.plan import Cell
 from cbmbench.runs.record import PREDICTIONS_FILE, Result, usage_by_step
+from cbmbench.runs.row_hashes import write_row_hashes
 from cbmbench.storage import compact_json, draft_folder, publish, write_text
 from cbmbench.store.store import Store
 
@@ -71,6 +72,7 @@ def store_failure(cell: Cell, folder: Path, reason: str) -> None:
 
 def _measure(cell: Cell, result: Result, folder: Path, context: Context, meter: Meter) -> None:
     method, task, rows = cell.variant.create(), cell.sample.task, cell.sample.evaluation
+    write_row_hashes(cell.sample, folder)
     with meter.phase("fit"):
         method.check(task, context)
         method.fit(task, context)

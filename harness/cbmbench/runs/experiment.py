@@ -45,7 +45,9 @@ def _anchored(settings: Settings, folder: Path) -> Settings:
         return entry.model_copy(update={"params": params, "grid": grid})
 
     return settings.model_copy(
-        update={name: anchor(getattr(settings, name)) for name in ("data_dir", "test_file", "out", "cache_dir")}
+        update={
+            name: anchor(getattr(settings, name)) for name in ("data_dir", "test_file", "rows_from", "out", "cache_dir")
+        }
         | {"datasets": [anchor(name) if Path(name).suffix else name for name in settings.datasets]}
         | {"methods": [anchor_entry(entry) for entry in settings.methods]}
     )

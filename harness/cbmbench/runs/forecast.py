@@ -29,20 +29,23 @@ class Forecast:
 
 
 def forecast(settings: Settings) -> list[Forecast]:
-    forecasts = []
     with Store(settings.cache_dir) as store:
-        models = Models(settings, store.answers)
-        for cell in plan(settings, store, models, will_call=False):
-            context = Context(cell.seed, models, store, Meter())
-            texts = [row.text for row in cell.sample.evaluation]
-            estimate = cell.variant.create().estimate(cell.sample.task, texts, context)
-            parts = {"method": None if estimate is None else [*estimate.fit, *estimate.predict]}
-            if cell.is_judged:
-                parts["judge"] = _judge_work(cell, estimate, context) if estimate else None
-            for part, works in parts.items():
-                prices = {work.model: models.price(work.model) for work in works or ()}
-                forecasts.append(Forecast(cell, part, works, prices))
-    return forecasts
+        cells = plan(settings, store, Models(settings, store.answers), will_call=False)
+        return [part for cell in cells for part in forecast_cell(cell, store)]
+
+
+def forecast_cell(cell: Cell, store: Store) -> list[Forecast]:
+    models = Models(cell.settings, store.answers)
+    context = Context(cell.seed, models, store, Meter())
+    texts = [row.text for row in cell.sample.evaluation]
+    estimate = cell.variant.create().estimate(cell.sample.task, texts, context)
+    parts = {"method": None if estimate is None else [*estimate.fit, *estimate.predict]}
+    if cell.is_judged:
+        parts["judge"] = _judge_work(cell, estimate, context) if estimate else None
+    return [
+        Forecast(cell, part, works, {work.model: models.price(work.model) for work in works or ()})
+        for part, works in parts.items()
+    ]
 
 
 def _judge_work(cell: Cell, estimate: Estimate, context: Context) -> list[Work] | None:

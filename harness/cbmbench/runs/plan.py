@@ -8,12 +8,14 @@ from typing import Any
 from cbmbench.contract.context import Context
 from cbmbench.contract.method import ConceptMethod
 from cbmbench.data.config import DatasetConfig
+from cbmbench.data.dataset import Dataset
 from cbmbench.data.loading import load_dataset
 from cbmbench.data.sampling import Sample, draw_sample
 from cbmbench.errors import InputError
 from cbmbench.runs.data_sources import configs_of
 from cbmbench.runs.meter import Meter
 from cbmbench.runs.models import Models
+from cbmbench.runs.row_hashes import sample_as_in
 from cbmbench.runs.settings import Settings
 from cbmbench.runs.variants import Variant, expand, method_class
 from cbmbench.sources import source_digest
@@ -82,18 +84,24 @@ def plan(settings: Settings, store: Store, models: Models, will_call: bool) -> l
     for config in configs:
         dataset = load_dataset(config, settings.data_dir)
         for seed in dict.fromkeys(settings.seeds):
-            sample = draw_sample(dataset, settings.shots, seed, settings.eval_split, settings.test_size)
+            sample = sample_for(dataset, settings, seed)
             cells += [Cell(variant, config, dataset.fingerprint, seed, sample, settings) for variant in variants]
     for cell in cells:
-        _check(cell, store, models)
+        try:
+            check_cell(cell, Context(cell.seed, models, store, Meter()), models)
+        except InputError as error:
+            raise InputError(f"{cell.variant.name} on {cell.dataset.name}: {error}") from None
     return cells
 
 
-def _check(cell: Cell, store: Store, models: Models) -> None:
+def sample_for(dataset: Dataset, settings: Settings, seed: int) -> Sample:
+    if settings.rows_from:
+        return sample_as_in(settings.rows_from, dataset, settings, seed)
+    return draw_sample(dataset, settings.shots, seed, settings.eval_split, settings.test_size)
+
+
+def check_cell(cell: Cell, context: Context, models: Models) -> None:
     if cell.is_judged:
         models.identity("judge")
         models.identity("embedder")  # for the diversity of concept names
-    try:
-        cell.variant.create().check(cell.sample.task, Context(cell.seed, models, store, Meter()))
-    except InputError as error:
-        raise InputError(f"{cell.variant.name} on {cell.dataset.name}: {error}") from None
+    cell.variant.create().check(cell.sample.task, context)

@@ -24,6 +24,8 @@ from cbmbench.store.store import Store
 
 log = logging.getLogger(__name__)
 
+MODEL_SETTINGS = {"llm", "annotator", "judge", "embedder", "context_window"}
+
 
 def run(experiment: str | Path | None = None, **options: Any) -> Run:
     """Do what `cbmbench run` does. Options have the names of an experiment file's keys.
@@ -34,26 +36,41 @@ def run(experiment: str | Path | None = None, **options: Any) -> Run:
 
 
 def run_settings(settings: Settings) -> Run:
-    run_cells = _cell_runner(settings)
+    _cell_runner(settings)  # refuses before the data is loaded
     with Store(settings.cache_dir) as store:
         cells = plan(settings, store, Models(settings, store.answers), will_call=True)
     folder = settings.out or _default_folder(cells)
-    for name, warning in dict.fromkeys((cell.dataset.name, text) for cell in cells for text in cell.sample.warnings):
-        log.warning("%s: %s", name, warning)
+    with open_run(folder, settings) as store:
+        run_cells(cells, folder, settings, store)
+    return Run(folder, read_cells(folder, [cell.id for cell in cells]))
 
+
+@contextmanager
+def open_run(folder: Path, settings: Settings) -> Iterator[Store]:
+    """The folder's one writer, with its one spend limit."""
     with _claimed(folder), Store(settings.cache_dir, folder, settings.budget, settings.max_calls) as store:
         if settings.budget is not None and store.budget.has_unpriced:
             raise InputError(f"{folder} holds calls of unknown price, so --budget cannot count them. Use a new --out.")
-        models = Models(settings, store.answers)
-        note_sources(folder, {cell.data_fingerprint: cell.dataset for cell in cells}.items(), settings.data_dir)
-        log.info("Results go to %s", folder)
-        places = {folder / CELLS_FOLDER / cell.id: cell for cell in cells}
+        yield store
+
+
+def run_cells(cells: Sequence[Cell], folder: Path, settings: Settings, store: Store) -> None:
+    """Cells that use the same models run together."""
+    for name, warning in dict.fromkeys((cell.dataset.name, text) for cell in cells for text in cell.sample.warnings):
+        log.warning("%s: %s", name, warning)
+    note_sources(folder, {cell.data_fingerprint: cell.dataset for cell in cells}.items(), settings.data_dir)
+    log.info("Results go to %s", folder)
+    by_models: dict[str, list[Cell]] = {}
+    for cell in cells:
+        by_models.setdefault(cell.settings.model_dump_json(include=MODEL_SETTINGS), []).append(cell)
+    for alike in by_models.values():
+        models = Models(alike[0].settings, store.answers)
+        places = {folder / CELLS_FOLDER / cell.id: cell for cell in alike}
         waiting = {place: cell for place, cell in places.items() if not _is_fresh(cell, place, models)}
-        if len(waiting) < len(cells):
-            log.info("%d of %d cells are up to date", len(cells) - len(waiting), len(cells))
+        if len(waiting) < len(alike):
+            log.info("%d of %d cells are up to date", len(alike) - len(waiting), len(alike))
         if waiting:
-            run_cells(waiting, settings, store, models)
-    return Run(folder, read_cells(folder, [cell.id for cell in cells]))
+            _cell_runner(settings)(waiting, settings, store, models)
 
 
 def _cell_runner(settings: Settings) -> Callable[[Mapping[Path, Cell], Settings, Store, Models], None]:

@@ -57,6 +57,7 @@ class Settings(_Strict):
     seeds: Annotated[list[Annotated[int, Field(ge=0, lt=2**32)]], BeforeValidator(_seeds), Field(min_length=1)] = [0]
     test_size: PositiveInt | None = None
     eval_split: Literal["test", "dev"] = "test"
+    rows_from: Path | None = None
 
     llm: str = DEFAULT_LLM
     annotator: str | None = None

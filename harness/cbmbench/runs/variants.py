@@ -48,7 +48,11 @@ def portable(params: Params) -> dict[str, Any]:
 
 
 def expand(settings: Settings) -> list[Variant]:
-    overrides = [_parse_override(text, settings.methods) for text in settings.set]
+    overrides = list(map(parse_override, settings.set))
+    known = {entry.method for entry in settings.methods} | {entry.label for entry in settings.methods if entry.label}
+    for target, _, _ in overrides:
+        if target not in known:
+            raise unknown_name("method in --set", target, known)
     variants: dict[str, Variant] = {}
     for entry in settings.methods:
         fixed = {name: value for target, name, value in overrides if target in (entry.method, entry.label)}
@@ -79,14 +83,11 @@ def _shown(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def _parse_override(text: str, entries: list[MethodEntry]) -> tuple[str, str, Any]:
+def parse_override(text: str) -> tuple[str, str, Any]:
     place, equals, value = text.partition("=")
     target, _, name = place.strip().rpartition(".")
     if not (target and name and equals):
         raise InputError(f"--set takes METHOD.PARAM=VALUE, such as structcbm.alpha=0.5; not '{text}'.")
-    known = {entry.method for entry in entries} | {entry.label for entry in entries if entry.label}
-    if target not in known:
-        raise unknown_name("method in --set", target, known)
     # Any other value stays text, and the parameter's type says how to read it.
     if value.lower() in ("null", "none"):
         return target, name, None

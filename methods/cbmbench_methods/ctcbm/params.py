@@ -2,20 +2,18 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
-from cbmbench_methods._shared.bank import BankParams
 from cbmbench_methods._shared.encoder import BlackBoxParams
 from cbmbench_methods._shared.heads import HeadParams, Strategy
+from cbmbench_methods._shared.sourced_bank import SourceParams
 
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
-class CTCBMParams(HeadParams, BlackBoxParams, BankParams):
-    source: Literal["topics", "c3m", "union"] | None = None
-    max_topic_concepts: PositiveInt = 100
-
+class CTCBMParams(HeadParams, BlackBoxParams, SourceParams):
     importance: Literal["cig", "tcav", "random"] = "cig"
+    random_draw: NonNegativeInt = 0
     identifiability: bool = True
     clustering: bool = True
     coverage: Share = 0.99
@@ -24,11 +22,3 @@ class CTCBMParams(HeadParams, BlackBoxParams, BankParams):
     strategy: Strategy = "joint"
     ridge: NonNegativeFloat = 0.01
     epsilon: Share = 0.05
-
-    @property
-    def uses_topics(self) -> bool:
-        return self.source != "c3m" if self.source else self.bank is None
-
-    @property
-    def uses_c3m_bank(self) -> bool:
-        return self.source != "topics" if self.source else self.bank is not None

@@ -29,7 +29,7 @@ def concept_scores(
     elif params.importance == "tcav":
         importance = scores.tcav_importance(vectors, head)
     else:
-        importance = np.random.default_rng(seed).random(len(vectors))
+        importance = np.random.default_rng([seed, params.random_draw]).random(len(vectors))
     return (
         importance * scores.identifiability(vectors, dev.features, dev.labels) if params.identifiability else importance
     )

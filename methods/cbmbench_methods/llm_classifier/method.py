@@ -19,6 +19,11 @@ class LLMParams(Params):
     temperature: Annotated[float, Field(ge=0, le=2)] = 0.0
 
 
+def _either(classes: Sequence[str]) -> str:
+    names = [f'"{name}"' if "," in name or " or " in name else name for name in classes]
+    return f"{', '.join(names[:-1])} or {names[-1]}"
+
+
 class Direct(Method[LLMParams]):
     params_type = LLMParams
     traits = Traits(few_shot=True, predicts_without_llm=False, classifier_free=True)
@@ -75,7 +80,7 @@ class Direct(Method[LLMParams]):
         )
         return Request(
             prompt_file(__file__, "classify").format(
-                description=self._description, classes="\n".join(self._classes), shots=examples, text=text
+                description=self._description, classes=_either(self._classes), shots=examples, text=text
             ),
             choices=self._classes,
             temperature=self.params.temperature,

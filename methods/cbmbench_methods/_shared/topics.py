@@ -12,7 +12,7 @@ import numpy as np
 from cbmbench import Concept, Context, read_library, write_library
 from cbmbench_methods._shared.candidates import MAX_NAME_CHARACTERS, CopyDetector, proposed_concepts
 from cbmbench_methods._shared.prompting import one_line
-from cbmbench_methods.ctcbm.requests import naming_request, topic_requests
+from cbmbench_methods._shared.topic_requests import naming_request, topic_requests
 
 DIMENSIONS = 5
 MIN_CLUSTER_SIZE = 5

@@ -11,7 +11,7 @@ TOPICS_A_TEXT = 4
 
 
 def topic_requests(texts: Sequence[str], context: Context) -> list[Request]:
-    prompt, example = prompt_file(__file__, "topics"), json.loads(prompt_file(__file__, "examples", "json"))
+    prompt, example = prompt_file(__file__, "topics"), json.loads(prompt_file(__file__, "topic_examples", "json"))
 
     def request(text: str) -> Request:
         return Request(
@@ -25,7 +25,7 @@ def topic_requests(texts: Sequence[str], context: Context) -> list[Request]:
 
 
 def naming_request(topics: Sequence[str]) -> Request:
-    prompt, example = prompt_file(__file__, "name"), json.loads(prompt_file(__file__, "examples", "json"))
+    prompt, example = prompt_file(__file__, "topic_name"), json.loads(prompt_file(__file__, "topic_examples", "json"))
     return Request(
         prompt.format(topics=", ".join(topics)),
         examples=[

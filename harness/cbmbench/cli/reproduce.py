@@ -1,0 +1,87 @@
+"""The command that regenerates the papers' tables."""
+
+import logging
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from cbmbench.cli import options
+from cbmbench.errors import InputError, unknown_name
+
+log = logging.getLogger(__name__)
+
+Names = list[str] | None
+
+
+def reproduce(
+    tables: Annotated[list[str], Argument(metavar="TABLE...|all", help="'cbmbench list tables' shows them.")],
+    scale: Annotated[str, Option(metavar="smoke|cpu|paper", help="paper uses hosted models, which cost money.")],
+    replace: Annotated[Names, Option(metavar="OLD=NEW", help="Swap one model, wherever it is used.")] = None,
+    add_method: Annotated[Names, Option(metavar="NAME", help="Run another method on the same rows.")] = None,
+    only: Annotated[Names, Option(metavar="METHOD", help="Keep only these methods.")] = None,
+    skip: Annotated[Names, Option(metavar="METHOD", help="Leave these methods out.")] = None,
+    datasets: Annotated[Names, Option("-d", "--dataset", metavar="NAME", help="Keep only these data sets.")] = None,
+    set: options.Set = None,
+    seeds: Annotated[str | None, Option(metavar="0,1,2", help="Default: the scale's.")] = None,
+    ratings: Annotated[list[Path] | None, Option(metavar="FILE", help="A filled rating sheet; one a rater.")] = None,
+    data_dir: options.DataDir = None,
+    rows_from: options.RowsFrom = None,
+    base_url: options.BaseUrl = None,
+    precision: options.Precision = None,
+    device: options.Device = None,
+    price: options.Price = None,
+    budget: options.Budget = None,
+    max_calls: options.MaxCalls = None,
+    dry_run: options.DryRun = False,
+    replay: options.Replay = False,
+    concurrency: options.Concurrency = None,
+    jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
+    out: options.Out = None,
+    cache_dir: options.CacheDir = None,
+    format: options.Format = "markdown",
+) -> None:
+    """Run a paper's table, and print it beside the published figures."""
+    given: dict[str, Any] = dict(locals())
+
+    from cbmbench.papers.layout import Choices
+    from cbmbench.papers.printing import print_tables
+    from cbmbench.papers.ratings import read_ratings
+    from cbmbench.papers.reproduction import Reproduction
+    from cbmbench.papers.spec import SCALES
+    from cbmbench.reporting.cost_tables import forecast_report
+    from cbmbench.reporting.formats import check_format
+    from cbmbench.runs.settings import Settings
+    from cbmbench.runs.variants import parse_override
+
+    check_format(format)
+    if scale not in SCALES:
+        raise unknown_name("scale", scale, SCALES)
+    params: dict[str, dict[str, Any]] = {}
+    for method, name, value in map(parse_override, set or ()):
+        params.setdefault(method, {})[name] = value
+    shared = Settings.model_fields.keys() - {"datasets", "set"}
+    run_options = {name: value for name, value in given.items() if name in shared and value not in (None, [])}
+    trims = add_method or (), only or (), skip or (), datasets or ()
+    choices = Choices(scale, dict(map(_swap, replace or ())), *trims, params, run_options)
+    rated = read_ratings(ratings or ())
+
+    reproduction = Reproduction(tables, choices, will_call=not dry_run)
+    for reason in reproduction.reasons_not_to_run:
+        log.warning("Not run: %s", reason)
+    if dry_run:
+        typer.echo(forecast_report(reproduction.forecast(), format))
+        return
+    printed = reproduction.run(out or Path("runs", f"papers-{scale}"), rated)
+    typer.echo(print_tables(printed, format))
+    if any(own.text == "failed" for table in printed for own in table.measured):
+        raise typer.Exit(1)
+
+
+def _swap(text: str) -> tuple[str, str]:
+    old, _, new = text.partition("=")
+    if not old or not new:
+        raise InputError(f"--replace takes OLD=NEW, such as openai:gpt-4o=openai:gpt-5; not '{text}'.")
+    return old, new

@@ -1,0 +1,127 @@
+"""Lay a table out as slots, each saying what must run for it at the chosen scale."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import product
+from typing import Any
+
+from cbmbench.papers.spec import Heading, Rule, Scale, Setup, TableSpec, read_setup
+from cbmbench.runs.settings import Settings
+from cbmbench.runs.variants import method_class
+
+Headings = tuple[Heading, ...]
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What the user asked of the tables. `options` are those of a run, and win over a scale's."""
+
+    scale: str
+    replace: Mapping[str, str] = field(default_factory=dict)
+    add_methods: Sequence[str] = ()
+    only: Sequence[str] = ()
+    skip: Sequence[str] = ()
+    datasets: Sequence[str] = ()
+    params: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    def keeps(self, wish: Heading) -> bool:
+        wanted = not self.only or wish.method in (None, *self.only, *self.add_methods)
+        on_data = not self.datasets or wish.dataset in (None, *self.datasets)
+        return wanted and on_data and wish.method not in self.skip
+
+
+@dataclass(frozen=True)
+class Slot:
+    """One figure. `wish` is what runs for it, and `in_paper` what the paper ran."""
+
+    row: Headings
+    column: Headings
+    wish: Heading
+    in_paper: Heading
+    published: str | None
+    skipped: str | None
+
+    def setting(self, name: str) -> Any:
+        return setting_of(self.wish, name)
+
+
+@dataclass(frozen=True)
+class Layout:
+    spec: TableSpec
+    setup: Setup
+    scale: str
+    slots: list[Slot]
+
+
+def setting_of(wish: Heading, name: str) -> Any:
+    """A parameter or an option, given or by default."""
+    if name in Settings.model_fields:
+        return wish.options.get(name, Settings.model_fields[name].default)
+    return (default_params(wish.method) | wish.params).get(name)
+
+
+def default_params(method: str | None) -> dict[str, Any]:
+    fields = method_class(method).params_type.model_fields if method else {}
+    return {name: own.default for name, own in fields.items()}
+
+
+def lay_out(spec: TableSpec, choices: Choices) -> Layout:
+    setup = read_setup(spec.paper)
+    scale = setup.scales.get(choices.scale, Scale())
+    places = product(product(*map(_numbered, spec.rows)), product(*map(_numbered, spec.columns)))
+    published = dict(zip(places, spec.published.split(), strict=True)) if spec.published else {}
+    rows, columns = ([_with_added(level, choices) for level in side] for side in (spec.rows, spec.columns))
+    slots = []
+    for place in product(product(*map(_numbered, rows)), product(*map(_numbered, columns))):
+        row = tuple(level[at] for level, at in zip(rows, place[0], strict=True))
+        column = tuple(level[at] for level, at in zip(columns, place[1], strict=True))
+        asked = spec.every
+        for heading in (*row, *column):
+            asked = asked.with_(heading)
+        if choices.keeps(asked):
+            in_paper = _ruled(asked, setup.rules)[0].with_(asked)
+            wish, skipped = _at_scale(in_paper, scale, choices)
+            figure = published.get(place, "-")
+            slots.append(Slot(row, column, wish, in_paper, None if figure == "-" else figure, skipped))
+    return Layout(spec, setup, choices.scale, slots)
+
+
+def _numbered(level: Sequence[Heading]) -> range:
+    return range(len(level))
+
+
+def _with_added(level: list[Heading], choices: Choices) -> list[Heading]:
+    """A user's method joins the level that lists methods."""
+    if not all(heading.method for heading in level):
+        return level
+    return level + [Heading(name=method, method=method) for method in choices.add_methods]
+
+
+def _ruled(wish: Heading, rules: Sequence[Rule]) -> tuple[Heading, str | None]:
+    def value(name: str) -> Any:
+        return getattr(before, name) if name in Heading.model_fields else setting_of(before, name)
+
+    before, skipped = wish, None
+    for rule in rules:
+        if all(value(name) in values for name, values in rule.when.items()):
+            wish, skipped = wish.with_(Heading(params=rule.params, options=rule.options)), rule.skip or skipped
+    return wish, skipped
+
+
+def _at_scale(in_paper: Heading, scale: Scale, choices: Choices) -> tuple[Heading, str | None]:
+    wish, skipped = _ruled(in_paper, scale.rules)
+
+    def replaced(values: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: swapped(value) if isinstance(value, str) else value for name, value in values.items()}
+
+    def swapped(model: str) -> str:
+        """The user may name the paper's model, or the one that the scale puts in its place."""
+        scaled = scale.replace.get(model, model)
+        return choices.replace.get(model) or choices.replace.get(scaled, scaled)
+
+    known = default_params(wish.method)
+    params = {name: value for name, value in replaced(wish.params).items() if name in known}
+    params |= choices.params.get(wish.method or "", {})
+    update = {"params": params, "options": replaced(wish.options) | dict(choices.options)}
+    return wish.model_copy(update=update), skipped

@@ -1,0 +1,114 @@
+"""Run the cells of some tables into one folder, or forecast them."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+from cbmbench.contract.context import Context
+from cbmbench.errors import InputError, unknown_name
+from cbmbench.papers.audit import Audit, audit, audit_work
+from cbmbench.papers.catalogue import table_ids
+from cbmbench.papers.figures import AUDIT_FIGURES
+from cbmbench.papers.layout import Choices, Layout, lay_out
+from cbmbench.papers.measuring import Evidence, measure
+from cbmbench.papers.planning import Planned, Planner
+from cbmbench.papers.printing import PaperTable
+from cbmbench.papers.ratings import Ratings, write_sheet
+from cbmbench.papers.spec import read_table
+from cbmbench.runs.experiment import make_settings
+from cbmbench.runs.forecast import Forecast, forecast_cell
+from cbmbench.runs.meter import Meter
+from cbmbench.runs.models import LLM_ROLES, Models
+from cbmbench.runs.plan import Cell
+from cbmbench.runs.results import CELLS_FOLDER, read_cells
+from cbmbench.runs.runner import open_run, run_cells
+from cbmbench.runs.settings import Settings
+from cbmbench.storage import write_text
+from cbmbench.store.store import Store
+
+log = logging.getLogger(__name__)
+
+
+class Reproduction:
+    """Making one plans it, and refuses bad input."""
+
+    def __init__(self, names: Sequence[str], choices: Choices, will_call: bool) -> None:
+        ids = dict.fromkeys(id_ for name in names for id_ in (table_ids() if name == "all" else [name]))
+        layouts = [lay_out(read_table(id_), choices) for id_ in ids]
+        _check_choices(choices, list(ids), layouts)
+        self._settings: Settings = make_settings(None, choices.options)
+        with Store(self._settings.cache_dir) as store:
+            planner = Planner(store, will_call)
+            self._plans = [(layout, planner.plan(layout)) for layout in layouts if layout.slots]
+        self._cells = list(planner.cells.values())
+        self._planned: list[Planned] = [planned for _, plan in self._plans for planned in plan]
+        if all(planned.reason for planned in self._planned):
+            raise InputError(f"No cell can run. {self._planned[0].reason}")
+
+    @property
+    def reasons_not_to_run(self) -> list[str]:
+        return list(dict.fromkeys(planned.reason for planned in self._planned if planned.reason))
+
+    def forecast(self) -> list[Forecast]:
+        with Store(self._settings.cache_dir) as store:
+            forecasts = [own for cell in self._cells for own in forecast_cell(cell, store)]
+            for cell in self._audited():
+                models = Models(cell.settings, store.answers)
+                work = audit_work(cell, Context(cell.seed, models, store, Meter()))
+                forecasts.append(Forecast(cell, "audit", [work], {work.model: models.price(work.model)}))
+        return forecasts
+
+    def run(self, folder: Path, ratings: Ratings) -> list[PaperTable]:
+        with open_run(folder, self._settings) as store:
+            run_cells(self._cells, folder, self._settings, store)
+            stored = {c.folder.name: c for c in read_cells(folder, [c.id for c in self._cells])} if self._cells else {}
+            finished = [cell for cell in self._audited() if stored[cell.id].result.status == "ok"]
+            audits = {cell.id: _audit(cell, folder, store) for cell in finished}
+        if questions := [question for own in audits.values() for question in own.questions]:
+            log.info("Human raters can fill in %s; score their copies with --ratings.", write_sheet(questions, folder))
+        if strange := ratings.keys() - {question.id for question in questions}:
+            log.warning("%d rated questions are not among this run's, and are left out.", len(strange))
+
+        evidence = Evidence(stored, audits, ratings)
+        tables = [PaperTable(layout, [measure(own, evidence) for own in plan]) for layout, plan in self._plans]
+        for table in tables:
+            write_text(folder / f"{table.layout.spec.id}.md", table.markdown() + "\n")
+            if table.layout.spec.plot:
+                write_text(folder / f"{table.layout.spec.id}.svg", table.plot())
+                log.info("The plot is in %s.svg", folder / table.layout.spec.id)
+        return tables
+
+    def _audited(self) -> list[Cell]:
+        asking = [planned for planned in self._planned if planned.slot.wish.figure in AUDIT_FIGURES]
+        return list({cell.id: cell for planned in asking for cell in planned.cells}.values())
+
+
+def _audit(cell: Cell, folder: Path, store: Store) -> Audit:
+    meter = Meter(cell.id, cell.title, store.budget.__str__)
+    with meter.phase("judge"):
+        context = Context(cell.seed, Models(cell.settings, store.answers), store, meter)
+        return audit(cell, folder / CELLS_FOLDER / cell.id, context)
+
+
+def _check_choices(choices: Choices, ids: Sequence[str], layouts: Sequence[Layout]) -> None:
+    whole = Choices(choices.scale, add_methods=choices.add_methods)
+    slots = [slot for id_ in ids for slot in lay_out(read_table(id_), whole).slots]
+    methods = {slot.wish.method for slot in slots if slot.wish.method}
+    settings = [wish.options | wish.params for slot in slots for wish in (slot.wish, slot.in_paper)]
+    models = {own[name] for own in settings for name in (*LLM_ROLES, "embedder", "backbone") if name in own}
+    priced = [text.rpartition("=")[0] for text in choices.options.get("price", ())]
+    if not all(priced):
+        raise InputError("Tables use several models, so name the one: --price PROVIDER:MODEL=IN,OUT.")
+    if unplaced := set(choices.add_methods) - methods:
+        raise InputError(f"These tables compare no methods, so {min(unplaced)} has no place. Try structcbm-2.")
+    for kind, given, known in (
+        ("method in these tables", [*choices.only, *choices.skip, *choices.params], methods),
+        ("data set in these tables", choices.datasets, {slot.wish.dataset for slot in slots if slot.wish.dataset}),
+        ("model in --replace", choices.replace, models),
+        ("model in --price", priced, models | set(choices.replace.values())),
+    ):
+        for name in given:
+            if name not in known:
+                raise unknown_name(kind, name, known)
+    if not any(layout.slots for layout in layouts):
+        raise InputError("--only, --skip and -d leave nothing of these tables. Leave one of them out.")

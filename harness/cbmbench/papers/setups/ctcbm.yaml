@@ -1,0 +1,66 @@
+citation: the CT-CBM paper
+split_sizes:
+  agnews: 4,000 used; its 23,778 test rows appear to be Movie Genre's
+  dbpedia: 6,000 used, and 30,000
+  ledgar: not stated
+  medabs: 5,000 used, and 2,888
+  movie_genre: 4,000 used; its 7,600 test rows appear to be AG News's
+notes:
+  - The prompts and the banks are ours; docs/methods lists each method's departures. With 50 shots or more, a tenth of them serve as dev rows.
+
+rules:
+  - options:
+      llm: &gemma local:google/gemma-2-9b-it
+      annotator: *gemma
+      judge: *gemma
+      shots: 1000
+      concept_sample: 1000
+  - when: {method: &backbone_methods [finetune, c3m, cbllm, ctcbm]}
+    params: {backbone: google-bert/bert-base-uncased}
+  - {when: {method: [c3m, cbllm]}, params: {black_box: true}}
+  - {when: {method: [ctcbm]}, params: {source: c3m}}
+  - {when: {method: *backbone_methods, dataset: [ledgar, medabs]}, params: {max_tokens: 512}}
+  - {when: {method: *backbone_methods, dataset: [movie_genre]}, params: {max_tokens: 256}}
+  - {when: {method: &bank_methods [c3m, cbllm, ctcbm], dataset: [agnews]}, params: {n_concepts: 41}}
+  - {when: {method: *bank_methods, dataset: [dbpedia]}, params: {n_concepts: 63}}
+  - {when: {method: *bank_methods, dataset: [ledgar]}, params: {n_concepts: 78}}
+  - {when: {method: *bank_methods, dataset: [medabs]}, params: {n_concepts: 57}}
+  - {when: {method: *bank_methods, dataset: [movie_genre]}, params: {n_concepts: 68}}
+  # The authors' code starts from three concepts a class.
+  - {when: {tag: [floor]}, params: {min_concepts: 12}}
+  - {when: {tag: [floor], dataset: [medabs]}, params: {min_concepts: 15}}
+  - {when: {tag: [floor], dataset: [dbpedia]}, params: {min_concepts: 18}}
+
+scales:
+  cpu:
+    rules:
+      - options:
+          llm: local:HuggingFaceTB/SmolLM2-1.7B-Instruct
+          annotator: local:google/flan-t5-base
+          judge: local:google/flan-t5-base
+          shots: 167
+          test_size: 1000
+          concept_sample: 200
+      - {when: {dataset: [dbpedia]}, options: {shots: 112}}
+      - {when: {dataset: [medabs]}, options: {shots: 134}}
+      - {when: {method: *backbone_methods}, params: {max_tokens: 128, n_concepts: 24}}
+      - when: {backbone: [microsoft/deberta-large, google/gemma-2-2b]}
+        skip: DeBERTa-large and Gemma-2-2B are too large for the cpu scale.
+  smoke:
+    replace:
+      google-bert/bert-base-uncased: &encoder sentence-transformers/all-MiniLM-L6-v2
+      microsoft/deberta-large: *encoder
+      google/gemma-2-2b: HuggingFaceTB/SmolLM2-135M-Instruct
+    rules:
+      - options:
+          llm: local:HuggingFaceTB/SmolLM2-135M-Instruct
+          annotator: local:google/flan-t5-small
+          judge: local:google/flan-t5-small
+          embedder: *encoder
+          context_window: 1536
+          shots: 4
+          test_size: 12
+          concept_sample: 6
+      - when: {method: *backbone_methods}
+        params: {max_tokens: 32, epochs: 1, min_steps: 4, n_concepts: 8, max_topic_concepts: 6}
+      - {when: {method: [ctcbm]}, params: {strategy: projection}}

@@ -1,0 +1,74 @@
+citation: the StructCBM paper
+retired: ["deepseek:deepseek-chat"]
+split_sizes:
+  sst2: 6,920 and 1,821
+  agnews: 120,000 and 7,600
+  medabs: 11,550 and 2,888
+  finaquery: 7,040 in all, a quarter as test
+notes:
+  - The prompts, the shots and the baselines' settings are ours; docs/methods lists each method's departures.
+  - The paper picks alpha from five values for each data set. Here it is 0.75 unless a column says otherwise.
+
+rules:
+  - options:
+      llm: deepseek:deepseek-chat
+      embedder: sentence-transformers/all-mpnet-base-v2
+      context_window: 8792
+      shots: 10
+      concept_sample: 0
+  - when: {method: [structcbm]}
+    params: {tuning_mode: performance}
+  - when: {method: [structcbm], dataset: [medabs]}
+    params: {batch_size: 4}
+  - when: {method: &backbone_methods [roberta, distilbert, c3m, cbllm, sparsecbm], dataset: [medabs]}
+    params: {max_tokens: 512}
+
+scales:
+  cpu:
+    replace:
+      deepseek:deepseek-chat: local:HuggingFaceTB/SmolLM2-1.7B-Instruct
+      openai:gpt-4o: local:HuggingFaceTB/SmolLM2-360M-Instruct
+      qwen:qwen-plus: local:HuggingFaceTB/SmolLM2-135M-Instruct
+    rules:
+      - options: {annotator: "local:google/flan-t5-base", context_window: null, test_size: 1000}
+      - when: {dataset: [medabs]}
+        options: {test_size: 200}
+      - when: {method: [structcbm]}
+        params: {tuning_mode: efficiency}
+      - when: {method: *backbone_methods}
+        params: {max_tokens: 128}
+      - when: {method: [tbm, sparsecbm], dataset: [medabs, finaquery]}
+        skip: TBM and SparseCBM are too slow on this data set for the cpu scale.
+      # About 600 training rows, once a tenth is held out.
+      - {when: {shots: [all], dataset: [sst2]}, options: {shots: 334}}
+      - {when: {shots: [all], dataset: [agnews]}, options: {shots: 167}}
+      - {when: {shots: [all], dataset: [medabs]}, options: {shots: 134}}
+      - {when: {shots: [all], dataset: [finaquery]}, options: {shots: 84}}
+  smoke:
+    replace:
+      deepseek:deepseek-chat: &llm local:HuggingFaceTB/SmolLM2-135M-Instruct
+      openai:gpt-4o: *llm
+      qwen:qwen-plus: *llm
+      sentence-transformers/all-mpnet-base-v2: &encoder sentence-transformers/all-MiniLM-L6-v2
+      Qwen/Qwen3-Embedding-0.6B: *encoder
+      FacebookAI/roberta-base: *encoder
+      distilbert/distilbert-base-uncased: *encoder
+    rules:
+      - options: {annotator: "local:google/flan-t5-small", context_window: 1536, test_size: 10}
+      - {when: {shots: [5, 10]}, options: {shots: 2}}
+      - {when: {shots: [all]}, options: {shots: 4}}
+      - when: {method: *backbone_methods}
+        params: {backbone: *encoder, max_tokens: 32, epochs: 1, min_steps: 4, n_concepts: 5}
+      - when: {method: [sparsecbm]}
+        params: {pruning_steps: 1, fisher_batches: 1}
+      - when: {method: [tbm]}
+        params: {rounds: 1}
+      - when: {method: [structcbm]}
+        params:
+          tuning_mode: efficiency
+          min_prototypes: 1
+          max_prototype_proposals: 1
+          max_discriminative_proposals: 1
+          neighbors: 1
+          rewrites: 1
+          epochs: 1

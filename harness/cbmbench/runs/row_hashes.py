@@ -1,0 +1,63 @@
+"""Hashes of a cell's rows, by which the same rows are found in another copy of the data."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from cbmbench.data.dataset import Dataset, Row
+from cbmbench.data.sampling import Sample, sample_of
+from cbmbench.errors import InputError, abridged
+from cbmbench.runs.results import read_cells
+from cbmbench.runs.settings import Settings
+from cbmbench.storage import digest, read_record, write_record
+
+ROWS_FILE = "rows.json"
+
+
+def write_row_hashes(sample: Sample, folder: Path) -> None:
+    task = sample.task
+    parts: dict[str, Iterable[tuple[str, str]]] = {
+        "train": zip(task.texts, task.labels, strict=True),
+        "dev": zip(task.dev_texts, task.dev_labels, strict=True),
+        "scored": ((row.text, row.label) for row in sample.evaluation),
+    }
+    write_record(folder / ROWS_FILE, "rows", {part: " ".join(_hash(*row) for row in parts[part]) for part in parts})
+
+
+def sample_as_in(run: Path, dataset: Dataset, settings: Settings, seed: int) -> Sample:
+    name, asked = dataset.config.name, (dataset.config.name, settings.shots, seed, settings.eval_split)
+    alike = [
+        cell
+        for cell in read_cells(run)
+        if (cell.result.dataset, cell.result.shots, cell.result.seed, cell.result.eval_split) == asked
+        and (cell.folder / ROWS_FILE).is_file()
+    ]
+    if not alike:
+        raise InputError(
+            f"--rows-from: {run} has no rows of {name} at {settings.shots} shots and seed {seed}, "
+            f"scored on {settings.eval_split}. Give the --shots, --seeds and --eval-split that it ran with."
+        )
+    source = max(alike, key=lambda cell: (cell.result.n_test == settings.test_size, cell.result.n_test))
+    stored = read_record(source.folder / ROWS_FILE, "rows")
+    learnable = [*dataset.train, *dataset.validation]
+    pools = {"train": learnable, "dev": learnable, "scored": dataset.test if asked[3] == "test" else learnable}
+    found = {part: _find(str(stored.get(part, "")).split(), pool) for part, pool in pools.items()}
+    missing = [f"{part} row {at}" for part in found for at, row in enumerate(found[part], start=1) if row is None]
+    if missing:
+        raise InputError(
+            f"--rows-from: this copy of {name} lacks {len(missing):,} rows of {source.folder / ROWS_FILE}: "
+            f"{abridged(missing)}. Use a copy that has them, or leave --rows-from out."
+        )
+    train, dev, scored = ([row for row in rows if row] for rows in found.values())
+    return sample_of(dataset, train, dev, scored, settings.eval_split, list(dataset.warnings))
+
+
+def _find(hashes: Sequence[str], pool: Sequence[Row]) -> list[Row | None]:
+    """A text that occurs twice is taken from two rows."""
+    by_hash: dict[str, list[Row]] = {}
+    for row in reversed(pool):
+        by_hash.setdefault(_hash(row.text, row.label), []).append(row)
+    return [by_hash[wanted].pop() if by_hash.get(wanted) else None for wanted in hashes]
+
+
+def _hash(text: str, label: str) -> str:
+    return digest([" ".join(text.split()), label])[:12]

@@ -1,0 +1,180 @@
+import csv
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+import cbmbench
+from cbmbench.data.config import find_config
+from cbmbench.papers.catalogue import table_ids
+from cbmbench.papers.layout import Choices, lay_out
+from cbmbench.papers.planning import _settings
+from cbmbench.papers.spec import SCALES, read_table
+from cbmbench.runs.variants import expand
+from conftest import ROOT, SMALL_ANNOTATOR, SMALL_LLM, predictions_of
+from scripted_server import DEMO
+
+
+@pytest.fixture
+def data():
+    """The demo's texts under the class names of SST-2 and AG News."""
+    for name in ("sst2", "agnews"):
+        names = dict(zip(("billing", "delivery", "account"), find_config(name).labels, strict=False))
+        Path("data", name).mkdir(parents=True)
+        for split in ("train.jsonl", "test.jsonl"):
+            rows = [row for row in map(json.loads, (DEMO / split).read_text().splitlines()) if row["label"] in names]
+            lines = [json.dumps(row | {"label": names[row["label"]]}) + "\n" for row in rows]
+            Path("data", name, split).write_text("".join(lines))
+    return "data"
+
+
+@pytest.fixture
+def smoke(cli, server, data):
+    def call(*arguments):
+        swaps = [f"--replace={model}=compatible:scripted" for model in (SMALL_LLM, SMALL_ANNOTATOR)]
+        where = ["--base-url", server.url, "--price", "compatible:scripted=1,2", "--data-dir", data, "--out", "run"]
+        return cli("reproduce", *arguments, "--scale", "smoke", *swaps, *where)
+
+    return call
+
+
+@pytest.mark.parametrize("scale", SCALES)
+def test_every_table_asks_for_valid_cells(scale):
+    asked = [slot for name in table_ids() for slot in lay_out(read_table(name), Choices(scale)).slots]
+    cells = [slot for slot in asked if slot.wish.method and slot.wish.dataset]
+    assert len(cells) > 500
+    for slot in cells:
+        assert find_config(slot.wish.dataset)
+        assert len(expand(_settings(slot))) == (10 if slot.wish.repeat else 1)
+        hosted = [slot.setting(role) for role in ("llm", "judge") if not slot.setting(role).startswith("local:")]
+        assert scale == "paper" or not hosted
+
+
+@pytest.mark.parametrize("name", table_ids())
+def test_published_figures_are_in_the_paper(name, shared_data):
+    spec = read_table(name)
+    paper = (shared_data.parent / "papers" / f"{spec.paper}.txt").read_text().replace(",", "")
+    assert set(re.findall(r"\d[\d.]*", spec.published)) <= set(re.findall(r"\d+(?:\.\d+)?", paper))
+
+
+def test_replacing_one_model_leaves_the_others():
+    choices = Choices("paper", replace={"deepseek:deepseek-chat": "deepseek:deepseek-flash"}, datasets=["sst2"])
+    slots = lay_out(read_table("structcbm-4a"), choices).slots
+    assert [(slot.setting("llm"), slot.published) for slot in slots] == [
+        ("deepseek:deepseek-flash", "0.8390"),
+        ("openai:gpt-4o", "0.8680"),
+        ("qwen:qwen-plus", "0.8011"),
+    ]
+
+
+def test_a_table_stands_beside_the_paper_with_an_added_method(smoke, server):
+    trimmed = ["structcbm-2", "--only", "llm-direct", "--add-method", "probe", "-d", "sst2", "-d", "finaquery"]
+    server.answer = lambda prompt: "negative"
+    printed = smoke(*trimmed)
+    assert printed.code == 0
+    assert re.search(r"\| scripted, direct +\| +0\.500\*? \(0\.9610, -0\.461\) \|.* not run \(0\.8499\)", printed.out)
+    for note in (
+        "llm compatible:scripted (paper: deepseek:deepseek-chat)",
+        "shots 2 (paper: 10)",
+        "Not run: data/fina",
+    ):
+        assert note in printed.out
+    assert printed.out == Path("run/structcbm-2.md").read_text()
+
+    direct, probe = cbmbench.load_run("run").cells
+    assert [row["index"] for row in predictions_of(direct)] == [row["index"] for row in predictions_of(probe)]
+    added = next(record for record in smoke(*trimmed, "--format", "json").json() if record["row"] == "probe")
+    assert (added["measured"], added["published"], added["difference"]) == (probe["accuracy"], None, None)
+    assert len(server.requests) == 10
+    assert r"\toprule" in smoke(*trimmed, "--format", "latex").out
+
+
+def test_tables_share_cells_and_count_calls_as_the_server_does(smoke, server):
+    records = smoke("structcbm-8", "structcbm-10", "structcbm-fig3", "-d", "agnews", "--format", "json").json()
+    figures = {(own["table"], own["row"], own["column"]): own["measured"] for own in records}
+    built = figures["structcbm-8", "AG News", "Calls"]
+    assert built == figures["structcbm-10", "AG News StructCBM", "One-time calls"] == len(server.requests) - 10
+    assert figures["structcbm-10", "AG News scripted, in context", "Recurring calls"] == 10
+    assert figures["structcbm-8", "AG News", "Pairs"] == 6
+    assert len(cbmbench.load_run("run").cells) == 5 + 1
+    assert "alpha 0.25" in Path("run/structcbm-fig3.svg").read_text()
+
+
+def test_human_rows_wait_for_a_filled_sheet(smoke, server):
+    def column(*more):
+        records = smoke("structcbm-6", "-d", "sst2", "--format", "json", *more).json()
+        return [record["text"] or record["measured"] for record in records]
+
+    assert column() == ["needs human raters", "needs human raters", 100]
+    assert sum(body.get("temperature") == 0.7 and '"T1"' in json.dumps(body) for body in server.requests) == 3
+    (sheet,) = Path("run").glob("rating-sheet-*.csv")
+    rows = list(csv.DictReader(sheet.read_text("utf-8-sig").splitlines()))
+
+    def filled(name, presence, rating):
+        lines = [f"{row['id']};{presence if row['id'][0] == 'p' else rating}" for row in rows]
+        Path(name).write_text("\n".join(["ID;Answer", *lines]))
+        return f"--ratings={name}"
+
+    yes, no = filled("a.csv", "Yes", 5), filled("b.csv", "no", 2)
+    assert column(yes)[1] + column(no)[1] == 100
+    assert column(yes, yes, no)[:2] == [4, column(yes)[1]]
+    assert "row 2 has the answer 'maybe'" in smoke("structcbm-6", filled("c.csv", "maybe", 1)).err
+
+
+def test_a_retired_model_is_priced_but_not_called(cli, data):
+    asked = ["reproduce", "structcbm-2", "--only", "llm-direct", "-d", "sst2", "--scale", "paper", "--data-dir", data]
+    (forecast,) = cli(*asked, "--dry-run", "--format", "json").json()
+    assert forecast["calls"] == [40, 40]
+    assert forecast["cost_usd"][0] > 0
+    refused = cli(*asked)
+    assert refused.code == 2
+    assert "--replace deepseek:deepseek-chat=" in refused.err
+
+
+def test_one_limit_holds_over_the_tables(smoke, server):
+    assert smoke("structcbm-2", "--only", "llm-direct", "--only", "llm-icl", "--max-calls", "25").code == 3
+    assert len(server.requests) == 25
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["structcbm2"], "Did you mean 'structcbm-2'"),
+        (["structcbm-2", "--only", "tmb"], "Did you mean 'tbm'"),
+        (["structcbm-2", "--add-method", "prob"], "Did you mean 'probe'"),
+        (["structcbm-2", "--replace", "openai:gpt4o=x"], "Unknown model in --replace"),
+        (["structcbm-2", "--set", "structcbm.alfa=1"], "Did you mean 'alpha'"),
+        (["structcbm-4c", "--add-method", "probe"], "has no place"),
+        (["structcbm-3", "--skip", "structcbm"], "leave nothing"),
+        (["structcbm-3", "-d", "finaquery"], "No cell can run"),
+    ],
+)
+def test_mistakes_are_refused_before_any_call(arguments, message, smoke, server):
+    refused = smoke(*arguments)
+    assert (refused.code, server.requests) == (2, [])
+    assert message in refused.err
+
+
+def test_rows_are_found_in_another_copy_or_named(hosted, server, data):
+    def run(**more):
+        server.requests.clear()
+        cbmbench.run(methods="llm-icl", datasets="sst2", shots=2, test_size=6, data_dir=data, **hosted, **more)
+        return sorted(server.prompts)
+
+    first = run(out="first", cache_dir="one")
+    for file in Path(data, "sst2").iterdir():
+        added = [json.dumps({"text": f"{file.stem} {number}", "label": "positive"}) for number in range(200)]
+        file.write_text("\n".join(added + file.read_text().splitlines()[::-1]))
+    assert run(cache_dir="two") != first
+    assert run(cache_dir="three", rows_from="first") == first
+
+    Path(data, "sst2", "test.jsonl").write_text(added[0])
+    with pytest.raises(cbmbench.InputError, match=r"lacks 6 rows .*: scored row 1, "):
+        run(rows_from="first")
+
+
+def test_the_leaderboard_marks_only_real_differences(cli):
+    lines = cli("leaderboard", ROOT / "results" / "first").out.splitlines()
+    assert any(re.search(r"agnews +\| probe +\| +0\.\d+\\\* .* \\< 0\.001", line) for line in lines)
+    assert any(re.search(r"\| structcbm +\| +0\.\d+ \| +1\.0 \| +2 of 2", line) for line in lines)
