@@ -1,5 +1,5 @@
-# cbmbench run results/ctcbm.yaml --data-dir DIR -d agnews --shots 167
-# cbmbench run results/ctcbm.yaml --data-dir DIR -d dbpedia --shots 112
+# cbmbench run results/ctcbm.yaml --data-dir DIR -d agnews --shots 167 --out results/ctcbm-agnews
+# cbmbench run results/ctcbm.yaml --data-dir DIR -d dbpedia --shots 112 --out results/ctcbm-dbpedia
 # A tenth of the shots become dev rows, which leaves just over 600 training rows.
 methods:
   - finetune
@@ -8,4 +8,3 @@ methods:
   - {method: ctcbm, label: ctcbm, params: {source: c3m, n_concepts: 24}}
 seeds: [0]
 test_size: 1000
-out: ctcbm

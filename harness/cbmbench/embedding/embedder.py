@@ -15,6 +15,10 @@ from cbmbench.runs.meter import Meter
 from cbmbench.storage import digest
 from cbmbench.store.database import Database
 
+# On a CPU, small batches are faster: they hold less padding, and stay in its cache.
+CPU_BATCH_TOKENS = 512
+GPU_BATCH_TOKENS = 8192
+
 
 class Embedder:
     def __init__(self, identity: ModelIdentity, device: str, vectors: Database, meter: Meter) -> None:
@@ -47,7 +51,7 @@ class Embedder:
         limit = model.max_seq_length
         lengths = [len(ids) for ids in model.tokenizer(texts, truncation=True, max_length=limit + 1)["input_ids"]]
         stored: dict[str, bytes] = {}
-        for batch in batches_by_length(lengths):
+        for batch in batches_by_length(lengths, CPU_BATCH_TOKENS if model.device.type == "cpu" else GPU_BATCH_TOKENS):
             vectors = model.encode([texts[at] for at in batch], batch_size=len(batch), show_progress_bar=False)
             vectors = (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype("<f4")
             if not np.isfinite(vectors).all():

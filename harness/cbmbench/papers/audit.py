@@ -36,11 +36,11 @@ def audit(cell: Cell, folder: Path, context: Context) -> Audit:
     labels, shares = method.decide(activations).labels, method.contributions(activations)
     random, asked, evidence = np.random.default_rng(cell.seed), [], []
     for number, (text, label) in enumerate(zip(texts, labels, strict=True)):
-        best = np.argsort(-shares[number, :, cell.sample.task.classes.index(str(label))])[:CONCEPTS_SHOWN]
+        best = np.argsort(-shares[number, :, cell.sample.task.classes.index(str(label))])[:CONCEPTS_SHOWN].tolist()
         shown = " ".join(f"({rank}) {method.concepts[at].description}" for rank, at in enumerate(best, start=1))
         evidence.append(Question(cell.id, text, f"How well does this justify the class '{label}', 1 to 5? {shown}"))
         # Every other concept is drawn at random, so that "yes" is not always right.
-        asked.append(method.concepts[random.integers(len(method.concepts)) if number % 2 else best[0]].description)
+        asked.append(method.concepts[int(random.integers(len(method.concepts))) if number % 2 else best[0]].description)
 
     concepts = list(dict.fromkeys(asked))
     verdicts = context.annotator.annotate([(texts, concepts)], STEP)[0]

@@ -136,9 +136,10 @@ class PaperTable:
     def _notes(self, rows: Sequence[Sequence[str]]) -> list[str]:
         printed = "".join(text for row in rows for text in row)
         results = [cell.result for own in self.measured for cell in own.cells]
-        notes = [f"In brackets: as published by {self.layout.setup.citation}, and ours minus theirs."] * any(
-            own.slot.published for own in self.measured
-        )
+        notes = []
+        if any(own.slot.published for own in self.measured):
+            subtracted = any(self._difference(own) is not None for own in self.measured)
+            notes.append(f"In brackets: as in {self.layout.setup.citation}{', and ours minus theirs' * subtracted}.")
         notes += ["± is the standard deviation over seeds or random draws."] * any(o.spread for o in self.measured)
         notes += [WORSE_NOTE] * (WORSE in printed) + [f"{mark} {MARKS[mark]}" for mark in MARKS if mark in printed]
         notes += self.layout.spec.notes + differences(self.layout, self.measured)

@@ -16,6 +16,7 @@ COUNTS = {
     "input_tokens": "Tokens in",
     "output_tokens": "Tokens out",
 }
+SETTINGS = {"shots": "Shots", "llm": "LLM", "embedder": "Embedder"}
 COST_FORMATS = ("markdown", "json")
 
 
@@ -59,20 +60,26 @@ def forecast_report(forecasts: Sequence["Forecast"], format: str) -> str:
     records = [_forecast_record(forecast) for forecast in forecasts]
     if format == "json":
         return as_json(records)
-    rows = [[r["dataset"], r["variant"], str(r["seed"]), r["part"], *_ranges([r])] for r in records]
+    varying = [name for name in SETTINGS if len({record[name] for record in records}) > 1]
+    rows = [
+        [*(str(r[name]) for name in ("dataset", "variant", *varying, "seed", "part")), *_ranges([r])] for r in records
+    ]
     for part in dict.fromkeys(record["part"] for record in records):
-        rows.append(["Total", "", "", part, *_ranges([record for record in records if record["part"] == part])])
+        totals = _ranges([record for record in records if record["part"] == part])
+        rows.append(["Total", "", *("" for _ in varying), "", part, *totals])
     notes = [
         "From cold: cached answers make a run cheaper, and retries of unusable answers dearer.",
         *_price_notes({name: price for forecast in forecasts for name, price in forecast.prices.items()}),
     ]
-    return Table(["Data set", "Method", "Seed", "Part", *COUNTS.values(), "Cost"], rows, 4, notes).markdown()
+    named = ["Data set", "Method", *(SETTINGS[name] for name in varying), "Seed", "Part"]
+    return Table([*named, *COUNTS.values(), "Cost"], rows, len(named), notes).markdown()
 
 
 def _forecast_record(forecast: "Forecast") -> dict[str, Any]:
     cell, works = forecast.cell, forecast.works
     record: dict[str, Any] = {"method": cell.variant.method, "variant": cell.variant.name}
     record |= {"dataset": cell.dataset.name, "seed": cell.seed, "part": forecast.part}
+    record |= cell.settings.model_dump(include=set(SETTINGS))
     record |= dict.fromkeys([*COUNTS, "cost_usd"])
     if works is not None:
         record |= {name: [sum(getattr(work, name)[end] for work in works) for end in (0, 1)] for name in COUNTS}

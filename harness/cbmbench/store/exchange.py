@@ -37,8 +37,8 @@ def export_answers(run: Path, answers: Answers, target: Path) -> int:
 def import_answers(source: Path, answers: Answers) -> Imported:
     """Add an export to the cache, whole or not at all. An answer that is already there is never replaced."""
     lines = read_json_lines(source)
-    header: dict[str, Any]
-    number, header = next(lines, (1, {}))
+    empty: tuple[int, Any] = 1, {}
+    number, header = next(lines, empty)
     check_stamp(header, "answers", source)
     entry_type = TypeAdapter(Entry)
     entries: dict[str, Entry] = {}
