@@ -33,7 +33,7 @@ def sentence(label, seed):
 
 
 def asked_text(prompt):
-    return prompt.rpartition("Text: ")[2].partition("\n\nWhich class")[0]
+    return prompt.rpartition("Text: ")[2].partition('"\n\nWhich class')[0].removeprefix('"').removesuffix("\nClass:")
 
 
 def sensible_answer(prompt):
@@ -41,7 +41,7 @@ def sensible_answer(prompt):
     prompt, _, schema = prompt.partition("\n\nReply with JSON alone, valid under this schema: ")
     seed = zlib.crc32(prompt.encode())
     if not schema:
-        classes = re.split(", | or ", prompt.partition("this last text best: ")[2].partition("? Answer")[0])
+        classes = re.split(", | or ", "".join(re.findall(r"(?:text best:|The classes are) (.*)[.?] Answer", prompt)))
         topic = topic_of(asked_text(prompt))
         return topic if topic in classes else classes[seed % len(classes)] or "Fine."
     properties = json.loads(schema)["properties"]
@@ -123,7 +123,9 @@ class _Handler(BaseHTTPRequestHandler):
             self._send(200, json.dumps(self._completion(body, fault)))
 
     def _completion(self, body, fault):
-        text = self.server.answer(body["messages"][-1]["content"])
+        *earlier, last = body["messages"]
+        system = "".join(f"{turn['content']}\n" for turn in earlier if turn["role"] == "system")
+        text = self.server.answer(system + last["content"])
         text = {"empty": " ", "null": None, "cut off": text[:2], "invalid": "{oops", "refusal": None}.get(fault, text)
         message = {"role": "assistant", "content": text, "refusal": "I cannot help." if fault == "refusal" else None}
         choice = {"index": 0, "message": message, "finish_reason": "length" if fault == "cut off" else "stop"}

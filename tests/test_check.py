@@ -5,8 +5,12 @@ from pathlib import Path
 import pytest
 
 import cbmbench
+from cbmbench.reporting.regression import compare_runs, parse_tolerances
+from cbmbench.runs.experiment import make_settings
 from cbmbench.runs.record import Result
-from conftest import predictions_of, tickets
+from cbmbench_methods.structcbm import prediction
+from conftest import ROOT, predictions_of, tickets
+from quick_methods import BUILT_IN
 
 
 @pytest.fixture
@@ -90,3 +94,28 @@ def test_a_cell_that_is_missing_failed_or_on_other_rows_fails(change, message, c
 def test_a_check_that_could_not_fail_is_refused(arguments, message, cli, reference):
     result = cli("check", *arguments, "--against", "reference")
     assert (result.code, message in result.err) == (2, True)
+
+
+def test_the_demo_shard_has_every_method():
+    cells = cbmbench.load_run(ROOT / "results/regression/demo").cells
+    assert {cell["method"] for cell in cells if cell["status"] == "ok"} == set(BUILT_IN)
+
+
+def test_the_demo_shard_notices_a_flipped_sign_in_structcbms_third_equation(cli, monkeypatch):
+    shard = ROOT / "results/regression/demo"
+    assert cli("cache", "import", shard).code == 0
+    entries = [own for own in make_settings(shard.with_suffix(".yaml"), {}).methods if "library" in own.params]
+
+    def complaints(out):
+        (cell,) = cbmbench.run(shard.with_suffix(".yaml"), methods=entries, replay=True, out=out).cells
+        return [
+            own
+            for own in compare_runs(Path(out), shard, parse_tolerances([]))
+            if own.moved and cell["variant"] in str(own)
+        ]
+
+    assert complaints("right") == []
+    right = prediction.net_discrimination
+    monkeypatch.setattr(prediction, "net_discrimination", lambda *arguments: -right(*arguments))
+    (complaint,) = complaints("flipped")
+    assert "accuracy" in str(complaint)

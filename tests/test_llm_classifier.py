@@ -73,9 +73,10 @@ def long_texts():
 @pytest.mark.parametrize(("window", "all_shown"), [(3000, True), (700, False)])
 def test_shots_are_shortened_and_then_dropped_evenly(window, all_shown, server, hosted, long_texts):
     cell = cbmbench.run(methods="llm-icl", datasets=long_texts, context_window=window, **hosted).cells[0]
-    for body, prompt in zip(server.requests, server.prompts, strict=True):
+    for body in server.requests:
+        prompt = "\n".join(turn["content"] for turn in body["messages"])
         assert most_tokens(prompt) + body["max_tokens"] < window
-        (shown,) = {prompt.count(f"Class: {label}\n") for label in "abc"}
+        (shown,) = {prompt.count(f"Class:\n{label}\n") for label in "abc"}
         assert shown >= 1
         assert (shown == 10) == all_shown
         assert "Answer with one class name and nothing else." in prompt

@@ -160,7 +160,7 @@ def test_rows_are_found_in_another_copy_or_named(hosted, server, data):
     def run(**more):
         server.requests.clear()
         cbmbench.run(methods="llm-icl", datasets="sst2", shots=2, test_size=6, data_dir=data, **hosted, **more)
-        return sorted(server.prompts)
+        return sorted(json.dumps(body["messages"]) for body in server.requests)
 
     first = run(out="first", cache_dir="one")
     for file in Path(data, "sst2").iterdir():

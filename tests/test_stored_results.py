@@ -10,6 +10,9 @@ RESULTS = ROOT / "results"
 RUNS = sorted(folder.parent for folder in RESULTS.glob("*/cells"))
 
 
+SHARDS = sorted(folder.parent for folder in RESULTS.glob("regression/*/cells"))
+
+
 def runs_of_eight(text):
     words = re.findall(r"\w+", text.casefold())
     return {" ".join(words[at : at + 8]) for at in range(len(words) - 7)}
@@ -32,7 +35,7 @@ def test_a_stored_run_opens_and_matches_its_predictions_and_its_page(run, cli):
 
 
 def test_stored_runs_quote_no_data_row(shared_data):
-    files = [file for run in RUNS for file in run.rglob("*.json*") if "embedder" not in file.parts]
+    files = [file for run in RUNS + SHARDS for file in run.rglob("*.json*") if "embedder" not in file.parts]
     documents = [
         json.loads(part)
         for file in files

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import zip_longest
 from pathlib import Path
 from typing import Annotated, ClassVar
@@ -71,17 +72,9 @@ class Direct(Method[LLMParams]):
         return [self._request(self._shots, text) for text in fitted]
 
     def _request(self, shots: Groups, text: str) -> Request:
-        # Classes take turns, so that the last examples do not all pull towards one class.
-        examples = "".join(
-            f"\nText: {one_line(shot)}\nClass: {label}\n"
-            for turn in zip_longest(*shots)
-            for label, shot in zip(self._classes, turn, strict=True)
-            if shot is not None
-        )
+        prompt = prompt_file(__file__, "classify")
         return Request(
-            prompt_file(__file__, "classify").format(
-                description=self._description, classes=_either(self._classes), shots=examples, text=text
-            ),
+            prompt.format(description=self._description, classes=_either(self._classes), text=text),
             choices=self._classes,
             temperature=self.params.temperature,
             max_tokens=max(len(name.encode()) for name in self._classes) + ROOM_FOR_WRAPPING,
@@ -90,3 +83,20 @@ class Direct(Method[LLMParams]):
 
 class InContext(Direct):
     shows_shots = True
+
+    def _request(self, shots: Groups, text: str) -> Request:
+        """Shots are earlier turns of the chat: inside one message, a small model repeats one class."""
+        turn, instruction = prompt_file(__file__, "turn"), prompt_file(__file__, "instruction")
+        # Classes alternate, so that the last examples do not all pull towards one class.
+        examples = [
+            (turn.format(text=one_line(shot)), label)
+            for one_each in zip_longest(*shots)
+            for label, shot in zip(self._classes, one_each, strict=True)
+            if shot is not None
+        ]
+        return replace(
+            super()._request(shots, text),
+            prompt=turn.format(text=text),
+            system=instruction.format(description=self._description, classes=_either(self._classes)),
+            examples=examples,
+        )
