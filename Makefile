@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test lint
+.PHONY: demo test lint regression references
 
 demo: .venv/installed
 	$(BIN)/cbmbench demo
@@ -14,6 +14,27 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# The real shard runs only where its rows are.
+DATA_DIR ?= ../shared/data
+SHARDS := results/regression/demo $(if $(wildcard $(DATA_DIR)/sst2),results/regression/real)
+
+regression: .venv/installed-dev
+	@test -d $(DATA_DIR)/sst2 || echo "Skipping the real shard: $(DATA_DIR) has no rows."
+	set -e; export CBMBENCH_CACHE_DIR="$$(mktemp -d)"; trap 'rm -r "$$CBMBENCH_CACHE_DIR"' EXIT; \
+	for shard in $(SHARDS); do \
+	  $(BIN)/cbmbench cache import $$shard; \
+	  $(BIN)/cbmbench run $$shard.yaml --data-dir $(DATA_DIR) --replay --out "$$CBMBENCH_CACHE_DIR/$$shard"; \
+	  $(BIN)/cbmbench check "$$CBMBENCH_CACHE_DIR/$$shard" --against $$shard; \
+	done
+
+references: .venv/installed-dev
+	set -e; for shard in $(SHARDS); do \
+	  if test -f $$shard/answers.jsonl; then $(BIN)/cbmbench cache import $$shard; fi; \
+	  rm -rf $$shard; \
+	  $(BIN)/cbmbench run $$shard.yaml --data-dir $(DATA_DIR) --out $$shard; \
+	  $(BIN)/cbmbench cache export $$shard; \
+	done
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
