@@ -9,7 +9,7 @@ from sklearn.metrics import f1_score, roc_auc_score
 import cbmbench
 from cbmbench.metrics import concepts, faithfulness, task
 from cbmbench.reporting.formats import Table
-from conftest import SMALL_EMBEDDER
+from conftest import SMALL_EMBEDDER, write_dataset
 
 CONTRACT = "method variant params dataset shots seed status reason n_test accuracy macro_f1 concept_f1 n_concepts"
 CONTRACT += " unparsed calls cached_calls input_tokens output_tokens cost_usd paid_usd path"
@@ -62,6 +62,14 @@ def test_a_method_judged_by_its_own_annotator_is_marked(hosted):
     finished = cbmbench.run(methods="tbm", datasets="demo", shots=2, test_size=9, **hosted)
     assert "1.000 †" in finished.table()
     assert "model-labelled, by scripted on 9 texts" in finished.table()
+
+
+def test_a_warning_that_variants_share_stands_once():
+    rows = [("word " * 600, "a"), ("short", "b")]
+    variants = [{"method": "probe", "label": label} for label in ("one", "two")]
+    options = PROBE | {"datasets": write_dataset(rows, rows), "shots": 1}
+    (line,) = [line for line in cbmbench.run(methods=variants, **options).table().splitlines() if "were cut" in line]
+    assert line.startswith("- one, two on made-up: 1 of 2 texts")
 
 
 def test_users_text_stays_text():

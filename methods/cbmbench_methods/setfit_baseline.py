@@ -61,6 +61,7 @@ class SetFit(Method[SetFitParams]):
             def on_step_end(self, args: object, state: Any, control: object, **_: object) -> None:
                 context.progress("tune the embedder", state.global_step, state.max_steps)
 
+        setfit.logging.set_verbosity_warning()
         model = setfit.SetFitModel(model_body=context.embedder.trainable_copy())
         # The trainer prints its logs, and standard output is for results.
         with tempfile.TemporaryDirectory() as scratch, contextlib.redirect_stdout(io.StringIO()):

@@ -115,12 +115,19 @@ def table_notes(cells: Sequence[StoredCell], groups: Sequence[Group]) -> list[st
     notes += [f"{mark} {meaning}" for mark, meaning in MARKS.items() if mark in marks]
     notes.append("Calls, tokens and cost are the method's needs from cold, at list price, without the judge.")
     for result in results:
-        place = f"{result.variant} on {result.dataset}"
         if result.status != "ok":
-            notes.append(f"{place}, seed {result.seed}, {result.status}: {result.reason}")
+            notes.append(f"{result.variant} on {result.dataset}, seed {result.seed}, {result.status}: {result.reason}")
         notes += [f"{result.dataset}: {warning}" for warning in result.data_warnings]
-        notes += [f"{place}: {warning}" for warning in result.warnings]
-    return list(dict.fromkeys(notes))
+    return list(dict.fromkeys(notes)) + _warnings(results)
+
+
+def _warnings(results: Sequence[Result]) -> list[str]:
+    """One line for each warning, naming every variant that had it."""
+    variants: dict[tuple[str, str], dict[str, None]] = {}
+    for result in results:
+        for warning in result.warnings:
+            variants.setdefault((result.dataset, warning), {})[result.variant] = None
+    return [f"{', '.join(names)} on {dataset}: {warning}" for (dataset, warning), names in variants.items()]
 
 
 def _csv(groups: Sequence[Group]) -> str:
