@@ -4,6 +4,7 @@ import json
 import multiprocessing
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -33,7 +34,7 @@ def serve(pipe: Connection) -> None:
     server = ScriptedServer()
     server.latency = LATENCY
     pipe.send(server.url)
-    pipe.recv()
+    threading.Event().wait()  # a daemon, so it ends with the benchmark
 
 
 def measure(_data_dir: Path) -> Iterator[Figure]:

@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from statistics import fmean
 
 from benchmarks.common import SMALL_EMBEDDER, Figure, cold_context, concepts_of, peak_gigabytes, sample, timed
 from cbmbench import Task, write_library
@@ -11,7 +12,7 @@ from cbmbench_methods.structcbm.method import StructCBM
 from cbmbench_methods.structcbm.params import StructCBMParams
 
 TEXTS = 760
-REPEATS = 3
+REPEATS = 5
 CLASSES = 10
 NEIGHBORS = 3
 
@@ -38,11 +39,13 @@ def measure(data_dir: Path) -> Iterator[Figure]:
         with cold_context(embedder=SMALL_EMBEDDER) as context:
             return (timed(method.predict, texts, context) if predict else timed(context.embedder.encode, texts))[1]
 
+    # The long run sits between the short ones, so that a drift in the machine's speed meets both alike.
     timings = [(seconds(few), seconds(few, predict=False)) for _ in range(REPEATS)]
-    predicting, embedding = map(min, zip(*timings, strict=True))
+    tenfold = seconds(many)
+    timings += [(seconds(few), seconds(few, predict=False)) for _ in range(REPEATS)]
+    predicting, embedding = map(fmean, zip(*timings, strict=True))
     source = f"{predicting:.2f} against {embedding:.2f} s, {TEXTS} texts, MiniLM"
     yield Figure("StructCBM's prediction, times the embedding", predicting / embedding, source, at_most=1.05)
-    tenfold = seconds(many)
     yield Figure("… on ten times the texts, times the time", tenfold / predicting, f"{tenfold:.1f} s", at_most=11)
     yield Figure("… peak memory, GB", peak_gigabytes(), "the whole process", at_most=2)
 

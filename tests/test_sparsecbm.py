@@ -12,7 +12,8 @@ from cbmbench_methods.sparsecbm.masks import Masks
 from cbmbench_methods.sparsecbm.network import Network
 
 
-def test_the_fisher_diagonal_is_that_of_the_explicit_block_inverse():
+def test_the_fisher_diagonal_is_that_of_the_explicit_block_inverse(monkeypatch):
+    monkeypatch.setattr(pruning, "BLOCKS_AT_ONCE", 2)
     gradients = torch.randn(4, 50, generator=torch.Generator().manual_seed(0)) * 1e-3
     expected = [
         torch.linalg.inv(1e-7 * torch.eye(block.shape[1]) + block.T @ block / 4).diag()

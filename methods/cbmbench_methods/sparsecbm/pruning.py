@@ -4,6 +4,7 @@ import numpy as np
 import torch
 
 BLOCK = 20
+BLOCKS_AT_ONCE = 1024
 DAMPING = 1e-7
 FIRST_SPARSITY = 0.2
 
@@ -11,14 +12,24 @@ FIRST_SPARSITY = 0.2
 def inverse_fisher_diagonal(gradients: torch.Tensor) -> torch.Tensor:
     """diag(F⁻¹) for F = DAMPING·I + mean(ggᵀ) in blocks of `BLOCK`, from gradients of shape (batches, weights).
 
-    By Woodbury's identity, so that each block solves a system of the size of the batches, not of the block.
+    A few blocks at a time, so that the work stays in the processor's cache.
     """
+    return torch.cat([_block_diagonals(part) for part in gradients.split(BLOCKS_AT_ONCE * BLOCK, dim=1)])
+
+
+def _block_diagonals(gradients: torch.Tensor) -> torch.Tensor:
+    """By Sherman and Morrison, each batch takes one outer product uuᵀ off a block's inverse."""
     batches, count = gradients.shape
     padded = torch.nn.functional.pad(gradients.double(), (0, -count % BLOCK))
-    blocks = padded.view(batches, -1, BLOCK).transpose(0, 1) / (batches * DAMPING) ** 0.5
-    small = torch.eye(batches, dtype=blocks.dtype) + blocks @ blocks.mT
-    explained = (blocks * torch.linalg.solve(small, blocks)).sum(dim=1)
-    return ((1 - explained).clamp(min=1e-12) / DAMPING).flatten()[:count].float()
+    updates: list[torch.Tensor] = []
+    diagonal = torch.ones_like(padded[0]).view(-1, BLOCK)
+    for gradient in padded.view(batches, -1, BLOCK) / (batches * DAMPING) ** 0.5:
+        solved = gradient.clone()
+        for update in updates:
+            solved.addcmul_(update, (update * gradient).sum(dim=1, keepdim=True), value=-1)
+        updates.append(solved * (1 + (solved * gradient).sum(dim=1, keepdim=True)).rsqrt())
+        diagonal.addcmul_(updates[-1], updates[-1], value=-1)
+    return (diagonal.clamp(min=1e-12) / DAMPING).flatten()[:count].float()
 
 
 def removal_cost(weight: torch.Tensor, gradients: torch.Tensor) -> torch.Tensor:
