@@ -12,9 +12,7 @@ import torch
 
 from cbmbench.llm.local.attention import Block, Memory
 
-# On a CPU, the allocator hands larger steps' tensors back to the system, and faults them in again at each layer.
-CPU_STEP_TOKENS = 256
-GPU_STEP_TOKENS = 512
+TOKENS_PER_STEP = 512
 MAX_SEQUENCES = 48
 MAX_FINISHED = 64
 # Below this, waiting a step for another sequence to read a shared stretch costs more than reading it twice.
@@ -48,7 +46,6 @@ class Engine:
         size = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
         token_bytes = 2 * config.num_hidden_layers * heads * size * model.dtype.itemsize
         self._max_tokens = (max_bytes or _memory_share(model.device)) // token_bytes
-        self._step_tokens = CPU_STEP_TOKENS if model.device.type == "cpu" else GPU_STEP_TOKENS
         self._finished: list[_Sequence] = []
         self.tokens_read = 0
 
@@ -69,7 +66,7 @@ class Engine:
     def _admit(self, waiting: deque[tuple[Job, np.ndarray]], active: list[_Sequence]) -> None:
         passed_over = []
         for _ in range(min(len(waiting), MAX_SEQUENCES)):
-            if len(active) >= MAX_SEQUENCES or sum(len(other.unread) for other in active) >= self._step_tokens:
+            if len(active) >= MAX_SEQUENCES or sum(len(other.unread) for other in active) >= TOKENS_PER_STEP:
                 break
             job, prompt = waiting.popleft()
             sequence = self._start(job, prompt, active)
@@ -104,7 +101,7 @@ class Engine:
         taken: list[tuple[_Sequence, int]] = []
         ends: dict[_Sequence, int] = {}
         for sequence in sorted(active, key=lambda sequence: len(sequence.unread) > 1):
-            count = min(len(sequence.unread), self._step_tokens - len(ids))
+            count = min(len(sequence.unread), TOKENS_PER_STEP - len(ids))
             if count:
                 ids += islice(sequence.unread, count)
                 positions += range(len(sequence.memory), len(sequence.memory) + count)
