@@ -1,6 +1,7 @@
 import re
 import shutil
 from pathlib import Path
+from urllib.request import urlopen
 
 import pytest
 from playwright.sync_api import sync_playwright
@@ -80,6 +81,17 @@ def test_texts_labels_and_concepts_stay_text(cli, visit):
     assert page.locator(".matrix tr:first-child th").all_inner_texts()[1:] == classes
     assert SCRIPT in page.locator(".mistake blockquote").first.text_content()
     assert "and why not" in page.locator(".mistake").first.text_content()
+
+
+def test_long_names_that_differ_at_the_end_are_told_apart_and_hide_no_column(cli, visit):
+    rows = [("A parcel came.", "a"), ("A fee is due.", "b")]
+    methods = [{"method": "probe", "label": "long_" * 25 + end} for end in ("one", "two")]
+    cbmbench.run(methods=methods, datasets=write_dataset(rows, rows), embedder=SMALL_EMBEDDER, out="run")
+    cli("report", "run")
+    page = visit("run/report.html")
+    assert page.locator(".wide").first.evaluate("box => box.scrollWidth <= box.clientWidth")
+    plot = urlopen(page.get_attribute("img", "src")).read().decode()
+    assert "_one" in plot and "_two" in plot
 
 
 def test_changed_data_is_left_out_and_named(cli):

@@ -1,6 +1,7 @@
 """Plots as SVG. Names are drawn as typed, never as TeX."""
 
 import io
+import textwrap
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -21,6 +22,7 @@ STYLE: Any = {
 }
 MARKERS = "osD^vP*X"
 PANELS_IN_A_ROW = 3
+LEGEND_WIDTH = 40
 
 
 @contextmanager
@@ -57,7 +59,7 @@ def accuracy_against_cost(ranked: Sequence[Standing], price_as: tuple[str, Price
             reach = [[max(own.accuracy - own.interval[0], 0)], [max(own.interval[1] - own.accuracy, 0)]]
             style = {"fmt": MARKERS[number % len(MARKERS)], "color": f"C{number % 10}", "elinewidth": 0.8}
             panel = axes[datasets.index(own.group.first.dataset)]
-            panel.errorbar(amount, own.accuracy, reach, label=f" {plain(own.group.name)[:40]}", **style)
+            panel.errorbar(amount, own.accuracy, reach, label=_legend_entry(own.group.name), **style)
         for panel, dataset in zip(axes, datasets, strict=True):
             panel.set_xscale("symlog", linthresh=10 ** int(f"{least:e}".partition("e")[2]), linscale=0.5)
             panel.set(
@@ -65,6 +67,11 @@ def accuracy_against_cost(ranked: Sequence[Standing], price_as: tuple[str, Price
             )
             panel.xaxis.set_major_formatter(lambda value, _: f"{value:,.10g}")
     return target.getvalue()
+
+
+def _legend_entry(name: str) -> str:
+    # Matplotlib hides a label that starts with an underscore, so each line starts with a space.
+    return textwrap.fill(plain(name), LEGEND_WIDTH, initial_indent=" ", subsequent_indent=" ")
 
 
 def _tokens(group: Group) -> tuple[float, float]:
