@@ -12,7 +12,7 @@ from cbmbench.storage import check_stamp, read_json, stamp, write_record
 class Concept(BaseModel):
     """`label` is the class that it speaks for, if any; `against` is the rival class that it rules out.
 
-    `topics` are the finer notions that it was clustered from, if it was.
+    `topics` are the finer notions under it: those that it was clustered from, or words that signal it.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", str_strip_whitespace=True, coerce_numbers_to_str=True)

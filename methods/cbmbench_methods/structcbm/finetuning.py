@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from cbmbench import Concept, Context, Task
+from cbmbench_methods._shared.sentence_vectors import unit_vectors
 
 MAX_CONCEPTS_PER_TILE = 8
 
@@ -34,8 +34,8 @@ def finetuned_embedder(
         torch.manual_seed(context.seed)
         for done, (rows, columns) in enumerate(steps):
             with torch.autocast(model.device.type, torch.bfloat16, enabled=context.precision == "bf16"):
-                texts = _embed(model, [task.texts[row] for row in rows])
-                concepts = _embed(model, [descriptions[column] for column in columns])
+                texts = unit_vectors(model, [task.texts[row] for row in rows])
+                concepts = unit_vectors(model, [descriptions[column] for column in columns])
             torch.nn.functional.mse_loss(texts @ concepts.T, targets[rows][:, columns]).backward()
             torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
             optimizer.step()
@@ -63,11 +63,3 @@ def tiles(
 
 def _split(count: int, size: int, random: np.random.Generator) -> list[np.ndarray]:
     return np.array_split(random.permutation(count), -(-count // size))
-
-
-def _embed(model: Any, texts: list[str]) -> Any:
-    import torch
-    from sentence_transformers.util import batch_to_device
-
-    vectors = model(batch_to_device(model.preprocess(texts), model.device))["sentence_embedding"]
-    return torch.nn.functional.normalize(vectors.float())

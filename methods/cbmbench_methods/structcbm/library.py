@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from cbmbench import Concept, Context, InputError, Task, read_library, write_library
+from cbmbench import Concept, Context, Task, read_library, write_library
 from cbmbench_methods._shared.candidates import with_unique_names
+from cbmbench_methods._shared.class_library import read_class_library
 from cbmbench_methods.structcbm.generation import Entry, Generator
 from cbmbench_methods.structcbm.params import AFTER_THE_LIBRARY, StructCBMParams
 from cbmbench_methods.structcbm.tuning import Tuner
@@ -28,14 +29,5 @@ def build_library(task: Task, params: StructCBMParams, context: Context) -> list
 
 
 def checked_library(path: Path, classes: Sequence[str], params: StructCBMParams) -> list[Concept]:
-    concepts = read_library(path)
-    for concept in concepts:
-        if concept.label not in classes or concept.against not in (None, *classes) or concept.against == concept.label:
-            raise InputError(
-                f"{path}: the concept '{concept.name}' has label {concept.label!r} and against {concept.against!r}. "
-                f"Its label must be a class, and against another class or null. The classes: {', '.join(classes)}."
-            )
-    covered = {concept.label for concept in concepts if concept.against is None}
-    if missing := [name for name in classes if name not in covered]:
-        raise InputError(f"{path} has no prototype for {', '.join(missing)}. Add a concept whose against is null.")
+    concepts = read_class_library(path, classes)
     return with_unique_names([concept for concept in concepts if params.discriminative or concept.against is None])

@@ -1,0 +1,62 @@
+"""What each step of tuning sees. Its size is fixed, so the work is linear in the classes."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from cbmbench import Concept, Task
+from cbmbench_methods.anchorcbm.geometry import nearest_classes
+
+CLASSES_PER_STEP = 8
+SHOTS_PER_CLASS = 10
+DESCRIPTIONS_PER_CLASS = 4
+CUES_PER_CLASS = 10
+CROP_WORDS = 48
+SHORTEST_CROP_SHARE = 0.4
+SHORTEST_CROP_WORDS = 4
+
+
+class Item(NamedTuple):
+    """`text` is what the model reads: `whole`, or a crop of it."""
+
+    text: str
+    whole: str
+    target: int
+
+
+def batches(
+    task: Task, concepts: Sequence[Concept], similarities: np.ndarray, epochs: int, random: np.random.Generator
+) -> list[list[Item]]:
+    shots = [task.texts_of(label) for label in task.classes]
+    owned = [[concept for concept in concepts if concept.label == label] for label in task.classes]
+
+    def some(texts: Sequence[str], count: int) -> list[str]:
+        return [texts[at] for at in random.permutation(len(texts))[:count]]
+
+    def items(own: int) -> list[Item]:
+        descriptions = some([concept.description for concept in owned[own]], DESCRIPTIONS_PER_CLASS)
+        cues = some([cue for concept in owned[own] for cue in concept.topics], CUES_PER_CLASS)
+        crops = [Item(crop(text, random), text, own) for text in some(shots[own], SHOTS_PER_CLASS)]
+        return crops + [Item(text, text, own) for text in descriptions + cues]
+
+    rounds = epochs * -(-len(task.texts) // (SHOTS_PER_CLASS * len(task.classes)))
+    groups = [group for _ in range(rounds) for group in confusable_groups(similarities, random)]
+    return [[item for own in group for item in items(own)] for group in groups]
+
+
+def confusable_groups(similarities: np.ndarray, random: np.random.Generator) -> Iterator[list[int]]:
+    """Every class once, together with those whose shots are most like its own."""
+    left = random.permutation(len(similarities)).tolist()
+    for groups_left in range(-(-len(left) // CLASSES_PER_STEP), 0, -1):
+        group = [left[0], *nearest_classes(similarities, left[0], left, len(left) // groups_left - 1)]
+        left = [own for own in left if own not in group]
+        yield sorted(group)
+
+
+def crop(text: str, random: np.random.Generator) -> str:
+    words = text.split()
+    wanted = int(min(len(words), CROP_WORDS) * random.uniform(SHORTEST_CROP_SHARE, 1))
+    length = min(max(wanted, SHORTEST_CROP_WORDS), len(words))
+    start = random.integers(len(words) - length + 1)
+    return " ".join(words[start : start + length])
