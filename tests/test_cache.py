@@ -140,6 +140,17 @@ def test_an_export_holds_no_text_even_if_the_model_repeats_it(server, hosted, cl
     assert not any(text.rstrip(".?") in exported for text in LABELS)
 
 
+def test_an_export_keeps_the_answers_of_a_run_that_is_carried_on_elsewhere(server, hosted, cli, monkeypatch):
+    cli(*DIRECT, *flags(hosted), "--out", "run")
+    cli("cache", "export", "run")
+    first = set(Path("run/answers.jsonl").read_text().splitlines())
+    Path("run/used.jsonl").unlink()  # a working file, which version control does not carry
+    monkeypatch.setenv("CBMBENCH_CACHE_DIR", "elsewhere")
+    cli("run", "-m", "llm-icl", "-d", "demo", "--test-size", 4, *flags(hosted), "--out", "run")
+    assert "Wrote 10 answers" in cli("cache", "export", "run").out
+    assert first < set(Path("run/answers.jsonl").read_text().splitlines())
+
+
 def test_an_import_is_whole_or_nothing_and_never_replaces(server, hosted, cli):
     cli(*DIRECT, *flags(hosted), "--out", "run")
     cli("cache", "export", "run", "good.jsonl")

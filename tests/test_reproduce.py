@@ -9,7 +9,7 @@ import cbmbench
 from cbmbench.data.config import find_config
 from cbmbench.papers.catalogue import table_ids
 from cbmbench.papers.layout import Choices, lay_out
-from cbmbench.papers.planning import _settings
+from cbmbench.papers.planning import slot_settings
 from cbmbench.papers.spec import SCALES, read_table
 from cbmbench.runs.variants import expand
 from conftest import ROOT, SMALL_ANNOTATOR, SMALL_LLM, predictions_of
@@ -46,7 +46,7 @@ def test_every_table_asks_for_valid_cells(scale):
     assert len(cells) > 500
     for slot in cells:
         assert find_config(slot.wish.dataset)
-        assert len(expand(_settings(slot))) == (10 if slot.wish.repeat else 1)
+        assert len(expand(slot_settings(slot))) == (10 if slot.wish.repeat else 1)
         hosted = [slot.setting(role) for role in ("llm", "judge") if not slot.setting(role).startswith("local:")]
         assert scale == "paper" or not hosted
 
@@ -88,6 +88,19 @@ def test_a_table_stands_beside_the_paper_with_an_added_method(smoke, server):
     assert (added["measured"], added["published"], added["difference"]) == (probe["accuracy"], None, None)
     assert len(server.requests) == 10
     assert r"\toprule" in smoke(*trimmed, "--format", "latex").out
+
+
+def test_a_table_run_in_parts_is_printed_whole_from_its_stored_cells(smoke, server):
+    assert "holds no results" in smoke("structcbm-2", "--stored").err
+    parts = [
+        smoke("structcbm-2", "--only", "llm-direct", "-d", name, "--format", "json") for name in ("sst2", "agnews")
+    ]
+    server.requests.clear()
+    whole = smoke("structcbm-2", "--stored", "--format", "json")
+    assert (whole.code, server.requests, len(cbmbench.load_run("run").cells)) == (0, [], 2)
+    assert [record for record in whole.json() if record["runs"]] == parts[0].json() + parts[1].json()
+    assert {record["text"] for record in whole.json() if not record["runs"]} == {"not run"}
+    assert "Not run: The run folder lacks these cells." in Path("run/structcbm-2.md").read_text()
 
 
 def test_tables_share_cells_and_count_calls_as_the_server_does(smoke, server):

@@ -11,8 +11,6 @@ from cbmbench.cli.options import CacheDir
 
 log = logging.getLogger(__name__)
 
-EXPORT_FILE = "answers.jsonl"
-
 
 def cache_stats(cache_dir: CacheDir = None) -> None:
     """Show where the cache is and what it holds."""
@@ -32,11 +30,11 @@ def cache_stats(cache_dir: CacheDir = None) -> None:
 
 def cache_export(
     run: Annotated[Path, Argument(metavar="RUN")],
-    file: Annotated[Path | None, Argument(help=f"Default: RUN/{EXPORT_FILE}.")] = None,
+    file: Annotated[Path | None, Argument(help="Default: RUN/answers.jsonl.")] = None,
     cache_dir: CacheDir = None,
 ) -> None:
     """Write the LLM answers and annotator scores that a run has used, finished or not."""
-    from cbmbench.store.exchange import export_answers
+    from cbmbench.store.exchange import EXPORT_FILE, export_answers
     from cbmbench.store.store import Store
 
     target = file or run / EXPORT_FILE
@@ -45,11 +43,11 @@ def cache_export(
 
 
 def cache_import(
-    files: Annotated[list[Path], Argument(metavar="FILE...", help=f"Exports, or run folders with an {EXPORT_FILE}.")],
+    files: Annotated[list[Path], Argument(metavar="FILE...", help="Exports, or run folders with an answers.jsonl.")],
     cache_dir: CacheDir = None,
 ) -> None:
     """Add exported answers to the cache."""
-    from cbmbench.store.exchange import import_answers
+    from cbmbench.store.exchange import EXPORT_FILE, import_answers
     from cbmbench.store.store import Store
 
     with Store(cache_dir) as store:

@@ -26,6 +26,7 @@ def reproduce(
     set: options.Set = None,
     seeds: Annotated[str | None, Option(metavar="0,1,2", help="Default: the scale's.")] = None,
     ratings: Annotated[list[Path] | None, Option(metavar="FILE", help="A filled rating sheet; one a rater.")] = None,
+    stored: Annotated[bool, Option("--stored", help="Run nothing: use the cells that --out holds.")] = False,
     data_dir: options.DataDir = None,
     rows_from: options.RowsFrom = None,
     base_url: options.BaseUrl = None,
@@ -68,13 +69,14 @@ def reproduce(
     choices = Choices(scale, dict(map(_swap, replace or ())), *trims, params, run_options)
     rated = read_ratings(ratings or ())
 
-    reproduction = Reproduction(tables, choices, will_call=not dry_run)
+    reproduction = Reproduction(tables, choices, will_call=not dry_run and not stored)
     for reason in reproduction.reasons_not_to_run:
         log.warning("Not run: %s", reason)
     if dry_run:
         typer.echo(forecast_report(reproduction.forecast(), format))
         return
-    printed = reproduction.run(out or Path("runs", f"papers-{scale}"), rated)
+    folder = out or Path("runs", f"papers-{scale}")
+    printed = reproduction.read(folder) if stored else reproduction.run(folder, rated)
     typer.echo(print_tables(printed, format))
     if any(own.text == "failed" for table in printed for own in table.measured):
         raise typer.Exit(1)

@@ -50,7 +50,7 @@ class Planner:
     def _plan(self, slot: Slot, retired: Sequence[str]) -> Planned:
         if slot.skipped or slot.wish.dataset is None:
             return Planned(slot, reason=slot.skipped)
-        settings = _settings(slot)
+        settings = slot_settings(slot)
         variants = expand(settings)
         if isinstance(dataset := self._dataset(slot.wish.dataset, settings), str):
             return Planned(slot, reason=dataset)
@@ -99,7 +99,7 @@ class Planner:
             models.check(self._will_call)
 
 
-def _settings(slot: Slot) -> Settings:
+def slot_settings(slot: Slot) -> Settings:
     options = dict(slot.wish.options)
     used = {options.get(role) for role in LLM_ROLES}
     options["price"] = [text for text in options.get("price", ()) if text.rpartition("=")[0] in used]

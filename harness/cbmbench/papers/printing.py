@@ -54,7 +54,7 @@ class PaperTable:
         for own in self.measured:
             slot, factor = own.slot, self._factor(own.slot)
             mean, spread = (None if value is None else value * factor for value in (own.mean, own.spread))
-            place = self.layout.spec.id, _name(slot.row, slot), _name(slot.column, slot), slot.wish.figure
+            place = self.layout.spec.id, heading_name(slot.row, slot), heading_name(slot.column, slot), slot.wish.figure
             compared = slot.published and slot.published.lstrip("~"), self._difference(own)
             values = *place, mean, spread, len(own.cells), *compared, own.text, own.reason
             records.append(dict(zip(RECORD_KEYS, values, strict=True)))
@@ -66,8 +66,8 @@ class PaperTable:
         with panels(1, target) as (axes,):
             for line in self._lines():
                 if points := [own for own in line if own.values]:
-                    places = [_name(own.slot.column, own.slot) for own in points]
-                    label = _name(line[0].slot.row, line[0].slot)
+                    places = [heading_name(own.slot.column, own.slot) for own in points]
+                    label = heading_name(line[0].slot.row, line[0].slot)
                     axes.errorbar(places, [p.mean for p in points], [p.spread or 0 for p in points], label=label)
             axes.set(title=self.title, ylabel="Accuracy")
         return target.getvalue()
@@ -75,9 +75,9 @@ class PaperTable:
     def _tables(self) -> list[Table]:
         lines = self._lines()
         depth = len(lines[0][0].slot.row)
-        header = [""] * depth + [_name(own.slot.column, own.slot) for own in lines[0]]
+        header = [""] * depth + [heading_name(own.slot.column, own.slot) for own in lines[0]]
         rows = [
-            [_name((heading,), line[0].slot, line) for heading in line[0].slot.row] + list(map(self._text, line))
+            [heading_name((heading,), line[0].slot, line) for heading in line[0].slot.row] + list(map(self._text, line))
             for line in lines
         ]
         return [Table(header, rows, depth, self._notes(rows)), *leaderboard_tables(list(self._standings.values()))]
@@ -96,7 +96,7 @@ class PaperTable:
             if own.slot.wish.figure == "accuracy":
                 rivals.setdefault(tuple(map(id, _rival(own.slot))), []).append(own)
         groups = {
-            own.cells[0].result.cell: Group(own.cells, _name(_rival(own.slot), own.slot, line))
+            own.cells[0].result.cell: Group(own.cells, heading_name(_rival(own.slot), own.slot, line))
             for line in rivals.values()
             for own in line
             if own.cells
@@ -158,7 +158,7 @@ def print_tables(tables: Sequence[PaperTable], format: str) -> str:
     return as_json(records) if format == "json" else as_csv(RECORD_KEYS, [list(own.values()) for own in records])
 
 
-def _name(headings: Headings, slot: Slot, line: Sequence[Measured] = ()) -> str:
+def heading_name(headings: Headings, slot: Slot, line: Sequence[Measured] = ()) -> str:
     """Along a `line`, shots may differ by data set, and are then given as a range."""
     names = {name: str(slot.setting(name)).split(":")[-1].split("/")[-1] for name in ("llm", "embedder", "backbone")}
     shots = {own.slot.setting("shots") for own in line} or {slot.setting("shots")}

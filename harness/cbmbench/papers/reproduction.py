@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from cbmbench.contract.context import Context
@@ -68,19 +69,35 @@ class Reproduction:
             log.info("Human raters can fill in %s; score their copies with --ratings.", write_sheet(questions, folder))
         if strange := ratings.keys() - {question.id for question in questions}:
             log.warning("%d rated questions are not among this run's, and are left out.", len(strange))
+        return _written(self._plans, Evidence(stored, audits, ratings), folder)
 
-        evidence = Evidence(stored, audits, ratings)
-        tables = [PaperTable(layout, [measure(own, evidence) for own in plan]) for layout, plan in self._plans]
-        for table in tables:
-            write_text(folder / f"{table.layout.spec.id}.md", table.markdown() + "\n")
-            if table.layout.spec.plot:
-                write_text(folder / f"{table.layout.spec.id}.svg", table.plot())
-                log.info("The plot is in %s.svg", folder / table.layout.spec.id)
-        return tables
+    def read(self, folder: Path) -> list[PaperTable]:
+        """The tables from whatever the folder holds, fresh or not."""
+        stored = {cell.folder.name: cell for cell in read_cells(folder)}
+
+        def as_stored(planned: Planned) -> Planned:
+            if planned.cells and planned.slot.wish.figure in AUDIT_FIGURES:
+                return replace(planned, reason="Annotation trials and ratings are made by a run, and not stored.")
+            if any(cell.id not in stored for cell in planned.cells):
+                return replace(planned, reason="The run folder lacks these cells.")
+            return planned
+
+        plans = [(layout, list(map(as_stored, plan))) for layout, plan in self._plans]
+        return _written(plans, Evidence(stored, {}, {}), folder)
 
     def _audited(self) -> list[Cell]:
         asking = [planned for planned in self._planned if planned.slot.wish.figure in AUDIT_FIGURES]
         return list({cell.id: cell for planned in asking for cell in planned.cells}.values())
+
+
+def _written(plans: Sequence[tuple[Layout, list[Planned]]], evidence: Evidence, folder: Path) -> list[PaperTable]:
+    tables = [PaperTable(layout, [measure(own, evidence) for own in plan]) for layout, plan in plans]
+    for table in tables:
+        write_text(folder / f"{table.layout.spec.id}.md", table.markdown() + "\n")
+        if table.layout.spec.plot:
+            write_text(folder / f"{table.layout.spec.id}.svg", table.plot())
+            log.info("The plot is in %s.svg", folder / table.layout.spec.id)
+    return tables
 
 
 def _audit(cell: Cell, folder: Path, store: Store) -> Audit:

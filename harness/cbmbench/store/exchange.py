@@ -12,6 +12,9 @@ from cbmbench.storage import check_stamp, compact_json, read_json_lines, stamp, 
 from cbmbench.store.answers import Answers, Entry
 from cbmbench.store.journal import JOURNAL_FILE, Journal
 
+EXPORT_FILE = "answers.jsonl"
+MEND = "Delete it, and export again."
+
 
 @dataclass(frozen=True)
 class Imported:
@@ -21,21 +24,36 @@ class Imported:
 
 
 def export_answers(run: Path, answers: Answers, target: Path) -> int:
-    """Write every answer that the run has used so far, and return their number."""
+    """Write every answer that the run has used so far, and return their number.
+
+    The run's own export counts as used: a run that was carried on elsewhere has no other record of its start.
+    """
     if not (run / JOURNAL_FILE).is_file():
         raise InputError(f"{run} has no {JOURNAL_FILE}. Give the folder that 'cbmbench run --out' wrote.")
     journal = Journal(run)
     entries = answers.get_many(sorted(journal.keys))
     if journal.keys and not entries:
         raise InputError(f"The cache holds none of the answers of {run}. Give the --cache-dir that it used.")
-    header = stamp("answers") | {"models": [asdict(journal.models[name]) for name in sorted(journal.models)]}
-    lines: list[object] = [header, *({"key": key, **entry} for key, entry in entries.items())]
+    earlier_models, earlier = _read_export(run / EXPORT_FILE) if (run / EXPORT_FILE).is_file() else ([], {})
+    models, entries = {model.name: model for model in earlier_models} | journal.models, earlier | entries
+    header = stamp("answers") | {"models": [asdict(models[name]) for name in sorted(models)]}
+    lines: list[object] = [header, *({"key": key} | dict(sorted(entries[key].items())) for key in sorted(entries))]
     write_text(target, "".join(compact_json(line) + "\n" for line in lines))
     return len(entries)
 
 
 def import_answers(source: Path, answers: Answers) -> Imported:
     """Add an export to the cache, whole or not at all. An answer that is already there is never replaced."""
+    models, entries = _read_export(source)
+    known = answers.get_many(entries)
+    answers.add_many(entries)
+    for model in models:
+        answers.remember(model)
+    conflicting = sum(_content(entry) != _content(entries[key]) for key, entry in known.items())
+    return Imported(len(entries) - len(known), len(known) - conflicting, conflicting)
+
+
+def _read_export(source: Path) -> tuple[list[ModelIdentity], dict[str, Entry]]:
     lines = read_json_lines(source)
     empty: tuple[int, Any] = 1, {}
     number, header = next(lines, empty)
@@ -49,14 +67,8 @@ def import_answers(source: Path, answers: Answers) -> Imported:
             if len(entry["tokens"]) != 2 or not (entry.get("score") or {"text", "status"} <= entry.keys()):
                 raise KeyError
     except (ValidationError, KeyError, TypeError):
-        raise InputError(f"{source}, line {number}, is not as 'cache export' writes it. Export again.") from None
-
-    known = answers.get_many(entries)
-    answers.add_many(entries)
-    for model in models:
-        answers.remember(model)
-    conflicting = sum(_content(entry) != _content(entries[key]) for key, entry in known.items())
-    return Imported(len(entries) - len(known), len(known) - conflicting, conflicting)
+        raise InputError(f"{source}, line {number}, is not as 'cache export' writes it. {MEND}") from None
+    return models, entries
 
 
 def _content(entry: Entry) -> object:

@@ -31,8 +31,11 @@ scales:
       qwen:qwen-plus: local:HuggingFaceTB/SmolLM2-135M-Instruct
     rules:
       - options: {annotator: "local:google/flan-t5-base", context_window: null, test_size: 1000}
-      - when: {dataset: [medabs]}
-        options: {test_size: 200}
+      # The LLM classifiers take seconds a text, and all methods of a table get the same rows.
+      - {when: {tag: [with LLM classifiers]}, options: {test_size: 500}}
+      - {when: {tag: [with LLM classifiers], dataset: [medabs]}, options: {test_size: 200}}
+      # Three seeds where a cell takes a few minutes.
+      - {when: {dataset: [sst2], shots: [10], method: [structcbm, roberta, distilbert]}, options: {seeds: [0, 1, 2]}}
       - when: {method: [structcbm]}
         params: {tuning_mode: efficiency}
       - when: {method: *backbone_methods}
@@ -52,13 +55,14 @@ scales:
       sentence-transformers/all-mpnet-base-v2: &encoder sentence-transformers/all-MiniLM-L6-v2
       Qwen/Qwen3-Embedding-0.6B: *encoder
       FacebookAI/roberta-base: *encoder
-      distilbert/distilbert-base-uncased: *encoder
     rules:
       - options: {annotator: "local:google/flan-t5-small", context_window: 1536, test_size: 10}
       - {when: {shots: [5, 10]}, options: {shots: 2}}
       - {when: {shots: [all]}, options: {shots: 4}}
       - when: {method: *backbone_methods}
         params: {backbone: *encoder, max_tokens: 32, epochs: 1, min_steps: 4, n_concepts: 5}
+      - when: {method: [distilbert]}  # or its rows would read the same as RoBERTa's
+        params: {backbone: distilbert/distilbert-base-uncased}
       - when: {method: [sparsecbm]}
         params: {pruning_steps: 1, fisher_batches: 1}
       - when: {method: [tbm]}

@@ -1,4 +1,5 @@
 title: one-time against recurring calls
+every: {tag: with LLM classifiers}
 rows:
   - - {name: SST-2, dataset: sst2}
     - {name: AG News, dataset: agnews}

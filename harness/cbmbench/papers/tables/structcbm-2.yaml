@@ -1,4 +1,5 @@
 title: main results
+every: {tag: with LLM classifiers}
 rows:
   - - {name: "{backbone}, {shots}", method: roberta, params: {backbone: FacebookAI/roberta-base}, options: {shots: all}}
     - {name: "{backbone}, {shots}", method: distilbert, params: {backbone: distilbert/distilbert-base-uncased}, options: {shots: all}}
