@@ -4,8 +4,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import torch
+from torch.nn.functional import pad
 
 IMPLEMENTATION = "cbmbench_shared_prefix"
+FEW_QUERIES = 16
+LEAST_FILLED_SHARE = 0.25
 
 
 @dataclass(eq=False)
@@ -60,22 +63,31 @@ def attend(
     start = 0
     for memory, count in rows:
         if layer not in memory.own.layers:
-            memory.own.layers[layer] = fresh.new_empty(2, groups, memory.own.capacity, size)
+            memory.own.layers[layer] = fresh.new_zeros(2, groups, memory.own.capacity, size)
         memory.own.layers[layer][:, :, memory.written : memory.written + count] = fresh[:, :, start : start + count]
         spans = [*memory.borrowed, (memory.own, memory.written + count)]
-        parts = [block.layers[layer][:, :, :length] for block, length in spans]
+        parts = [(_to_multiply(block.layers[layer], length, count), length) for block, length in spans]
 
         queries = query[:, start : start + count].reshape(groups, -1, size)
-        scores = torch.cat([queries @ part[0].mT for part in parts], dim=-1).view(heads, count, -1)
+        scores = torch.cat([(queries @ part[0].mT)[..., :length] for part, length in parts], dim=-1)
+        scores = scores.view(heads, count, -1)
         if softcap:
             scores = torch.tanh(scores / softcap) * softcap
         _hide_unreachable(scores, sliding_window)
         weights = scores.softmax(-1, dtype=torch.float32).to(query.dtype).view(groups, -1, scores.shape[-1])
         shares = weights.split([length for _, length in spans], dim=-1)
-        mixed = torch.stack([share @ part[1] for share, part in zip(shares, parts, strict=True)]).sum(0)
-        outputs.append(mixed.view(heads, count, size))
+        mixed = [
+            pad(share, (0, part.shape[2] - length)) @ part[1]
+            for share, (part, length) in zip(shares, parts, strict=True)
+        ]
+        outputs.append(torch.stack(mixed).sum(0).view(heads, count, size))
         start += count
     return torch.cat(outputs, dim=1).transpose(0, 1).unsqueeze(0).contiguous(), None
+
+
+def _to_multiply(block: torch.Tensor, length: int, queries: int) -> torch.Tensor:
+    """A slice is copied before it is multiplied. For a few queries, multiplying the whole block costs less."""
+    return block if queries <= FEW_QUERIES and length >= LEAST_FILLED_SHARE * block.shape[2] else block[:, :, :length]
 
 
 def _hide_unreachable(scores: torch.Tensor, window: int | None) -> None:
