@@ -1,0 +1,18 @@
+# AnchorCBM without each of its parts, and SetFit's tuning, on dev rows.
+methods:
+  - probe
+  - anchorcbm
+  - setfit
+  - {method: setfit, params: {learning_rate: 1.0e-4}}
+  - {method: anchorcbm, params: {anchor: 0}}
+  - {method: anchorcbm, params: {epochs: 0}}
+  - {method: anchorcbm, params: {cues: false}}
+  - {method: anchorcbm, params: {keep_meaning: 0}}
+  - {method: anchorcbm, grid: {source: [names, shots]}}
+datasets: [sst2, agnews, dbpedia]
+seeds: [0, 1, 2]
+eval_split: dev
+test_size: 500
+concept_sample: 0
+embedder: sentence-transformers/all-MiniLM-L6-v2
+out: dev
