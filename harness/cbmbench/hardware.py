@@ -24,14 +24,15 @@ def choose_precision(asked: str, device: str) -> str:
     """bf16 only where the hardware has it: emulated, it is slower than fp32."""
     if asked != "auto":
         return asked
+    return "bf16" if has_native_bf16(choose_device(device)) else "fp32"
+
+
+def has_native_bf16(device: str) -> bool:
     import torch
 
-    device = choose_device(device)
     if device.startswith("cuda"):
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        native = device == "cpu" and torch.cpu._is_avx512_bf16_supported()
-    return "bf16" if native else "fp32"
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
 def torch_dtype(precision: str) -> Any:

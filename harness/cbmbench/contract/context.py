@@ -7,6 +7,7 @@ from typing import Literal
 
 from cbmbench.checkpoints import Checkpoint, find_checkpoint
 from cbmbench.embedding.embedder import Embedder
+from cbmbench.emulation import emulate_if_needed
 from cbmbench.hardware import choose_device
 from cbmbench.identity import ModelIdentity
 from cbmbench.llm.annotation import Annotator, annotator_for
@@ -47,7 +48,9 @@ class Context:
     @property
     def precision(self) -> str:
         """'fp32' or 'bf16', for models that the method runs itself."""
-        return str(self._use("torch").precision)
+        precision = str(self._use("torch").precision)
+        emulate_if_needed(precision, self._models.settings.device)
+        return precision
 
     def require(self, *roles: Literal["llm", "annotator", "embedder"]) -> None:
         """For `check`: find these models now, so that a wrong name is refused before any work."""

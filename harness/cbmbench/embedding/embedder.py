@@ -8,6 +8,7 @@ import numpy as np
 
 from cbmbench.batching import batches_by_length
 from cbmbench.checkpoints import find_checkpoint
+from cbmbench.emulation import emulate_if_needed
 from cbmbench.errors import CbmbenchError
 from cbmbench.hardware import choose_device, torch_dtype
 from cbmbench.identity import ModelIdentity
@@ -74,6 +75,7 @@ def _shared_model(identity: ModelIdentity, device: str) -> Any:
 def _load(identity: ModelIdentity, precision: str, device: str) -> Any:
     from sentence_transformers import SentenceTransformer
 
+    emulate_if_needed(precision, device)
     return SentenceTransformer(
         identity.model,
         revision=identity.revision if find_checkpoint(identity.model).on_hub else None,
