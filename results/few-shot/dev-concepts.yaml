@@ -1,0 +1,12 @@
+# Whether AnchorCBM's concepts keep their meaning, on dev rows.
+methods:
+  - anchorcbm
+  - {method: anchorcbm, params: {anchor: 0}}
+  - {method: anchorcbm, params: {epochs: 0}}
+  - {method: anchorcbm, params: {keep_meaning: 0}}
+datasets: [sst2, agnews]
+eval_split: dev
+test_size: 500
+concept_sample: 80
+embedder: sentence-transformers/all-MiniLM-L6-v2
+out: dev-concepts
