@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test lint regression references
+.PHONY: demo test lint regression references results results-page
 
 demo: .venv/installed
 	$(BIN)/cbmbench demo
@@ -35,6 +35,19 @@ references: .venv/installed-dev
 	  $(BIN)/cbmbench run $$shard.yaml --data-dir $(DATA_DIR) --out $$shard; \
 	  $(BIN)/cbmbench cache export $$shard; \
 	done
+
+# The stored answers are bf16's, so every machine asks for that.
+TABLES ?= structcbm-3 structcbm-8 structcbm-4c structcbm-2 ctcbm-2 ctcbm-4 ctcbm-8
+REPRODUCE = $(BIN)/cbmbench reproduce $$table --scale cpu --precision bf16 --data-dir $(DATA_DIR) --out results/$$table
+
+results: .venv/installed-dev
+	$(BIN)/cbmbench cache import results/*/answers.jsonl
+	set -e; for table in $(TABLES); do $(REPRODUCE) $(TRIM); $(BIN)/cbmbench cache export results/$$table; done
+	$(MAKE) results-page
+
+results-page: .venv/installed-dev
+	set -e; for table in $(TABLES); do if test -d results/$$table; then $(REPRODUCE) --stored > /dev/null; fi; done
+	$(BIN)/python -m results.page
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

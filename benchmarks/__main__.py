@@ -12,9 +12,11 @@ from benchmarks.common import measure_by_name
 
 NAMES = [
     "embedding",
+    "emulation",
     "annotation",
     "in_context",
     "finetuning",
+    "anchorcbm_fit",
     "alpha_sweep",
     "startup",
     "scaling",

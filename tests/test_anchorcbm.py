@@ -109,6 +109,12 @@ def test_a_class_named_by_a_code_is_asked_about_only_with_its_shots(hosted, serv
     assert [sum(text in prompt for text in task.texts) for prompt in server.prompts] == [2, 2, 2]
 
 
+def test_names_alone_send_no_text(hosted, server, make_context):
+    task = demo_task(2)
+    generate(task, AnchorCBMParams(source="names"), make_context(**hosted))
+    assert [sum(text in prompt for text in task.texts) for prompt in server.prompts] == [0, 0, 0]
+
+
 def test_quoted_shots_never_reach_the_library(hosted, server, make_context):
     task = demo_task(2)
     quoted = max(task.texts, key=len)

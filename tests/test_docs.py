@@ -13,7 +13,7 @@ from cbmbench.runs.variants import expand, method_class
 from conftest import ROOT
 from quick_methods import BUILT_IN
 
-PAGES = [ROOT / "README.md", *ROOT.glob("[!.]*/README.md"), *(ROOT / "docs").rglob("*.md")]
+PAGES = [ROOT / "README.md", *ROOT.glob("[!.]*/*.md"), *ROOT.glob("results/*/README.md"), *ROOT.glob("docs/*/*.md")]
 ROW = r"^\| `(\w+)` \| (\S+) \|"
 
 

@@ -7,9 +7,7 @@ import cbmbench
 from conftest import ROOT, predictions_of
 
 RESULTS = ROOT / "results"
-RUNS = sorted(folder.parent for folder in RESULTS.glob("*/cells"))
-
-
+RUNS = sorted(folder.parent for pattern in ("*/cells", "few-shot/*/cells") for folder in RESULTS.glob(pattern))
 SHARDS = sorted(folder.parent for folder in RESULTS.glob("regression/*/cells"))
 
 
@@ -25,13 +23,17 @@ def strings_in(value):
 
 
 @pytest.mark.parametrize("run", RUNS, ids=lambda run: run.name)
-def test_a_stored_run_opens_and_matches_its_predictions_and_its_page(run, cli):
+def test_a_stored_run_opens_and_matches_its_predictions(run, cli):
     stored = cbmbench.load_run(run)
     for cell in stored.cells:
         rows = predictions_of(cell)
         assert cell["accuracy"] == sum(row["gold"] == row["predicted"] for row in rows) / cell["n_test"]
-    assert stored.table() in (RESULTS / "README.md").read_text()
     assert cli("cost", run).code == cli("cache", "import", run).code == 0
+
+
+@pytest.mark.parametrize("name", ["baselines", "ctcbm-topics"])
+def test_the_other_runs_are_shown_as_stored(name):
+    assert cbmbench.load_run(RESULTS / name).table() in (RESULTS / "other-runs.md").read_text()
 
 
 def test_stored_runs_quote_no_data_row(shared_data):
@@ -43,7 +45,6 @@ def test_stored_runs_quote_no_data_row(shared_data):
     ]
     stored = set().union(*map(runs_of_eight, set(strings_in(documents))))
     assert stored
-    for name in {cell["dataset"] for run in RUNS for cell in cbmbench.load_run(run).cells}:
-        for split in (shared_data / name).glob("*.jsonl"):
-            for line in split.read_text().rstrip("\n").split("\n"):
-                assert not stored & runs_of_eight(json.loads(line)["text"]), split
+    for split in shared_data.glob("*/*.jsonl"):
+        for line in split.read_text().rstrip("\n").split("\n"):
+            assert not stored & runs_of_eight(json.loads(line)["text"]), split

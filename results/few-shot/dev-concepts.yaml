@@ -9,4 +9,5 @@ eval_split: dev
 test_size: 500
 concept_sample: 80
 embedder: sentence-transformers/all-MiniLM-L6-v2
+precision: bf16
 out: dev-concepts

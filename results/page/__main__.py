@@ -1,0 +1,3 @@
+from results.page.writing import write_all
+
+write_all()

@@ -1,0 +1,57 @@
+"""Find the stored cells behind a paper table's headings. Needs no data and no model."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from cbmbench.papers.layout import Choices, Slot, lay_out
+from cbmbench.papers.planning import slot_settings
+from cbmbench.papers.spec import read_table
+from cbmbench.runs.results import CELLS_FOLDER, RESULT_FILE, StoredCell, read_cells
+from cbmbench.runs.variants import expand
+
+SCALE = "cpu"
+TABLES = ("structcbm-2", "structcbm-3", "structcbm-4c", "structcbm-8", "ctcbm-2", "ctcbm-4", "ctcbm-8")
+WITHOUT_ROWS = ("finaquery",)
+
+
+@dataclass
+class StoredTable:
+    results: Path
+    id: str
+
+    @cached_property
+    def slots(self) -> list[Slot]:
+        """Those that the scale can run."""
+        slots = lay_out(read_table(self.id), Choices(SCALE)).slots
+        return [slot for slot in slots if not slot.skipped and slot.wish.dataset not in WITHOUT_ROWS]
+
+    @cached_property
+    def finished(self) -> list[StoredCell]:
+        folder = self.results / self.id
+        cells = read_cells(folder) if any(folder.glob(f"{CELLS_FOLDER}/*/{RESULT_FILE}")) else []
+        return [cell for cell in cells if cell.result.status == "ok"]
+
+    @property
+    def datasets(self) -> list[str]:
+        return list(dict.fromkeys(str(slot.wish.dataset) for slot in self.slots))
+
+    def cells_of(self, slot: Slot) -> list[StoredCell]:
+        """One for each of the scale's seeds, or none."""
+        settings = slot_settings(slot)
+        wanted = expand(settings)[0].name, slot.wish.dataset, settings.shots
+        by_seed = {
+            own.seed: cell
+            for cell in self.finished
+            for own in [cell.result]
+            if (own.variant, own.dataset, own.shots) == wanted
+        }
+        return [by_seed[seed] for seed in settings.seeds] if by_seed.keys() >= set(settings.seeds) else []
+
+    def slot(self, dataset: str, *marks: object) -> Slot | None:
+        """A mark is a heading's name, a method or a number of shots. None where the scale skips the slot."""
+        for slot in self.slots:
+            own = {heading.name for heading in (*slot.row, *slot.column)} | {slot.setting("shots")}
+            if slot.wish.dataset == dataset and own | {slot.wish.method} >= set(marks):
+                return slot
+        return None

@@ -1,0 +1,63 @@
+import shutil
+
+import numpy as np
+import pytest
+
+from conftest import ROOT
+from results.page.claims import CLAIMS
+from results.page.stored import StoredTable
+from results.page.verdicts import FAILS, HOLDS, INCOMPLETE, UNCLEAR, Gap, paired_gap, verdict
+from results.page.writing import pages
+
+RESULTS = ROOT / "results"
+ALL_CLAIMS = [claim for claims in CLAIMS.values() for claim in claims]
+
+
+def test_the_pages_are_those_that_the_stored_runs_give():
+    assert [file for file, text in pages().items() if file.read_text() != text] == []
+
+
+@pytest.mark.parametrize(
+    ("gaps", "floor", "expected"),
+    [
+        ([Gap(3, 1.5)], 0, HOLDS),
+        ([Gap(3, 1.5), Gap(30, 1)], 0, UNCLEAR),  # two comparisons widen 1.96 errors to 2.24
+        ([Gap(30, 1), Gap(-3, 1)], 0, FAILS),
+        ([Gap(-1, 0.2)], -2, HOLDS),
+        ([Gap(-1, 0.2)], 0, FAILS),
+        ([Gap(0)], 0, FAILS),
+        ([Gap(1.5, slack=2)], 0, UNCLEAR),
+        ([Gap(30, 1), None], 0, INCOMPLETE),
+        ([Gap(-30, 1), None], 0, FAILS),
+    ],
+)
+def test_verdicts(gaps, floor, expected):
+    assert verdict(gaps, floor) == expected
+
+
+def test_a_paired_interval_covers_the_true_gap_95_times_in_100():
+    random = np.random.default_rng(0)
+    covered = []
+    for _ in range(2000):
+        outcomes = random.choice(4, size=(1, 300), p=[0.8, 0.07, 0.03, 0.1])  # both right, one, the other, neither
+        gap = paired_gap(outcomes <= 1, outcomes % 2 == 0)
+        covered.append(abs(gap.value - 4) <= gap.reach(1))
+    assert 0.935 < np.mean(covered) < 0.97
+    assert paired_gap(np.ones((1, 50)), np.ones((1, 50))).reach(1) > 3
+
+
+@pytest.mark.parametrize("claim", ALL_CLAIMS, ids=lambda claim: claim.text[:40])
+def test_a_claim_names_cells_of_its_table(claim):
+    table = StoredTable(RESULTS, claim.table)
+    for marks in claim.rivals:
+        ours, rival = table.slot("agnews", *claim.ours), table.slot("agnews", *(marks or claim.ours))
+        assert ours and rival and (ours.wish != rival.wish) == bool(marks)
+
+
+def test_a_missing_seed_makes_a_cell_missing(tmp_path):
+    shutil.copytree(RESULTS / "structcbm-8", tmp_path / "structcbm-8", ignore=shutil.ignore_patterns("model"))
+    whole = StoredTable(tmp_path, "structcbm-8")
+    slot = whole.slot("sst2", "Calls")
+    assert [cell.result.seed for cell in whole.cells_of(slot)] == [0, 1, 2]
+    shutil.rmtree(whole.cells_of(slot)[1].folder)
+    assert StoredTable(tmp_path, "structcbm-8").cells_of(slot) == []
