@@ -161,3 +161,12 @@ def test_its_own_library_refits_the_same_model_without_an_llm(hosted, server, cl
     refused = cli("run", "-m", "anchorcbm", "-d", "demo", "--set", "anchorcbm.library=partial.json", *flags(hosted))
     assert (refused.code, server.requests) == (2, [])
     assert "has no prototype for" in refused.err
+
+
+def test_a_discriminative_concept_gets_a_warning(hosted, make_context):
+    task, context = demo_task(1), make_context(**hosted)
+    concepts = [{"name": label, "description": label, "label": label} for label in task.classes]
+    concepts.append({"name": "Refund", "description": "Money back.", "label": "billing", "against": "delivery"})
+    Path("library.json").write_text(json.dumps({"concepts": concepts}))
+    AnchorCBM(AnchorCBMParams(library="library.json", epochs=0)).fit(task, context)
+    assert ["ignores 'against'" in warning for warning in context.receipt.warnings] == [True]

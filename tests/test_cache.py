@@ -146,6 +146,8 @@ def test_an_export_keeps_the_answers_of_a_run_that_is_carried_on_elsewhere(serve
     first = set(Path("run/answers.jsonl").read_text().splitlines())
     Path("run/used.jsonl").unlink()  # a working file, which version control does not carry
     monkeypatch.setenv("CBMBENCH_CACHE_DIR", "elsewhere")
+    assert cli("cache", "export", "run").code == 0
+    assert first == set(Path("run/answers.jsonl").read_text().splitlines())
     cli("run", "-m", "llm-icl", "-d", "demo", "--test-size", 4, *flags(hosted), "--out", "run")
     assert "Wrote 10 answers" in cli("cache", "export", "run").out
     assert first < set(Path("run/answers.jsonl").read_text().splitlines())

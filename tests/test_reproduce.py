@@ -134,6 +134,10 @@ def test_human_rows_wait_for_a_filled_sheet(smoke, server):
     assert column(yes, yes, no)[:2] == [4, column(yes)[1]]
     assert "row 2 has the answer 'maybe'" in smoke("structcbm-6", filled("c.csv", "maybe", 1)).err
 
+    rated = Path("run/structcbm-6.md").read_text()
+    assert "Leave out --stored" in smoke("structcbm-6", "--stored", yes).err
+    assert (smoke("structcbm-6", "--stored").code, Path("run/structcbm-6.md").read_text()) == (0, rated)
+
 
 def test_a_retired_model_is_priced_but_not_called(cli, data):
     asked = ["reproduce", "structcbm-2", "--only", "llm-direct", "-d", "sst2", "--scale", "paper", "--data-dir", data]
@@ -188,6 +192,9 @@ def test_rows_are_found_in_another_copy_or_named(hosted, server, data):
 
 
 def test_the_leaderboard_marks_only_real_differences(cli):
-    lines = cli("leaderboard", ROOT / "results" / "first").out.splitlines()
-    assert any(re.search(r"agnews +\| probe +\| +0\.\d+\\\* .* \\< 0\.001", line) for line in lines)
-    assert any(re.search(r"\| structcbm +\| +0\.\d+ \| +1\.0 \| +2 of 2", line) for line in lines)
+    lines = cli("leaderboard", ROOT / "results" / "structcbm-3").out.splitlines()
+    worse = r"agnews +\| structcbm\[finetune=false\] +\| +0\.\d+\\\* .* \\< 0\.001"
+    assert any(re.search(worse, line) for line in lines)
+    assert any(re.search(r"\| structcbm +\| +0\.\d+ \| +1\.0 \| +(\d) of \1", line) for line in lines)
+    close = cli("leaderboard", ROOT / "results" / "ctcbm-2").out.splitlines()
+    assert {"*" in line for line in close if line.startswith("| dbpedia")} == {False}

@@ -60,6 +60,8 @@ def reproduce(
     check_format(format)
     if scale not in SCALES:
         raise unknown_name("scale", scale, SCALES)
+    if stored and ratings:
+        raise InputError("--ratings are scored by a run. Leave out --stored; fresh cells are not repeated.")
     params: dict[str, dict[str, Any]] = {}
     for method, name, value in map(parse_override, set or ()):
         params.setdefault(method, {})[name] = value

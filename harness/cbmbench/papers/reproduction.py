@@ -69,7 +69,10 @@ class Reproduction:
             log.info("Human raters can fill in %s; score their copies with --ratings.", write_sheet(questions, folder))
         if strange := ratings.keys() - {question.id for question in questions}:
             log.warning("%d rated questions are not among this run's, and are left out.", len(strange))
-        return _written(self._plans, Evidence(stored, audits, ratings), folder)
+        tables = _tables(self._plans, Evidence(stored, audits, ratings))
+        for table in tables:
+            _write(table, folder)
+        return tables
 
     def read(self, folder: Path) -> list[PaperTable]:
         """The tables from whatever the folder holds, fresh or not."""
@@ -83,21 +86,27 @@ class Reproduction:
             return planned
 
         plans = [(layout, list(map(as_stored, plan))) for layout, plan in self._plans]
-        return _written(plans, Evidence(stored, {}, {}), folder)
+        tables = _tables(plans, Evidence(stored, {}, {}))
+        for table in tables:
+            # Only the file that a run wrote has its annotation trials and ratings.
+            if not any(slot.wish.figure in AUDIT_FIGURES for slot in table.layout.slots):
+                _write(table, folder)
+        return tables
 
     def _audited(self) -> list[Cell]:
         asking = [planned for planned in self._planned if planned.slot.wish.figure in AUDIT_FIGURES]
         return list({cell.id: cell for planned in asking for cell in planned.cells}.values())
 
 
-def _written(plans: Sequence[tuple[Layout, list[Planned]]], evidence: Evidence, folder: Path) -> list[PaperTable]:
-    tables = [PaperTable(layout, [measure(own, evidence) for own in plan]) for layout, plan in plans]
-    for table in tables:
-        write_text(folder / f"{table.layout.spec.id}.md", table.markdown() + "\n")
-        if table.layout.spec.plot:
-            write_text(folder / f"{table.layout.spec.id}.svg", table.plot())
-            log.info("The plot is in %s.svg", folder / table.layout.spec.id)
-    return tables
+def _tables(plans: Sequence[tuple[Layout, list[Planned]]], evidence: Evidence) -> list[PaperTable]:
+    return [PaperTable(layout, [measure(own, evidence) for own in plan]) for layout, plan in plans]
+
+
+def _write(table: PaperTable, folder: Path) -> None:
+    write_text(folder / f"{table.layout.spec.id}.md", table.markdown() + "\n")
+    if table.layout.spec.plot:
+        write_text(folder / f"{table.layout.spec.id}.svg", table.plot())
+        log.info("The plot is in %s.svg", folder / table.layout.spec.id)
 
 
 def _audit(cell: Cell, folder: Path, store: Store) -> Audit:

@@ -44,14 +44,7 @@ class Cell:
 
     @cached_property
     def id(self) -> str:
-        """What was asked for. Defaults are left out, so that a parameter added later renames no folder."""
-        variant, settings = self.variant, self.settings
-        explicit = {name: variant.portable_params[name] for name in variant.params.model_fields_set}
-        rows = [self.dataset.name, settings.shots, self.seed, settings.eval_split, settings.test_size]
-        rows += filter(None, (settings.text_column, settings.label_column, "test file" if settings.test_file else None))
-        models = [settings.llm, settings.model_for("annotator"), settings.embedder]
-        name = re.sub(r"[^\w-]+", "_", f"{variant.method}-{self.dataset.name}")[:60]
-        return f"{name}-{digest([variant.method, variant.name, explicit, rows, models])[:10]}"
+        return cell_id(self.variant, self.dataset.name, self.seed, self.settings)
 
     @property
     def source_fingerprint(self) -> str:
@@ -71,6 +64,16 @@ class Cell:
             source_digest("cbmbench.runs.execution"),
         ]
         return digest(parts)
+
+
+def cell_id(variant: Variant, dataset: str, seed: int, settings: Settings) -> str:
+    """What was asked for. Defaults are left out, so that a parameter added later renames no folder."""
+    explicit = {name: variant.portable_params[name] for name in variant.params.model_fields_set}
+    rows = [dataset, settings.shots, seed, settings.eval_split, settings.test_size]
+    rows += filter(None, (settings.text_column, settings.label_column, "test file" if settings.test_file else None))
+    models = [settings.llm, settings.model_for("annotator"), settings.embedder]
+    name = re.sub(r"[^\w-]+", "_", f"{variant.method}-{dataset}")[:60]
+    return f"{name}-{digest([variant.method, variant.name, explicit, rows, models])[:10]}"
 
 
 def plan(settings: Settings, store: Store, models: Models, will_call: bool) -> list[Cell]:

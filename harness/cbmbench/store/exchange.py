@@ -28,7 +28,7 @@ def export_answers(run: Path, answers: Answers, target: Path) -> int:
 
     The run's own export counts as used: a run that was carried on elsewhere has no other record of its start.
     """
-    if not (run / JOURNAL_FILE).is_file():
+    if not (run / JOURNAL_FILE).is_file() and not (run / EXPORT_FILE).is_file():
         raise InputError(f"{run} has no {JOURNAL_FILE}. Give the folder that 'cbmbench run --out' wrote.")
     journal = Journal(run)
     entries = answers.get_many(sorted(journal.keys))

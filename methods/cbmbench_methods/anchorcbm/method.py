@@ -44,6 +44,8 @@ class AnchorCBM(LinearBottleneck[AnchorCBMParams]):
         params = self.params
         given = params.library and with_unique_names(read_class_library(params.library, task.classes))
         concepts = given or generate(task, params, context)
+        if any(concept.against for concept in concepts):
+            context.warn("anchorcbm ignores 'against': those concepts count for their class against all others.")
         self.concepts = concepts if params.cues else [own.model_copy(update={"topics": ()}) for own in concepts]
         self.classes = task.classes
         self._embedder_folder = tuned_embedder(task, self.concepts, params, context) if params.epochs else None
