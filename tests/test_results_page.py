@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -20,15 +21,16 @@ def test_the_pages_are_those_that_the_stored_runs_give():
 @pytest.mark.parametrize(
     ("gaps", "floor", "expected"),
     [
-        ([Gap(3, 1.5)], 0, HOLDS),
-        ([Gap(3, 1.5), Gap(30, 1)], 0, UNCLEAR),  # two comparisons widen 1.96 errors to 2.24
-        ([Gap(30, 1), Gap(-3, 1)], 0, FAILS),
-        ([Gap(-1, 0.2)], -2, HOLDS),
-        ([Gap(-1, 0.2)], 0, FAILS),
-        ([Gap(0)], 0, FAILS),
-        ([Gap(1.5, slack=2)], 0, UNCLEAR),
-        ([Gap(30, 1), None], 0, INCOMPLETE),
-        ([Gap(-30, 1), None], 0, FAILS),
+        ([[Gap(3, 1.5)]], 0, HOLDS),
+        ([[Gap(3, 1.5)], [Gap(30, 1)]], 0, UNCLEAR),  # two comparisons widen 1.96 errors to 2.24
+        ([[Gap(30, 1)], [Gap(-3, 1)]], 0, FAILS),
+        ([[Gap(30, 1), Gap(-3, 1)]], 0, UNCLEAR),
+        ([[Gap(-1, 0.2)]], -2, HOLDS),
+        ([[Gap(-1, 0.2)]], 0, FAILS),
+        ([[Gap(0)]], 0, FAILS),
+        ([[Gap(1.5, slack=2)]], 0, UNCLEAR),
+        ([[Gap(30, 1)], []], 0, INCOMPLETE),
+        ([[Gap(-30, 1)], []], 0, FAILS),
     ],
 )
 def test_verdicts(gaps, floor, expected):
@@ -49,9 +51,24 @@ def test_a_paired_interval_covers_the_true_gap_95_times_in_100():
 @pytest.mark.parametrize("claim", ALL_CLAIMS, ids=lambda claim: claim.text[:40])
 def test_a_claim_names_cells_of_its_table(claim):
     table = StoredTable(RESULTS, claim.table)
-    for marks in claim.rivals:
-        ours, rival = table.slot("agnews", *claim.ours), table.slot("agnews", *(marks or claim.ours))
-        assert ours and rival and (ours.wish != rival.wish) == bool(marks)
+    for rival in claim.rivals:
+        pairs = [[table.slot("agnews", *marks).wish for marks in sides] for sides in claim.sides(rival)]
+        assert all((ours != theirs) == bool(rival) for ours, theirs in pairs)
+        assert (pairs[0] != pairs[-1]) == claim.also_with_floor
+
+
+def test_a_claim_on_average_is_judged_on_the_mean_over_data_sets():
+    (claim,) = (claim for claim in ALL_CLAIMS if claim.on_average)
+    table, claim = StoredTable(RESULTS, claim.table), replace(claim, datasets=("agnews", "dbpedia"))
+    apart = replace(claim, on_average=False).comparisons(table)
+    means = np.mean([[gap.value for gap in gaps] for gaps in apart.values()], axis=0)
+    assert [gap.value for gap in claim.comparisons(table)["mean"]] == pytest.approx(means)
+
+
+def test_a_cell_of_another_size_does_not_stand_in(tmp_path):
+    shutil.copytree(RESULTS / "structcbm-8", tmp_path / "structcbm-2", ignore=shutil.ignore_patterns("model"))
+    table = StoredTable(tmp_path, "structcbm-2")
+    assert table.finished and table.cells_of(table.slot("sst2", "StructCBM")) == []
 
 
 def test_a_missing_seed_makes_a_cell_missing(tmp_path):

@@ -1,6 +1,6 @@
 """The papers' main claims, each as comparisons between a table's cells."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
@@ -8,13 +8,14 @@ import numpy as np
 
 from cbmbench.runs.results import StoredCell
 from results.page.stored import StoredTable
-from results.page.verdicts import Gap, paired_gap, unpaired_gap
+from results.page.verdicts import Gap, mean_gap, paired_gap, unpaired_gap
 
 Cells = Sequence[StoredCell]
 Marks = tuple[object, ...]
 
 # %c has no interval, as single judgements are not stored with a result.
 DETECTION_SLACK = 2.0
+WITH_FLOOR: dict[object, str] = {"CT-CBM": "CT-CBM with floor", "No floor": "Floor"}
 WHOLE_TEST_SPLITS = {"sst2": 1821, "agnews": 7600}
 
 
@@ -64,24 +65,37 @@ class Claim:
     rivals: Sequence[Marks] = ((),)
     floor: float = 0.0
     datasets: Sequence[str] = ()
+    also_with_floor: bool = False
+    on_average: bool = False
 
     @property
     def unit(self) -> str:
         return UNITS.get(self.measure, "points of accuracy")
 
-    def gaps(self, table: StoredTable) -> Iterator[tuple[str, Gap | None]]:
-        for dataset in self.datasets or table.datasets:
-            for marks in self.rivals:
-                ours, rival = table.slot(dataset, *self.ours), table.slot(dataset, *(marks or self.ours))
-                if ours and rival:
-                    cells = table.cells_of(ours), table.cells_of(rival)
-                    name = f"{dataset} against {marks[0]}" if len(self.rivals) > 1 else dataset
-                    yield name, self.measure(*cells) if all(cells) else None
+    def comparisons(self, table: StoredTable) -> dict[str, list[Gap]]:
+        found = {
+            f"{dataset} against {rival[0]}" if len(self.rivals) > 1 else dataset: self._gaps(table, dataset, rival)
+            for dataset in self.datasets or table.datasets
+            for rival in self.rivals
+            if all(table.slot(dataset, *marks) for marks in self.sides(rival)[0])
+        }
+        if self.on_average and all(found.values()):
+            return {"mean": [mean_gap(gaps) for gaps in zip(*found.values(), strict=True)]}
+        return found
+
+    def sides(self, rival: Marks) -> list[tuple[Marks, Marks]]:
+        """Ours and the rival's marks, for each variant."""
+        sides = self.ours, rival or self.ours
+        swapped = [tuple(WITH_FLOOR.get(mark, mark) for mark in marks) for marks in sides]
+        return [sides, (swapped[0], swapped[1])] if self.also_with_floor else [sides]
+
+    def _gaps(self, table: StoredTable, dataset: str, rival: Marks) -> list[Gap]:
+        pairs = [[table.cells_of(table.slot(dataset, *marks)) for marks in sides] for sides in self.sides(rival)]
+        return [self.measure(*cells) for cells in pairs] if all(map(all, pairs)) else []
 
 
-# The authors' figures follow their floor of three concepts a class, so their claims are judged on that variant.
-CTCBM = ("CT-CBM with floor",)
-WHOLE = ("Floor", "whole")
+CTCBM = ("CT-CBM",)
+WHOLE = ("No floor", "whole")
 
 CLAIMS = {
     "StructCBM": [
@@ -140,25 +154,53 @@ CLAIMS = {
     ],
     "CT-CBM": [
         Claim(
-            "It keeps its black box's accuracy: within 2 points", "ctcbm-2", accuracy, CTCBM, [("black box",)], floor=-2
+            "It keeps its black box's accuracy: within 2 points, apart from MedAbs, where the paper loses 6",
+            "ctcbm-2",
+            accuracy,
+            CTCBM,
+            [("black box",)],
+            floor=-2,
+            datasets=("agnews", "dbpedia", "ledgar", "movie_genre"),
+            also_with_floor=True,
         ),
-        Claim("It has fewer concepts than C3M and CB-LLM", "ctcbm-2", fewer_concepts, CTCBM, [("C3M",), ("CB-LLM",)]),
-        Claim("It detects its concepts better than C3M", "ctcbm-2", detection, CTCBM, [("C3M",)]),
+        Claim(
+            "It has fewer concepts than C3M and CB-LLM, where no floor sets their number",
+            "ctcbm-2",
+            fewer_concepts,
+            CTCBM,
+            [("C3M",), ("CB-LLM",)],
+        ),
+        Claim("It detects its concepts better than C3M", "ctcbm-2", detection, CTCBM, [("C3M",)], also_with_floor=True),
         Claim(
             "Clustering leads to fewer concepts, where no floor sets their number",
             "ctcbm-4",
             fewer_concepts,
-            ("No floor", "whole"),
+            WHOLE,
             [("No floor", "no clustering")],
         ),
         Claim(
-            "The identifiability score improves detection",
+            "The identifiability score improves detection on average",
             "ctcbm-4",
             detection,
             WHOLE,
-            [("Floor", "no identifiability")],
+            [("No floor", "no identifiability")],
+            also_with_floor=True,
+            on_average=True,
         ),
-        Claim("CIG gives better detection than TCAV", "ctcbm-4", detection, WHOLE, [("Floor", "TCAV")]),
-        Claim("Correcting up to four concepts a text raises accuracy", "ctcbm-8", interventions, CTCBM),
+        Claim(
+            "CIG gives slightly better detection than TCAV",
+            "ctcbm-4",
+            detection,
+            WHOLE,
+            [("No floor", "TCAV")],
+            also_with_floor=True,
+        ),
+        Claim(
+            "Correcting up to four concepts a text raises accuracy",
+            "ctcbm-8",
+            interventions,
+            CTCBM,
+            also_with_floor=True,
+        ),
     ],
 }

@@ -13,7 +13,7 @@ from cbmbench.reporting.plots import accuracy_against_cost
 from cbmbench.reporting.standings import standings
 from results.page.claims import Claim
 from results.page.stored import StoredTable
-from results.page.verdicts import Gap, verdict
+from results.page.verdicts import INCOMPLETE, Gap, verdict
 
 PRICE_AS = "openai:gpt-4o"
 
@@ -21,11 +21,14 @@ PRICE_AS = "openai:gpt-4o"
 def claims_table(claims: Sequence[Claim], tables: Mapping[str, StoredTable]) -> str:
     rows = []
     for claim in claims:
-        gaps = dict(claim.gaps(tables[claim.table]))
-        shown = "; ".join(f"{name} {gap_text(gap, len(gaps))}" for name, gap in gaps.items() if gap)
-        missing = sum(gap is None for gap in gaps.values())
-        evidence = f"{shown} {claim.unit}." * bool(shown) + f" Not run: {missing} of {len(gaps)}." * bool(missing)
-        rows.append([claim.text, verdict(list(gaps.values()), claim.floor), claim.table, evidence.strip()])
+        comparisons = claim.comparisons(tables[claim.table])
+        count, missing = len(comparisons), sum(not gaps for gaps in comparisons.values())
+        texts = {name: " and ".join(gap_text(gap, count) for gap in gaps) for name, gaps in comparisons.items()}
+        shown = "; ".join(f"{name} {text}" for name, text in texts.items() if text)
+        evidence = f"{shown} {claim.unit}." * bool(shown) + f" Not run: {missing} of {count}." * bool(missing)
+        # One data set cannot refute a claim about the mean.
+        found = INCOMPLETE if claim.on_average and missing else verdict(list(comparisons.values()), claim.floor)
+        rows.append([claim.text, found, claim.table, evidence.strip()])
     return compact(Table(["Claim", "Verdict", "Table", "Measured"], rows, 4).markdown())
 
 
@@ -70,7 +73,9 @@ def write_plot(table: StoredTable, target: Path) -> None:
 
 
 def _method_name(slot: Slot) -> str:
-    return heading_name(tuple(heading for heading in (*slot.row, *slot.column) if heading.method), slot)
+    name = heading_name(tuple(heading for heading in (*slot.row, *slot.column) if heading.method), slot)
+    # The shots that stand in for a whole split differ by data set, and would split the method's row.
+    return re.sub(r"\d+-shot", "600 rows", name) if slot.in_paper.options.get("shots") == "all" else name
 
 
 def gap_text(gap: Gap, comparisons: int) -> str:

@@ -7,7 +7,9 @@ from pathlib import Path
 from cbmbench.papers.layout import Choices, Slot, lay_out
 from cbmbench.papers.planning import slot_settings
 from cbmbench.papers.spec import read_table
-from cbmbench.runs.results import CELLS_FOLDER, RESULT_FILE, StoredCell, read_cells
+from cbmbench.runs.plan import cell_id
+from cbmbench.runs.record import RESULT_FILE
+from cbmbench.runs.results import CELLS_FOLDER, StoredCell, read_cells
 from cbmbench.runs.variants import expand
 
 SCALE = "cpu"
@@ -27,26 +29,22 @@ class StoredTable:
         return [slot for slot in slots if not slot.skipped and slot.wish.dataset not in WITHOUT_ROWS]
 
     @cached_property
-    def finished(self) -> list[StoredCell]:
+    def finished(self) -> dict[str, StoredCell]:
         folder = self.results / self.id
         cells = read_cells(folder) if any(folder.glob(f"{CELLS_FOLDER}/*/{RESULT_FILE}")) else []
-        return [cell for cell in cells if cell.result.status == "ok"]
+        return {cell.folder.name: cell for cell in cells if cell.result.status == "ok"}
 
     @property
     def datasets(self) -> list[str]:
         return list(dict.fromkeys(str(slot.wish.dataset) for slot in self.slots))
 
-    def cells_of(self, slot: Slot) -> list[StoredCell]:
+    def cells_of(self, slot: Slot | None) -> list[StoredCell]:
         """One for each of the scale's seeds, or none."""
+        if slot is None:
+            return []
         settings = slot_settings(slot)
-        wanted = expand(settings)[0].name, slot.wish.dataset, settings.shots
-        by_seed = {
-            own.seed: cell
-            for cell in self.finished
-            for own in [cell.result]
-            if (own.variant, own.dataset, own.shots) == wanted
-        }
-        return [by_seed[seed] for seed in settings.seeds] if by_seed.keys() >= set(settings.seeds) else []
+        ids = [cell_id(expand(settings)[0], str(slot.wish.dataset), seed, settings) for seed in settings.seeds]
+        return [self.finished[own] for own in ids] if self.finished.keys() >= set(ids) else []
 
     def slot(self, dataset: str, *marks: object) -> Slot | None:
         """A mark is a heading's name, a method or a number of shots. None where the scale skips the slot."""

@@ -44,14 +44,15 @@ def unpaired_gap(first: float, second: float, rows: int) -> Gap:
 
 def mean_gap(gaps: Sequence[Gap]) -> Gap:
     """Over data sets, whose rows are independent."""
-    return Gap(fmean(gap.value for gap in gaps), hypot(*(gap.error for gap in gaps)) / len(gaps))
+    error = hypot(*(gap.error for gap in gaps)) / len(gaps)
+    return Gap(fmean(gap.value for gap in gaps), error, fmean(gap.slack for gap in gaps))
 
 
-def verdict(gaps: Sequence[Gap | None], floor: float = 0.0) -> str:
-    """Whether every gap is above `floor`. None is a comparison that has not been run."""
-    measured = [(gap.value, gap.reach(len(gaps))) for gap in gaps if gap]
-    if any(value + reach <= floor for value, reach in measured):
+def verdict(comparisons: Sequence[Sequence[Gap]], floor: float = 0.0) -> str:
+    """Whether every gap is above `floor`. A comparison has a gap for each variant, and none if it has not been run."""
+    count = len(comparisons)
+    if any(gaps and all(gap.value + gap.reach(count) <= floor for gap in gaps) for gaps in comparisons):
         return FAILS
-    if None in gaps:
+    if not all(comparisons):
         return INCOMPLETE
-    return HOLDS if all(value - reach > floor for value, reach in measured) else UNCLEAR
+    return HOLDS if all(gap.value - gap.reach(count) > floor for gaps in comparisons for gap in gaps) else UNCLEAR
