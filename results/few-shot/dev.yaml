@@ -3,7 +3,7 @@ methods:
   - probe
   - anchorcbm
   - setfit
-  - {method: setfit, params: {learning_rate: 1.0e-4}}
+  - {method: setfit, grid: {learning_rate: [1.0e-4, 3.0e-4]}}
   - {method: anchorcbm, params: {anchor: 0}}
   - {method: anchorcbm, params: {epochs: 0}}
   - {method: anchorcbm, params: {cues: false}}

@@ -1,0 +1,12 @@
+# Every setting was fixed on dev rows, before these were scored.
+methods:
+  - probe
+  - anchorcbm
+  - {method: setfit, params: {learning_rate: 1.0e-4}}
+datasets: [medabs, ledgar, movie_genre, sst2, agnews, dbpedia]
+seeds: [0, 1, 2]
+test_size: 500
+concept_sample: 0
+embedder: sentence-transformers/all-MiniLM-L6-v2
+precision: bf16
+out: test
