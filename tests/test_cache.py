@@ -51,6 +51,14 @@ def test_model_endpoint_and_seed_are_in_the_key(server, hosted, make_context):
     assert len(server.requests) == 5
 
 
+def test_a_cut_text_is_reported_once(make_context):
+    context = make_context()
+    long, longer = "word " * 600, "word " * 700
+    for texts in ([long, "a"], [long, "a", "b"], [long, longer, "a", "b"]):
+        context.embedder.encode(texts)
+    assert [warning[:6] for warning in context.receipt.warnings] == ["1 of 2", "2 of 4"]
+
+
 def test_vectors_are_cached_by_weights_precision_and_text(make_context, monkeypatch):
     from sentence_transformers import SentenceTransformer
 

@@ -28,6 +28,7 @@ class Context:
         self._models = models
         self._store = store
         self._meter = meter
+        self._reported_cuts: set[str] = set()
 
     @property
     def llm(self) -> LLM:
@@ -104,4 +105,4 @@ class Context:
         return Purchaser(self._use(role), self._models.buyer(role), self._store, self._meter)
 
     def _embedder(self, identity: ModelIdentity) -> Embedder:
-        return Embedder(identity, self._models.settings.device, self._store.vectors, self._meter)
+        return Embedder(identity, self._models.settings.device, self._store.vectors, self._meter, self._reported_cuts)

@@ -22,11 +22,14 @@ GPU_BATCH_TOKENS = 8192
 
 
 class Embedder:
-    def __init__(self, identity: ModelIdentity, device: str, vectors: Database, meter: Meter) -> None:
+    def __init__(
+        self, identity: ModelIdentity, device: str, vectors: Database, meter: Meter, reported_cuts: set[str]
+    ) -> None:
         self._identity = identity
         self._device = device
         self._vectors = vectors
         self._meter = meter
+        self._reported_cuts = reported_cuts
 
     def encode(self, texts: Sequence[str]) -> np.ndarray:
         """Unit vectors of shape (texts, dimensions), so that a dot product is a cosine."""
@@ -38,8 +41,11 @@ class Embedder:
         missing = [text for text, key in keys.items() if key not in found]
         if missing:
             found |= self._compute(missing, keys)
-        if truncated := sum(value[0] for value in found.values()):
-            self._meter.warn(f"{truncated} of {len(keys)} texts are longer than the embedder reads, and were cut.")
+        cut = {key for key, value in found.items() if value[0]}
+        # A training loop embeds the same shots in every step.
+        if not cut <= self._reported_cuts:
+            self._reported_cuts |= cut
+            self._meter.warn(f"{len(cut)} of {len(keys)} texts are longer than the embedder reads, and were cut.")
         return np.stack([np.frombuffer(found[keys[text]], dtype="<f4", offset=1) for text in texts])
 
     def trainable_copy(self) -> Any:
