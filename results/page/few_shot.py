@@ -9,17 +9,36 @@ from cbmbench.reporting.grouping import Group, group_cells
 from cbmbench.runs.results import read_cells
 from results.page.claims import accuracy
 from results.page.sections import compact, gap_text
-from results.page.verdicts import mean_gap
+from results.page.verdicts import Gap, mean_gap
 
 OURS = "anchorcbm"
+DESIGNED_ON = ("sst2", "agnews", "dbpedia")
+
+
+def held_out_table(run: Path) -> str:
+    """A row for each data set, then the means: the data sets that the design never saw are shown apart."""
+    variants = {name: {group.first.dataset: group for group in own} for name, own in _by_variant(run).items()}
+    ours = variants[OURS]
+    rivals = [name for name in variants if name != OURS]
+    held_out = [dataset for dataset in ours if dataset not in DESIGNED_ON]
+    scopes = {dataset: [dataset] for dataset in (*held_out, *DESIGNED_ON)}
+    scopes |= {"Mean, held out": held_out, "Mean, all": list(ours)}
+    rows = []
+    for scope, datasets in scopes.items():
+        groups = {name: [own[dataset] for dataset in datasets] for name, own in variants.items()}
+        seeds = " or ".join(map(str, sorted({len(group.cells) for own in groups.values() for group in own})))
+        means = [f"{_mean(own, 'accuracy'):.3f}" for own in groups.values()]
+        leads = [gap_text(_lead(groups[OURS], groups[rival]), len(rivals)) for rival in rivals]
+        rows.append([scope, seeds, *means, *leads, f"{_mean(groups[OURS], 'calls'):.0f}"])
+    headings = ["Data set", "Seeds", *variants, *(f"Points over {rival}" for rival in rivals), "LLM calls"]
+    return compact(Table(headings, rows, 1).markdown())
 
 
 def accuracy_table(run: Path) -> str:
     variants = _by_variant(run)
     rows = []
     for name, groups in variants.items():
-        gaps = [accuracy(own.cells, ours.cells) for own, ours in zip(groups, variants[OURS], strict=True)]
-        against = NOT_APPLICABLE if name == OURS else gap_text(mean_gap(gaps), len(variants) - 1)
+        against = NOT_APPLICABLE if name == OURS else gap_text(_lead(groups, variants[OURS]), len(variants) - 1)
         shown = ["{:.3f} ± {:.3f}".format(*group.mean_and_spread("accuracy")) for group in groups]
         rows.append([name, *shown, f"{_mean(groups, 'accuracy'):.3f}", against, f"{_mean(groups, 'calls'):.0f}"])
     datasets = [group.first.dataset for group in variants[OURS]]
@@ -37,6 +56,10 @@ def _by_variant(run: Path) -> dict[str, list[Group]]:
     for group in sorted(group_cells(read_cells(run)), key=lambda group: (group.name, group.first.dataset)):
         variants.setdefault(group.name, []).append(group)
     return variants
+
+
+def _lead(groups: Sequence[Group], rivals: Sequence[Group]) -> Gap:
+    return mean_gap([accuracy(own.cells, rival.cells) for own, rival in zip(groups, rivals, strict=True)])
 
 
 def _mean(groups: Sequence[Group], figure: str) -> float:

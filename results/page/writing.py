@@ -32,6 +32,7 @@ def pages() -> dict[Path, str]:
         RESULTS / "README.md": page,
         RESULTS / "few-shot" / "README.md": _render(
             "few-shot",
+            test=few_shot.held_out_table(RESULTS / "few-shot" / "test"),
             accuracy=few_shot.accuracy_table(RESULTS / "few-shot" / "dev"),
             concepts=few_shot.concepts_table(RESULTS / "few-shot" / "dev-concepts"),
         ),
