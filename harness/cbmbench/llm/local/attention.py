@@ -74,7 +74,7 @@ def attend(
         if softcap:
             scores = torch.tanh(scores / softcap) * softcap
         _hide_unreachable(scores, sliding_window)
-        weights = scores.softmax(-1, dtype=torch.float32).to(query.dtype).view(groups, -1, scores.shape[-1])
+        weights = scores.softmax(-1).view(groups, -1, scores.shape[-1])  # adds up in fp32 without an fp32 copy
         shares = weights.split([length for _, length in spans], dim=-1)
         mixed = [
             pad(share, (0, part.shape[2] - length)) @ part[1]
