@@ -4,6 +4,7 @@ methods:
   - {method: anchorcbm, params: {anchor: 0}}
   - {method: anchorcbm, params: {epochs: 0}}
   - {method: anchorcbm, params: {keep_meaning: 0}}
+  - {method: structcbm, params: {learning_rate: 1.0e-4}}
 datasets: [sst2, agnews]
 eval_split: dev
 test_size: 500
