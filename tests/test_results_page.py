@@ -1,10 +1,12 @@
 import shutil
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from conftest import ROOT
+from results.page.against_structcbm import needs_table, shared_cells
 from results.page.claims import CLAIMS
 from results.page.stored import StoredTable
 from results.page.verdicts import FAILS, HOLDS, INCOMPLETE, UNCLEAR, Gap, paired_gap, verdict
@@ -78,3 +80,30 @@ def test_a_missing_seed_makes_a_cell_missing(tmp_path):
     assert [cell.result.seed for cell in whole.cells_of(slot)] == [0, 1, 2]
     shutil.rmtree(whole.cells_of(slot)[1].folder)
     assert StoredTable(tmp_path, "structcbm-8").cells_of(slot) == []
+
+
+def test_anchorcbm_meets_structcbm_on_the_same_seeds_and_rows():
+    sides = shared_cells(RESULTS / "few-shot" / "test", RESULTS / "few-shot" / "test-structcbm")
+    assert sides
+    for ours, theirs in sides.values():
+        for own, rival in zip(ours.cells, theirs.cells, strict=True):
+            assert (own.folder / "rows.json").read_text() == (rival.folder / "rows.json").read_text()
+            assert own.result.seed == rival.result.seed
+            assert all(own.result.models[role].key == rival.result.models[role].key for role in ("llm", "embedder"))
+
+
+def test_needs_are_averaged_over_seeds_and_summed_over_data_sets():
+    def group(*seeds):
+        cells = []
+        for calls, judgements in seeds:
+            usage = [SimpleNamespace(model="llm", input_tokens=9 * calls, output_tokens=calls)]
+            usage.append(SimpleNamespace(model="annotator", input_tokens=judgements, output_tokens=0))
+            figures = {"calls": calls, "judgements": judgements}
+            figures |= {"input_tokens": 9 * calls + judgements, "output_tokens": calls}
+            result = SimpleNamespace(models={"llm": SimpleNamespace(name="llm")}, usage=usage)
+            cells.append(SimpleNamespace(result=result, summary=figures.copy))
+        return SimpleNamespace(cells=cells)
+
+    sides = {"a": (group((4, 0), (4, 0)), group((10, 100), (30, 300))), "b": (group((6, 0)), group((80, 700)))}
+    total = "| Sum | 10 / 100 = 0.10 | 10 / 1,000 = 0.01 | 100 / 1,000 = 0.10 | 100 / 1,900 = 0.05 |"
+    assert needs_table(sides).splitlines()[-1] == total

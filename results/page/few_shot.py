@@ -17,50 +17,54 @@ DESIGNED_ON = ("sst2", "agnews", "dbpedia")
 
 def held_out_table(run: Path) -> str:
     """A row for each data set, then the means: the data sets that the design never saw are shown apart."""
-    variants = {name: {group.first.dataset: group for group in own} for name, own in _by_variant(run).items()}
+    variants = {name: {group.first.dataset: group for group in own} for name, own in by_variant(run).items()}
     ours = variants[OURS]
     rivals = [name for name in variants if name != OURS]
-    held_out = [dataset for dataset in ours if dataset not in DESIGNED_ON]
-    scopes = {dataset: [dataset] for dataset in (*held_out, *DESIGNED_ON)}
-    scopes |= {"Mean, held out": held_out, "Mean, all": list(ours)}
     rows = []
-    for scope, datasets in scopes.items():
+    for scope, datasets in scopes_of(list(ours)).items():
         groups = {name: [own[dataset] for dataset in datasets] for name, own in variants.items()}
         seeds = " or ".join(map(str, sorted({len(group.cells) for own in groups.values() for group in own})))
-        means = [f"{_mean(own, 'accuracy'):.3f}" for own in groups.values()]
-        leads = [gap_text(_lead(groups[OURS], groups[rival]), len(rivals)) for rival in rivals]
-        rows.append([scope, seeds, *means, *leads, f"{_mean(groups[OURS], 'calls'):.0f}"])
+        means = [f"{mean_of(own, 'accuracy'):.3f}" for own in groups.values()]
+        leads = [gap_text(lead(groups[OURS], groups[rival]), len(rivals)) for rival in rivals]
+        rows.append([scope, seeds, *means, *leads, f"{mean_of(groups[OURS], 'calls'):.0f}"])
     headings = ["Data set", "Seeds", *variants, *(f"Points over {rival}" for rival in rivals), "LLM calls"]
     return compact(Table(headings, rows, 1).markdown())
 
 
 def accuracy_table(run: Path) -> str:
-    variants = _by_variant(run)
+    variants = by_variant(run)
     rows = []
     for name, groups in variants.items():
-        against = NOT_APPLICABLE if name == OURS else gap_text(_lead(groups, variants[OURS]), len(variants) - 1)
+        against = NOT_APPLICABLE if name == OURS else gap_text(lead(groups, variants[OURS]), len(variants) - 1)
         shown = ["{:.3f} ± {:.3f}".format(*group.mean_and_spread("accuracy")) for group in groups]
-        rows.append([name, *shown, f"{_mean(groups, 'accuracy'):.3f}", against, f"{_mean(groups, 'calls'):.0f}"])
+        rows.append([name, *shown, f"{mean_of(groups, 'accuracy'):.3f}", against, f"{mean_of(groups, 'calls'):.0f}"])
     datasets = [group.first.dataset for group in variants[OURS]]
     return compact(Table(["Method", *datasets, "Mean", f"Points against {OURS}", "Mean calls"], rows, 1).markdown())
 
 
 def concepts_table(run: Path) -> str:
     figures = {"concept_auc": "Concept AUC", "concept_auc_within_classes": "… within classes"}
-    rows = [[name, *(f"{_mean(own, figure):.3f}" for figure in figures)] for name, own in _by_variant(run).items()]
+    rows = [[name, *(f"{mean_of(own, figure):.3f}" for figure in figures)] for name, own in by_variant(run).items()]
     return compact(Table(["Method", *figures.values()], rows, 1).markdown())
 
 
-def _by_variant(run: Path) -> dict[str, list[Group]]:
+def scopes_of(datasets: Sequence[str]) -> dict[str, list[str]]:
+    """The data sets behind each row of a table."""
+    held_out = [dataset for dataset in datasets if dataset not in DESIGNED_ON]
+    scopes = {dataset: [dataset] for dataset in (*held_out, *DESIGNED_ON) if dataset in datasets}
+    return scopes | ({"Mean, held out": held_out} if len(held_out) > 1 else {}) | {"Mean, all": list(datasets)}
+
+
+def by_variant(run: Path) -> dict[str, list[Group]]:
     variants: dict[str, list[Group]] = {}
     for group in sorted(group_cells(read_cells(run)), key=lambda group: (group.name, group.first.dataset)):
         variants.setdefault(group.name, []).append(group)
     return variants
 
 
-def _lead(groups: Sequence[Group], rivals: Sequence[Group]) -> Gap:
+def lead(groups: Sequence[Group], rivals: Sequence[Group]) -> Gap:
     return mean_gap([accuracy(own.cells, rival.cells) for own, rival in zip(groups, rivals, strict=True)])
 
 
-def _mean(groups: Sequence[Group], figure: str) -> float:
+def mean_of(groups: Sequence[Group], figure: str) -> float:
     return fmean(fmean(cell[figure] for cell in group.finished) for group in groups)

@@ -5,11 +5,12 @@ from pathlib import Path
 
 from jinja2 import Environment, StrictUndefined
 
-from results.page import few_shot, sections
+from results.page import against_structcbm, few_shot, sections
 from results.page.claims import CLAIMS, DETECTION_SLACK
 from results.page.stored import TABLES, StoredTable
 
 RESULTS = Path(__file__).parent.parent
+FEW_SHOT = RESULTS / "few-shot"
 MAIN_TABLES = ("structcbm-2", "ctcbm-2")
 HEADLINE = re.compile(r"(?<=<!-- headline -->\n).*(?=<!-- /headline -->)", re.S)
 
@@ -30,12 +31,7 @@ def pages() -> dict[Path, str]:
     headlines = "".join(f"\n{sections.headline(table)}\n" for table in plotted) + "\n"
     return {
         RESULTS / "README.md": page,
-        RESULTS / "few-shot" / "README.md": _render(
-            "few-shot",
-            test=few_shot.held_out_table(RESULTS / "few-shot" / "test"),
-            accuracy=few_shot.accuracy_table(RESULTS / "few-shot" / "dev"),
-            concepts=few_shot.concepts_table(RESULTS / "few-shot" / "dev-concepts"),
-        ),
+        FEW_SHOT / "README.md": _few_shot_page(),
         readme: HEADLINE.sub(lambda _: headlines, readme.read_text(encoding="utf-8")),
     }
 
@@ -46,6 +42,19 @@ def write_all() -> None:
     for table in (StoredTable(RESULTS, name) for name in MAIN_TABLES):
         if sections.accuracy_groups(table):
             sections.write_plot(table, RESULTS / table.id / "accuracy-against-cost.svg")
+
+
+def _few_shot_page() -> str:
+    sides = against_structcbm.shared_cells(FEW_SHOT / "test", FEW_SHOT / "test-structcbm")
+    return _render(
+        "few-shot",
+        test=few_shot.held_out_table(FEW_SHOT / "test"),
+        against_structcbm=against_structcbm.accuracy_table(sides),
+        needs=against_structcbm.needs_table(sides),
+        tuning=against_structcbm.tuning_table(FEW_SHOT / "dev-structcbm"),
+        accuracy=few_shot.accuracy_table(FEW_SHOT / "dev"),
+        concepts=few_shot.concepts_table(FEW_SHOT / "dev-concepts"),
+    )
 
 
 def _render(name: str, **parts: object) -> str:
