@@ -105,5 +105,5 @@ def test_needs_are_averaged_over_seeds_and_summed_over_data_sets():
         return SimpleNamespace(cells=cells)
 
     sides = {"a": (group((4, 0), (4, 0)), group((10, 100), (30, 300))), "b": (group((6, 0)), group((80, 700)))}
-    total = "| Sum | 10 / 100 = 0.10 | 10 / 1,000 = 0.01 | 100 / 1,000 = 0.10 | 100 / 1,900 = 0.05 |"
+    total = "| Sum | 10 / 100 = 0.100 | 10 / 1,000 = 0.010 | 100 / 1,000 = 0.100 | 100 / 1,900 = 0.053 |"
     assert needs_table(sides).splitlines()[-1] == total

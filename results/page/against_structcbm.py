@@ -40,7 +40,7 @@ def needs_table(sides: Sides) -> str:
     rows = []
     for scope, datasets in ({dataset: [dataset] for dataset in sides} | {"Sum": list(sides)}).items():
         ours, theirs = (_needs([sides[dataset][side] for dataset in datasets]) for side in (0, 1))
-        shares = [f"{own:,.0f} / {rival:,.0f} = {own / rival:.2f}" for own, rival in zip(ours, theirs, strict=True)]
+        shares = [f"{own:,.0f} / {rival:,.0f} = {own / rival:.3f}" for own, rival in zip(ours, theirs, strict=True)]
         rows.append([scope, *shares])
     headings = ["Data set", "LLM calls", "… and judgements", "LLM tokens", "… and the annotator's"]
     return compact(Table(headings, rows, 1).markdown())
