@@ -39,7 +39,8 @@ def tiny_models(architecture, folder):
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 @pytest.mark.parametrize("max_bytes", [None, 256 * 700])
-def test_the_engine_gives_the_logits_of_a_plain_forward_pass(architecture, max_bytes, tmp_path):
+def test_the_engine_gives_the_logits_of_a_plain_forward_pass(architecture, max_bytes, tmp_path, monkeypatch):
+    monkeypatch.setattr("cbmbench.llm.local.attention.GROWTH_TOKENS", 4)  # so that blocks grow while they are lent
     reference, model = tiny_models(architecture, tmp_path / architecture)
     random = np.random.default_rng(0)
     stem = random.integers(97, size=600).tolist()

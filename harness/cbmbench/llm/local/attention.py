@@ -1,5 +1,6 @@
 """Attention over a ragged batch whose sequences share the keys and values of common prefixes."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,31 +10,47 @@ from torch.nn.functional import pad
 IMPLEMENTATION = "cbmbench_shared_prefix"
 FEW_QUERIES = 16
 LEAST_FILLED_SHARE = 0.25
+GROWTH_TOKENS = 128
 
 
 @dataclass(eq=False)
 class Block:
-    """Keys and values, by layer, of up to `capacity` consecutive tokens."""
+    """Keys and values, by layer, of between `least` and `capacity` consecutive tokens."""
 
+    least: int
     capacity: int
-    layers: dict[int, torch.Tensor] = field(default_factory=dict)  # (2, heads, capacity, head size)
+    # (layers, 2, heads, tokens, head size). A tensor for each layer would fragment the heap to twice the size.
+    layers: torch.Tensor = field(default_factory=lambda: torch.empty(0, 0, 0, 0, 0))
+
+    def write(self, layer: int, n_layers: int, at: int, fresh: torch.Tensor) -> None:
+        """It grows as it fills, since it is multiplied whole and most answers leave much of their room unused."""
+        end, held = at + fresh.shape[2], self.layers
+        if held.shape[3] < end:
+            tokens = min(self.capacity, -(-max(end, self.least) // GROWTH_TOKENS) * GROWTH_TOKENS)
+            self.layers = fresh.new_zeros(n_layers, 2, fresh.shape[1], tokens, fresh.shape[3])
+            if at:
+                self.layers[:, :, :, :at] = held[:, :, :, :at]
+        self.layers[layer, :, :, at:end] = fresh
+
+
+Span = tuple[Block, int]  # the first tokens of a block
 
 
 @dataclass
 class Memory:
     """What a sequence has read: the starts of other sequences' blocks, and then its own block."""
 
-    borrowed: list[tuple[Block, int]]
+    borrowed: list[Span]
     own: Block
     written: int = 0
 
-    def spans(self) -> list[tuple[Block, int]]:
+    def spans(self) -> list[Span]:
         return [*self.borrowed, (self.own, self.written)]
 
     def __len__(self) -> int:
         return sum(length for _, length in self.spans())
 
-    def lend(self, tokens: int) -> list[tuple[Block, int]]:
+    def lend(self, tokens: int) -> list[Span]:
         lent = []
         for block, length in self.spans():
             if tokens > 0:
@@ -57,37 +74,54 @@ def attend(
 ) -> tuple[torch.Tensor, None]:
     """transformers' attention interface. The batch is one packed row: each of `rows` owns its next tokens."""
     layer, (_, heads, _, size), groups = module.layer_idx, query.shape, key.shape[1]
-    query = query[0] * (size**-0.5 if scaling is None else scaling)
-    fresh = torch.cat([key, value])
-    outputs = []
-    start = 0
-    for memory, count in rows:
-        if layer not in memory.own.layers:
-            memory.own.layers[layer] = fresh.new_zeros(2, groups, memory.own.capacity, size)
-        memory.own.layers[layer][:, :, memory.written : memory.written + count] = fresh[:, :, start : start + count]
-        spans = [*memory.borrowed, (memory.own, memory.written + count)]
-        parts = [(_to_multiply(block.layers[layer], length, count), length) for block, length in spans]
+    counts = [count for _, count in rows]
+    for (memory, _), fresh in zip(rows, torch.cat([key, value]).split(counts, dim=2), strict=True):
+        memory.own.write(layer, module.config.num_hidden_layers, memory.written, fresh)
+    spans = [[*memory.borrowed, (memory.own, memory.written + count)] for memory, count in rows]
 
-        queries = query[:, start : start + count].reshape(groups, -1, size)
-        scores = torch.cat([(queries @ part[0].mT)[..., :length] for part, length in parts], dim=-1)
-        scores = scores.view(heads, count, -1)
+    def scores_of(queries: torch.Tensor, block: Block, length: int) -> torch.Tensor:
+        keys = _to_multiply(block.layers[layer, 0], length, queries.shape[1] * groups // heads)
+        return (queries @ keys.mT)[..., :length]
+
+    def mixture_of(weights: torch.Tensor, block: Block, length: int) -> torch.Tensor:
+        values = _to_multiply(block.layers[layer, 1], length, weights.shape[1] * groups // heads)
+        return pad(weights, (0, values.shape[1] - length)) @ values
+
+    scaled = (query[0] * (size**-0.5 if scaling is None else scaling)).split(counts, dim=1)
+    queries = [[own.reshape(groups, -1, size)] * len(read) for own, read in zip(scaled, spans, strict=True)]
+    weights = []
+    for pieces, count in zip(_once_a_span(scores_of, queries, spans), counts, strict=True):
+        scores = torch.cat(pieces, dim=-1).view(heads, count, -1)
         if softcap:
             scores = torch.tanh(scores / softcap) * softcap
         _hide_unreachable(scores, sliding_window)
-        weights = scores.softmax(-1).view(groups, -1, scores.shape[-1])  # adds up in fp32 without an fp32 copy
-        shares = weights.split([length for _, length in spans], dim=-1)
-        mixed = [
-            pad(share, (0, part.shape[2] - length)) @ part[1]
-            for share, (part, length) in zip(shares, parts, strict=True)
-        ]
-        outputs.append(torch.stack(mixed).sum(0).view(heads, count, size))
-        start += count
+        shares = scores.softmax(-1).view(groups, -1, scores.shape[-1])  # adds up in fp32 without an fp32 copy
+        weights.append(shares.split([piece.shape[-1] for piece in pieces], dim=-1))
+    outputs = [torch.stack(pieces).sum(0).view(heads, -1, size) for pieces in _once_a_span(mixture_of, weights, spans)]
     return torch.cat(outputs, dim=1).transpose(0, 1).unsqueeze(0).contiguous(), None
+
+
+def _once_a_span(
+    multiply: Callable[[torch.Tensor, Block, int], torch.Tensor],
+    factors: Sequence[Sequence[torch.Tensor]],
+    spans: list[list[Span]],
+) -> list[list[torch.Tensor]]:
+    """Each row's product for each of its spans. Reading a span is the cost, so its rows are multiplied together."""
+    readers: dict[Span, dict[int, torch.Tensor]] = {}
+    for row, (own_factors, own_spans) in enumerate(zip(factors, spans, strict=True)):
+        for factor, span in zip(own_factors, own_spans, strict=True):
+            readers.setdefault(span, {})[row] = factor
+    products = {}
+    for span, by_row in readers.items():
+        stacked = list(by_row.values())
+        product = multiply(torch.cat(stacked, dim=1) if stacked[1:] else stacked[0], *span)
+        products[span] = dict(zip(by_row, product.split([own.shape[1] for own in stacked], dim=1), strict=True))
+    return [[products[span][row] for span in own] for row, own in enumerate(spans)]
 
 
 def _to_multiply(block: torch.Tensor, length: int, queries: int) -> torch.Tensor:
     """A slice is copied before it is multiplied. For a few queries, multiplying the whole block costs less."""
-    return block if queries <= FEW_QUERIES and length >= LEAST_FILLED_SHARE * block.shape[2] else block[:, :, :length]
+    return block if queries <= FEW_QUERIES and length >= LEAST_FILLED_SHARE * block.shape[1] else block[:, :length]
 
 
 def _hide_unreachable(scores: torch.Tensor, window: int | None) -> None:

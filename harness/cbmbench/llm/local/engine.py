@@ -84,7 +84,8 @@ class Engine:
         shared = ready[donor] if donor else 0
         if max(common.values(), default=0) >= shared + WORTH_WAITING:
             return None
-        memory = Memory(donor.memory.lend(shared) if donor else [], Block(len(prompt) - shared + job.room))
+        unshared = len(prompt) - shared
+        memory = Memory(donor.memory.lend(shared) if donor else [], Block(unshared, unshared + job.room))
         sequence = _Sequence(job, prompt, memory, job.prompt[shared:])
         if active and _tokens_held([*active, sequence]) > self._max_tokens:
             return None
