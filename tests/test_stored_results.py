@@ -10,6 +10,9 @@ RESULTS = ROOT / "results"
 RUNS = sorted(folder.parent for pattern in ("*/cells", "few-shot/*/cells") for folder in RESULTS.glob(pattern))
 SHARDS = sorted(folder.parent for folder in RESULTS.glob("regression/*/cells"))
 
+# Formulas of contract law that the LLM wrote without seeing them: what it copies from a prompt is stored as offsets.
+STOCK_PHRASES = ("right to a trial by jury in any", "party agrees to submit to the exclusive jurisdiction of")
+
 
 def runs_of_eight(text):
     words = re.findall(r"\w+", text.casefold())
@@ -44,6 +47,7 @@ def test_stored_runs_quote_no_data_row(shared_data):
         for part in (file.read_text().splitlines() if file.suffix == ".jsonl" else [file.read_text()])
     ]
     stored = set().union(*map(runs_of_eight, set(strings_in(documents))))
+    stored -= set().union(*map(runs_of_eight, STOCK_PHRASES))
     assert stored
     for split in shared_data.glob("*/*.jsonl"):
         for line in split.read_text().rstrip("\n").split("\n"):

@@ -48,6 +48,19 @@ def concepts_table(run: Path) -> str:
     return compact(Table(["Method", *figures.values()], rows, 1).markdown())
 
 
+def many_classes_table(run: Path) -> str:
+    variants = by_variant(run)
+    rows = []
+    for name, groups in variants.items():
+        quality = [f"{mean_of(groups, figure):.3f}" for figure in ("accuracy", "macro_f1")]
+        against = NOT_APPLICABLE if name == OURS else gap_text(lead(groups, variants[OURS]), len(variants) - 1)
+        tokens = mean_of(groups, "input_tokens") + mean_of(groups, "output_tokens")
+        minutes = (mean_of(groups, "fit_seconds") + mean_of(groups, "predict_seconds")) / 60
+        rows.append([name, *quality, against, f"{mean_of(groups, 'calls'):.0f}", f"{tokens:,.0f}", f"{minutes:.1f}"])
+    headings = ["Method", "Accuracy", "Macro F1", f"Points against {OURS}", "LLM calls", "Tokens", "Minutes"]
+    return compact(Table(headings, rows, 1).markdown())
+
+
 def scopes_of(datasets: Sequence[str]) -> dict[str, list[str]]:
     """The data sets behind each row of a table."""
     held_out = [dataset for dataset in datasets if dataset not in DESIGNED_ON]

@@ -52,6 +52,7 @@ def _few_shot_page() -> str:
         against_structcbm=against_structcbm.accuracy_table(sides),
         needs=against_structcbm.needs_table(sides),
         tuning=against_structcbm.tuning_table(FEW_SHOT / "dev-structcbm"),
+        many_classes=few_shot.many_classes_table(FEW_SHOT / "ledgar-100"),
         accuracy=few_shot.accuracy_table(FEW_SHOT / "dev"),
         concepts=few_shot.concepts_table(FEW_SHOT / "dev-concepts"),
     )
