@@ -10,8 +10,12 @@ RESULTS = ROOT / "results"
 RUNS = sorted(folder.parent for pattern in ("*/cells", "few-shot/*/cells") for folder in RESULTS.glob(pattern))
 SHARDS = sorted(folder.parent for folder in RESULTS.glob("regression/*/cells"))
 
-# Formulas of contract law that the LLM wrote without seeing them: what it copies from a prompt is stored as offsets.
-STOCK_PHRASES = ("right to a trial by jury in any", "party agrees to submit to the exclusive jurisdiction of")
+# Common phrases that the LLM wrote without seeing them: what it copies from a prompt is stored as offsets.
+STOCK_PHRASES = (
+    "right to a trial by jury in any",
+    "party agrees to submit to the exclusive jurisdiction of",
+    "in the late 19th and early 20th centuries",
+)
 
 
 def runs_of_eight(text):
