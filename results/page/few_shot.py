@@ -1,6 +1,6 @@
 """The tables that compare AnchorCBM with its rivals and with itself."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
 
@@ -35,7 +35,7 @@ def accuracy_table(run: Path) -> str:
     variants = by_variant(run)
     rows = []
     for name, groups in variants.items():
-        against = NOT_APPLICABLE if name == OURS else gap_text(lead(groups, variants[OURS]), len(variants) - 1)
+        against = _points_against_ours(name, variants)
         shown = ["{:.3f} ± {:.3f}".format(*group.mean_and_spread("accuracy")) for group in groups]
         rows.append([name, *shown, f"{mean_of(groups, 'accuracy'):.3f}", against, f"{mean_of(groups, 'calls'):.0f}"])
     datasets = [group.first.dataset for group in variants[OURS]]
@@ -53,7 +53,7 @@ def many_classes_table(run: Path) -> str:
     rows = []
     for name, groups in variants.items():
         quality = [f"{mean_of(groups, figure):.3f}" for figure in ("accuracy", "macro_f1")]
-        against = NOT_APPLICABLE if name == OURS else gap_text(lead(groups, variants[OURS]), len(variants) - 1)
+        against = _points_against_ours(name, variants)
         tokens = mean_of(groups, "input_tokens") + mean_of(groups, "output_tokens")
         minutes = (mean_of(groups, "fit_seconds") + mean_of(groups, "predict_seconds")) / 60
         rows.append([name, *quality, against, f"{mean_of(groups, 'calls'):.0f}", f"{tokens:,.0f}", f"{minutes:.1f}"])
@@ -81,3 +81,7 @@ def lead(groups: Sequence[Group], rivals: Sequence[Group]) -> Gap:
 
 def mean_of(groups: Sequence[Group], figure: str) -> float:
     return fmean(fmean(cell[figure] for cell in group.finished) for group in groups)
+
+
+def _points_against_ours(name: str, variants: Mapping[str, Sequence[Group]]) -> str:
+    return NOT_APPLICABLE if name == OURS else gap_text(lead(variants[name], variants[OURS]), len(variants) - 1)
