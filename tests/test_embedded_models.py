@@ -73,6 +73,13 @@ def test_a_shared_prefix_is_read_once(tmp_path):
     assert engine.tokens_read <= 1000 + 200 * 3
 
 
+def test_a_later_round_starts_with_the_prompts_still_in_memory(tmp_path):
+    engine = Engine(tiny_models("llama", tmp_path / "model")[1], max_bytes=256 * 2500)  # four of the five texts
+    for question in range(3):
+        list(engine.run([Job([*[text] * 600, 90 + question], 0, lambda logits: []) for text in range(5)]))
+    assert engine.tokens_read <= (5 + 1 + 1) * 600 + 15
+
+
 def test_greedy_text_is_that_of_generate(make_context):
     name = SMALL_LLM.removeprefix("local:")
     request = Request("Name a large animal.", system="Be brief.", max_tokens=40)

@@ -17,6 +17,7 @@ MAX_SEQUENCES = 48
 MAX_FINISHED = 64
 # Below this, waiting a step for another sequence to read a shared stretch costs more than reading it twice.
 WORTH_WAITING = 24
+MOSTLY = 0.75
 
 
 @dataclass(eq=False)
@@ -51,7 +52,10 @@ class Engine:
 
     def run(self, jobs: Sequence[Job], on_step: Callable[[], None] = lambda: None) -> Iterator[Job]:
         """Yield each job as it finishes."""
-        waiting = deque((job, np.array(job.prompt)) for job in sorted(jobs, key=lambda job: job.prompt))
+        prompts = {job: np.array(job.prompt) for job in jobs}
+        # In a fixed order, rounds that overflow the memory would evict each prefix just before it is needed.
+        ordered = sorted(jobs, key=lambda job: (not self._mostly_held(prompts[job]), job.prompt))
+        waiting = deque((job, prompts[job]) for job in ordered)
         active: list[_Sequence] = []
         while waiting or active:
             self._admit(waiting, active)
@@ -62,6 +66,9 @@ class Engine:
                     self._finished = [*self._finished[-MAX_FINISHED:], sequence]
                     yield sequence.job
             on_step()
+
+    def _mostly_held(self, prompt: np.ndarray) -> bool:
+        return any(_common_length(prompt, other.prompt) >= MOSTLY * len(prompt) for other in self._finished)
 
     def _admit(self, waiting: deque[tuple[Job, np.ndarray]], active: list[_Sequence]) -> None:
         passed_over = []
