@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from cbmbench.data.loading import load_dataset
 from cbmbench_methods._shared.candidates import with_unique_names
 from cbmbench_methods.structcbm.method import StructCBM
 from cbmbench_methods.structcbm.params import StructCBMParams
+from cbmbench_methods.structcbm.requests import proposal_request
 from conftest import SMALL_EMBEDDER, demo_task, predictions_of
 from scripted_server import sensible_answer
 
@@ -44,6 +46,15 @@ def test_the_search_stops_when_enough_concepts_cover_every_text(fit):
     assert [method.steps.count(f"{action} prototypes") for action in ("propose", "annotate")] == [9, 9]
     assert [method.steps.count(f"{action} discriminative") for action in ("propose", "annotate")] == [6, 6]
     assert method.context.receipt.notes["prototypes searches stopped by the cap"] == 0
+
+
+def test_long_shots_are_cut_alike_in_every_round_and_direction(task, hosted, make_context):
+    long = replace(task, texts=[text * 30 for text in task.texts])
+    context = make_context(**hosted, context_window=2048)
+    rounds = [("billing", "delivery"), ("delivery", "billing"), ("billing", "delivery", ["Late fees", "Refunds"], [1])]
+    requests = [proposal_request(long, StructCBMParams(), context, *arguments) for arguments in rounds]
+    assert all(0 <= context.llm.room(request) < 250 for request in requests)
+    assert len({request.prompt.rpartition("\n")[0] for request in requests}) == 1
 
 
 def test_repeated_names_are_numbered():

@@ -27,7 +27,7 @@ def proposal_request(
     # Texts come first and in class order, so that both directions of a pair, and all rounds, share a prefix.
     shown = [name for name in task.classes if name in (label, against)]
 
-    def render(groups: Groups) -> Request:
+    def render(groups: Groups, label: str, tried: Sequence[str], uncovered: Sequence[int]) -> Request:
         listed = len(groups[shown.index(label)])
         hints = _hints(label, tried, [at for at in uncovered if at < listed], listed)
         return Request(
@@ -39,7 +39,16 @@ def proposal_request(
             sample=sample,
         )
 
-    return render(fit_shots([task.texts_of(name)[:most_texts] for name in shown], render, context))
+    def for_any_round(groups: Groups) -> Request:
+        longest = max(shown, key=context.llm.count_tokens)
+        return render(groups, longest, LONG_NAMES, range(1, MAX_HINTS + 1))
+
+    def for_this_round(groups: Groups) -> Request:
+        return render(groups, label, tried, uncovered)
+
+    # A cut that depended on this round's hints would end the shared prefix at the first long text.
+    groups = fit_shots([task.texts_of(name)[:most_texts] for name in shown], for_any_round, context)
+    return for_this_round(fit_shots(groups, for_this_round, context))
 
 
 def _prompt(description: str, texts: Mapping[str, Sequence[str]], label: str, count: int, hints: str) -> str:
