@@ -15,6 +15,7 @@ STOCK_PHRASES = (
     "right to a trial by jury in any",
     "party agrees to submit to the exclusive jurisdiction of",
     "in the late 19th and early 20th centuries",
+    "an increased risk of heart attack and stroke",
 )
 
 
