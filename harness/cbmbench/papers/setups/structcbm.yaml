@@ -40,6 +40,9 @@ scales:
         params: {tuning_mode: efficiency}
       - when: {method: *backbone_methods}
         params: {max_tokens: 128}
+      # Each concept has its own pass and mask, and BERT-base has eight times the weights to mask.
+      - when: {method: [sparsecbm]}
+        params: {backbone: sentence-transformers/all-MiniLM-L6-v2}
       - when: {method: [tbm, sparsecbm], dataset: [medabs, finaquery]}
         skip: TBM and SparseCBM are too slow on this data set for the cpu scale.
       # About 600 training rows, once a tenth is held out.
