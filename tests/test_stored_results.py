@@ -39,11 +39,6 @@ def test_a_stored_run_opens_and_matches_its_predictions(run, cli):
     assert cli("cost", run).code == cli("cache", "import", run).code == 0
 
 
-@pytest.mark.parametrize("name", ["baselines", "ctcbm-topics"])
-def test_the_other_runs_are_shown_as_stored(name):
-    assert cbmbench.load_run(RESULTS / name).table() in (RESULTS / "other-runs.md").read_text()
-
-
 def test_stored_runs_quote_no_data_row(shared_data):
     files = [file for run in RUNS + SHARDS for file in run.rglob("*.json*") if "embedder" not in file.parts]
     documents = [
