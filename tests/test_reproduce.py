@@ -1,6 +1,7 @@
 import csv
 import json
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -195,6 +196,17 @@ def test_the_leaderboard_marks_only_real_differences(cli):
     lines = cli("leaderboard", ROOT / "results" / "structcbm-3").out.splitlines()
     worse = r"agnews +\| structcbm\[finetune=false\] +\| +0\.\d+\\\* .* \\< 0\.001"
     assert any(re.search(worse, line) for line in lines)
-    assert any(re.search(r"\| structcbm +\| +0\.\d+ \| +1\.0 \| +(\d) of \1", line) for line in lines)
     close = cli("leaderboard", ROOT / "results" / "ctcbm-2").out.splitlines()
     assert {"*" in line for line in close if line.startswith("| dbpedia")} == {False}
+
+
+def test_the_ranking_across_data_sets_needs_the_same_settings_on_each(cli):
+    # The paper's setup gives Medical Abstracts a batch size of its own.
+    mixed = cli("leaderboard", ROOT / "results" / "structcbm-3").out
+    assert "No ranking across data sets" in mixed
+    assert "Mean rank" not in mixed
+
+    shutil.copytree(ROOT / "results" / "structcbm-3", "alike", ignore=shutil.ignore_patterns("*-medabs-*"))
+    alike = cli("leaderboard", "alike").out
+    assert re.search(r"\| structcbm +\| +0\.\d+ \| +1\.0 \| +2 of 2", alike)
+    assert "No ranking" not in alike

@@ -8,11 +8,14 @@ from cbmbench.reporting.standings import Standing
 
 WORSE = "*"
 WORSE_NOTE = f"{WORSE} Worse than the best on the same rows (paired test, Holm-corrected, p < 0.05)."
+UNRANKED_NOTE = "No ranking across data sets: that needs two methods, each with the same settings on every data set."
 
 
 def leaderboard_tables(ranked: Sequence[Standing]) -> list[Table]:
     if not ranked:
         return []
+    across = _across_data_sets(ranked)
+    is_unranked = not across and len({own.group.first.dataset for own in ranked}) > 1
     contests = Table(
         ["Data set", "Method", "Accuracy", "Runs", "SD over runs", "95% interval over test rows", "p against the best"],
         [
@@ -22,9 +25,10 @@ def leaderboard_tables(ranked: Sequence[Standing]) -> list[Table]:
             for own in ranked
         ],
         text_columns=2,
-        notes=[WORSE_NOTE, "The interval and the test cover the choice of test rows, not that of the shots."],
+        notes=[WORSE_NOTE, "The interval and the test cover the choice of test rows, not that of the shots."]
+        + [UNRANKED_NOTE] * is_unranked,
     )
-    return [contests, *_across_data_sets(ranked)]
+    return [contests, *across]
 
 
 def _across_data_sets(ranked: Sequence[Standing]) -> list[Table]:
