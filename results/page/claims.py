@@ -107,7 +107,7 @@ CLAIMS = {
             [("TBM",), ("CB-LLM",), ("C3M",), ("SparseCBM",)],
         ),
         Claim(
-            "On AG News and MedAbs it is comparable to its LLM: within 3.25 points, the paper's own widest gap",
+            "On AG News and MedAbs it keeps up with its LLM: at most 3.25 points behind, the paper's own widest gap",
             "structcbm-2",
             accuracy,
             ("StructCBM",),
