@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from conftest import ROOT
-from results.page.against_structcbm import needs_table, shared_cells
+from results.page.against_structcbm import concepts_table, needs_table, shared_cells
 from results.page.claims import CLAIMS
 from results.page.stored import StoredTable
 from results.page.verdicts import FAILS, HOLDS, INCOMPLETE, UNCLEAR, Gap, paired_gap, verdict
@@ -82,8 +82,9 @@ def test_a_missing_seed_makes_a_cell_missing(tmp_path):
     assert StoredTable(tmp_path, "structcbm-8").cells_of(slot) == []
 
 
-def test_anchorcbm_meets_structcbm_on_the_same_seeds_and_rows():
-    sides = shared_cells(RESULTS / "few-shot" / "test", RESULTS / "few-shot" / "test-structcbm")
+@pytest.mark.parametrize("runs", [("test", "test-structcbm"), ("test-concepts", "test-concepts")], ids=" and ".join)
+def test_anchorcbm_meets_structcbm_on_the_same_seeds_and_rows(runs):
+    sides = shared_cells(*(RESULTS / "few-shot" / run for run in runs))
     assert sides
     for ours, theirs in sides.values():
         for own, rival in zip(ours.cells, theirs.cells, strict=True):
@@ -107,3 +108,19 @@ def test_needs_are_averaged_over_seeds_and_summed_over_data_sets():
     sides = {"a": (group((4, 0), (4, 0)), group((10, 100), (30, 300))), "b": (group((6, 0)), group((80, 700)))}
     total = "| Sum | 10 / 100 = 0.100 | 10 / 1,000 = 0.010 | 100 / 1,000 = 0.100 | 100 / 1,900 = 0.053 |"
     assert needs_table(sides).splitlines()[-1] == total
+
+
+def test_concept_auc_is_averaged_over_seeds_and_paired_by_data_set():
+    def group(*aucs):
+        cells = [{"concept_auc": auc, "concept_auc_within_classes": 0.5} for auc in aucs]
+        return SimpleNamespace(cells=cells, finished=cells)
+
+    sides = {
+        "sst2": (group(0.6, 0.8), group(0.6, 0.6)),
+        "agnews": (group(0.9), group(0.7)),
+        "dbpedia": (group(0.8), group(0.5)),
+    }
+    rows = concepts_table(sides).splitlines()
+    assert rows[2] == "| sst2 | 2 | 0.700 / 0.600 | +0.100 | 0.500 / 0.500 | +0.000 |"
+    # Gaps of 0.1, 0.2 and 0.3 have a standard deviation of 0.1, and t is 4.303 at two degrees of freedom.
+    assert rows[-1] == "| Mean, all | 1 or 2 | 0.800 / 0.600 | +0.200 ± 0.248 | 0.500 / 0.500 | +0.000 ± 0.000 |"

@@ -1,13 +1,17 @@
 """AnchorCBM against StructCBM, on the data sets and seeds that both have run."""
 
 from collections.abc import Mapping, Sequence
+from math import sqrt
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, stdev
 
+from scipy.stats import t
+
+from cbmbench.metrics.significance import LEVEL
 from cbmbench.reporting.formats import Table
 from cbmbench.reporting.grouping import Group
 from cbmbench.runs.results import StoredCell, read_cells
-from results.page.few_shot import OURS, by_variant, lead, mean_of, scopes_of
+from results.page.few_shot import AUC_FIGURES, OURS, by_variant, lead, mean_of, scopes_of
 from results.page.sections import compact, gap_text
 
 RIVAL = "structcbm"
@@ -30,10 +34,30 @@ def accuracy_table(sides: Sides) -> str:
     rows = []
     for scope, datasets in scopes_of(list(sides)).items():
         ours, theirs = zip(*(sides[dataset] for dataset in datasets), strict=True)
-        seeds = " or ".join(map(str, sorted({len(group.cells) for group in ours})))
         means = [f"{mean_of(groups, 'accuracy'):.3f}" for groups in (ours, theirs)]
-        rows.append([scope, seeds, *means, gap_text(lead(ours, theirs), 1)])
+        rows.append([scope, _seeds(ours), *means, gap_text(lead(ours, theirs), 1)])
     return compact(Table(["Data set", "Seeds", OURS, RIVAL, f"Points over {RIVAL}"], rows, 1).markdown())
+
+
+def concepts_table(sides: Sides) -> str:
+    rows = []
+    for scope, datasets in scopes_of(list(sides)).items():
+        ours, theirs = zip(*(sides[dataset] for dataset in datasets), strict=True)
+        row = [scope, _seeds(ours)]
+        for figure in AUC_FIGURES:
+            gaps = [mean_of([own], figure) - mean_of([rival], figure) for own, rival in zip(ours, theirs, strict=True)]
+            row += [f"{mean_of(ours, figure):.3f} / {mean_of(theirs, figure):.3f}", gap_over_datasets(gaps)]
+        rows.append(row)
+    headings = [heading for name in AUC_FIGURES.values() for heading in (name, "Difference")]
+    return compact(Table(["Data set", "Seeds", *headings], rows, 1).markdown())
+
+
+def gap_over_datasets(gaps: Sequence[float]) -> str:
+    """The paired t interval. Two methods' concepts have no partners, so the pairs are data sets."""
+    if len(gaps) == 1:
+        return f"{gaps[0]:+.3f}"
+    reach = t.ppf(1 - LEVEL / 2, len(gaps) - 1) * stdev(gaps) / sqrt(len(gaps))
+    return f"{fmean(gaps):+.3f} ± {reach:.3f}"
 
 
 def needs_table(sides: Sides) -> str:
@@ -55,6 +79,10 @@ def tuning_table(run: Path) -> str:
     alphas = sorted(grid[min(grid)])
     rows = [[f"{rate:g}", *(grid[rate][alpha] for alpha in alphas)] for rate in sorted(grid)]
     return compact(Table(["Learning rate", *(f"α = {alpha:g}" for alpha in alphas)], rows, 1).markdown())
+
+
+def _seeds(groups: Sequence[Group]) -> str:
+    return " or ".join(map(str, sorted({len(group.cells) for group in groups})))
 
 
 def _cells(run: Path, method: str) -> dict[tuple[str, int], StoredCell]:

@@ -13,6 +13,7 @@ from results.page.verdicts import Gap, mean_gap
 
 OURS = "anchorcbm"
 DESIGNED_ON = ("sst2", "agnews", "dbpedia")
+AUC_FIGURES = {"concept_auc": "Concept AUC", "concept_auc_within_classes": "… within classes"}
 
 
 def held_out_table(run: Path) -> str:
@@ -43,9 +44,8 @@ def accuracy_table(run: Path) -> str:
 
 
 def concepts_table(run: Path) -> str:
-    figures = {"concept_auc": "Concept AUC", "concept_auc_within_classes": "… within classes"}
-    rows = [[name, *(f"{mean_of(own, figure):.3f}" for figure in figures)] for name, own in by_variant(run).items()]
-    return compact(Table(["Method", *figures.values()], rows, 1).markdown())
+    rows = [[name, *(f"{mean_of(own, figure):.3f}" for figure in AUC_FIGURES)] for name, own in by_variant(run).items()]
+    return compact(Table(["Method", *AUC_FIGURES.values()], rows, 1).markdown())
 
 
 def many_classes_table(run: Path) -> str:

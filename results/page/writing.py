@@ -46,6 +46,7 @@ def write_all() -> None:
 
 def _few_shot_page() -> str:
     sides = against_structcbm.shared_cells(FEW_SHOT / "test", FEW_SHOT / "test-structcbm")
+    judged = against_structcbm.shared_cells(FEW_SHOT / "test-concepts", FEW_SHOT / "test-concepts")
     return _render(
         "few-shot",
         test=few_shot.held_out_table(FEW_SHOT / "test"),
@@ -54,7 +55,8 @@ def _few_shot_page() -> str:
         tuning=against_structcbm.tuning_table(FEW_SHOT / "dev-structcbm"),
         many_classes=few_shot.many_classes_table(FEW_SHOT / "ledgar-100"),
         accuracy=few_shot.accuracy_table(FEW_SHOT / "dev"),
-        concepts=few_shot.concepts_table(FEW_SHOT / "dev-concepts"),
+        concepts=against_structcbm.concepts_table(judged),
+        concepts_on_dev=few_shot.concepts_table(FEW_SHOT / "dev-concepts"),
     )
 
 
