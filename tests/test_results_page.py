@@ -123,4 +123,4 @@ def test_concept_auc_is_averaged_over_seeds_and_paired_by_data_set():
     rows = concepts_table(sides).splitlines()
     assert rows[2] == "| sst2 | 2 | 0.700 / 0.600 | +0.100 | 0.500 / 0.500 | +0.000 |"
     # Gaps of 0.1, 0.2 and 0.3 have a standard deviation of 0.1, and t is 4.303 at two degrees of freedom.
-    assert rows[-1] == "| Mean, all | 1 or 2 | 0.800 / 0.600 | +0.200 ± 0.248 | 0.500 / 0.500 | +0.000 ± 0.000 |"
+    assert rows[-1] == "| Mean, all | 1 to 2 | 0.800 / 0.600 | +0.200 ± 0.248 | 0.500 / 0.500 | +0.000 ± 0.000 |"

@@ -11,7 +11,7 @@ from cbmbench.metrics.significance import LEVEL
 from cbmbench.reporting.formats import Table
 from cbmbench.reporting.grouping import Group
 from cbmbench.runs.results import StoredCell, read_cells
-from results.page.few_shot import AUC_FIGURES, OURS, by_variant, lead, mean_of, scopes_of
+from results.page.few_shot import AUC_FIGURES, OURS, by_variant, lead, mean_of, scopes_of, seed_counts
 from results.page.sections import compact, gap_text
 
 RIVAL = "structcbm"
@@ -35,7 +35,7 @@ def accuracy_table(sides: Sides) -> str:
     for scope, datasets in scopes_of(list(sides)).items():
         ours, theirs = zip(*(sides[dataset] for dataset in datasets), strict=True)
         means = [f"{mean_of(groups, 'accuracy'):.3f}" for groups in (ours, theirs)]
-        rows.append([scope, _seeds(ours), *means, gap_text(lead(ours, theirs), 1)])
+        rows.append([scope, seed_counts(ours), *means, gap_text(lead(ours, theirs), 1)])
     return compact(Table(["Data set", "Seeds", OURS, RIVAL, f"Points over {RIVAL}"], rows, 1).markdown())
 
 
@@ -43,7 +43,7 @@ def concepts_table(sides: Sides) -> str:
     rows = []
     for scope, datasets in scopes_of(list(sides)).items():
         ours, theirs = zip(*(sides[dataset] for dataset in datasets), strict=True)
-        row = [scope, _seeds(ours)]
+        row = [scope, seed_counts(ours)]
         for figure in AUC_FIGURES:
             gaps = [mean_of([own], figure) - mean_of([rival], figure) for own, rival in zip(ours, theirs, strict=True)]
             row += [f"{mean_of(ours, figure):.3f} / {mean_of(theirs, figure):.3f}", gap_over_datasets(gaps)]
@@ -79,10 +79,6 @@ def tuning_table(run: Path) -> str:
     alphas = sorted(grid[min(grid)])
     rows = [[f"{rate:g}", *(grid[rate][alpha] for alpha in alphas)] for rate in sorted(grid)]
     return compact(Table(["Learning rate", *(f"α = {alpha:g}" for alpha in alphas)], rows, 1).markdown())
-
-
-def _seeds(groups: Sequence[Group]) -> str:
-    return " or ".join(map(str, sorted({len(group.cells) for group in groups})))
 
 
 def _cells(run: Path, method: str) -> dict[tuple[str, int], StoredCell]:

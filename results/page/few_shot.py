@@ -24,7 +24,7 @@ def held_out_table(run: Path) -> str:
     rows = []
     for scope, datasets in scopes_of(list(ours)).items():
         groups = {name: [own[dataset] for dataset in datasets] for name, own in variants.items()}
-        seeds = " or ".join(map(str, sorted({len(group.cells) for own in groups.values() for group in own})))
+        seeds = seed_counts([group for own in groups.values() for group in own])
         means = [f"{mean_of(own, 'accuracy'):.3f}" for own in groups.values()]
         leads = [gap_text(lead(groups[OURS], groups[rival]), len(rivals)) for rival in rivals]
         rows.append([scope, seeds, *means, *leads, f"{mean_of(groups[OURS], 'calls'):.0f}"])
@@ -85,3 +85,8 @@ def mean_of(groups: Sequence[Group], figure: str) -> float:
 
 def _points_against_ours(name: str, variants: Mapping[str, Sequence[Group]]) -> str:
     return NOT_APPLICABLE if name == OURS else gap_text(lead(variants[name], variants[OURS]), len(variants) - 1)
+
+
+def seed_counts(groups: Sequence[Group]) -> str:
+    counts = sorted({len(group.cells) for group in groups})
+    return f"{counts[0]} to {counts[-1]}" if len(counts) > 1 else str(counts[0])
