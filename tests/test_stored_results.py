@@ -16,6 +16,7 @@ STOCK_PHRASES = (
     "party agrees to submit to the exclusive jurisdiction of",
     "in the late 19th and early 20th centuries",
     "an increased risk of heart attack and stroke",
+    "is the first of its kind in the",
 )
 
 
