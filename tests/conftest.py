@@ -11,6 +11,7 @@ import yaml
 
 import cbmbench
 from cbmbench import Context
+from cbmbench.checkpoints import find_checkpoint
 from cbmbench.cli.app import main
 from cbmbench.data.config import find_config
 from cbmbench.data.loading import load_dataset
@@ -141,8 +142,10 @@ def tiny_bert(tmp_path_factory):
     from transformers import AutoModel, AutoTokenizer
 
     folder = tmp_path_factory.mktemp("tiny-bert")
-    AutoModel.from_pretrained(SMALL_EMBEDDER, num_hidden_layers=1).save_pretrained(folder)
-    AutoTokenizer.from_pretrained(SMALL_EMBEDDER).save_pretrained(folder)
+    # Loading by name alone could move the downloaded revision under the other tests.
+    checkpoint = find_checkpoint(SMALL_EMBEDDER)
+    checkpoint.load(AutoModel, num_hidden_layers=1).save_pretrained(folder)
+    checkpoint.load(AutoTokenizer).save_pretrained(folder)
     return str(folder)
 
 

@@ -12,6 +12,7 @@ import pytest
 
 import cbmbench
 from cbmbench import Request
+from cbmbench.checkpoints import find_checkpoint
 from cbmbench.embedding.embedder import Embedder
 from cbmbench.llm.quotes import hide_quotes, restore_quotes
 from conftest import SMALL_EMBEDDER, flags, predictions_of
@@ -65,7 +66,8 @@ def test_vectors_are_cached_by_weights_precision_and_text(make_context, monkeypa
     texts = ["A parcel is late.", "word " * 600, "A parcel is late."]
     context = make_context()
     vectors = context.embedder.encode(texts)
-    np.testing.assert_allclose(vectors, SentenceTransformer(SMALL_EMBEDDER).encode(texts), atol=1e-5)
+    peer = SentenceTransformer(SMALL_EMBEDDER, revision=find_checkpoint(SMALL_EMBEDDER).revision)
+    np.testing.assert_allclose(vectors, peer.encode(texts), atol=1e-5)
     assert "1 of 2 texts are longer" in context.receipt.warnings[0]
 
     altered = context.embedder.trainable_copy()

@@ -7,10 +7,13 @@ import threading
 import time
 from pathlib import Path
 
+import huggingface_hub.constants
 import pytest
+import transformers
 from distributed import Client
 
 import cbmbench
+from cbmbench.checkpoints import find_checkpoint
 from cbmbench.cluster import dispatch
 from cbmbench.store.ledger import Ledger
 from conftest import SMALL_ANNOTATOR, flags, predictions_of, tickets
@@ -118,6 +121,33 @@ def test_killed_workers_lose_no_answer_and_no_cell(cluster, hosted, server):
 def test_local_jobs_give_the_serial_results(hosted):
     options = hosted | {"methods": ["llm-direct", "llm-icl"], "datasets": tickets(9), "shots": 2}
     assert outcome(cbmbench.run(**options, jobs=2, out="jobs")) == outcome(cbmbench.run(**options, cache_dir="cold"))
+
+
+def test_workers_load_the_revision_of_the_starting_process(hosted, tiny_bert, tmp_path, monkeypatch):
+    name, ours, newer = "made-up/bert", "a" * 40, "b" * 40
+    repository = tmp_path / "hub" / "models--made-up--bert"
+    labels = {0: "contradiction", 1: "entailment", 2: "neutral"}
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(tiny_bert, id2label=labels)
+    model.save_pretrained(repository / "snapshots" / ours)
+    transformers.AutoTokenizer.from_pretrained(tiny_bert).save_pretrained(repository / "snapshots" / ours)
+    model.config.save_pretrained(repository / "snapshots" / newer)  # no weights, so that loading it fails
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(repository.parent))
+    monkeypatch.setenv("HF_HUB_CACHE", str(repository.parent))
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    (repository / "refs").mkdir()
+    (repository / "refs" / "main").write_text(ours)
+    find_checkpoint(name)
+    (repository / "refs" / "main").write_text(newer)
+
+    cbmbench.write_library("mine.json", [cbmbench.Concept(name="fees", description="It is about fees.")])
+    methods = [
+        "probe",
+        {"method": "finetune", "params": {"backbone": name, "min_steps": 1}},
+        {"method": "tbm", "params": {"library": "mine.json"}},
+    ]
+    options = hosted | {"embedder": name, "annotator": f"local:{name}", "precision": "fp32"}
+    run = cbmbench.run(**options, methods=methods, datasets=tickets(3), shots=2, jobs=2)
+    assert [(cell["status"], cell["reason"]) for cell in run.cells] == [("ok", None)] * 3
 
 
 def test_local_workers_share_out_the_cores(monkeypatch):

@@ -81,11 +81,11 @@ def test_a_later_round_starts_with_the_prompts_still_in_memory(tmp_path):
 
 
 def test_greedy_text_is_that_of_generate(make_context):
-    name = SMALL_LLM.removeprefix("local:")
+    checkpoint = find_checkpoint(SMALL_LLM.removeprefix("local:"))
     request = Request("Name a large animal.", system="Be brief.", max_tokens=40)
-    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    tokenizer = checkpoint.load(transformers.AutoTokenizer)
     inputs = tokenizer.apply_chat_template(request.messages(), add_generation_prompt=True, return_tensors="pt")
-    model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
+    model = checkpoint.load(transformers.AutoModelForCausalLM, dtype=torch.float32)
     expected = model.generate(**inputs, max_new_tokens=40, do_sample=False)[0, inputs["input_ids"].shape[1] :]
     context = make_context(llm=SMALL_LLM)
     context.llm.ask([request], "step")
@@ -128,10 +128,10 @@ def test_annotator_scores_are_those_of_one_pass_a_pair(annotator, make_context):
     )
     context = make_context(annotator=annotator)
     scores = context.annotator.scores([(texts, concepts)], "step")
-    name = annotator.removeprefix("local:")
-    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
-    loader = transformers.AutoModelForSeq2SeqLM if "t5" in name else transformers.AutoModelForCausalLM
-    model = loader.from_pretrained(name, dtype=torch.float32)
+    checkpoint = find_checkpoint(annotator.removeprefix("local:"))
+    tokenizer = checkpoint.load(transformers.AutoTokenizer)
+    loader = transformers.AutoModelForSeq2SeqLM if "t5" in annotator else transformers.AutoModelForCausalLM
+    model = checkpoint.load(loader, dtype=torch.float32)
     for (text, concept), score in scores.items():
         prompt = PAIR_PROMPT.format(text=text, concept=concept)
         if tokenizer.chat_template:
@@ -186,6 +186,6 @@ def test_a_model_of_the_wrong_kind_is_refused(make_context, tiny_bert):
     ],
 )
 def test_the_token_bounds_contain_a_real_count(text):
-    real = len(transformers.AutoTokenizer.from_pretrained(SMALL_LLM.removeprefix("local:")).encode(text * 5))
+    real = len(find_checkpoint(SMALL_LLM.removeprefix("local:")).load(transformers.AutoTokenizer).encode(text * 5))
     assert len((text * 5).split()) <= real <= tokens.most_tokens(text * 5)
     assert tokens.most_tokens(tokens.shorten(text * 5, 10)) <= 10

@@ -30,10 +30,11 @@ class Checkpoint:
         return self.revision if self.on_hub else None
 
 
-def find_checkpoint(name: str) -> Checkpoint:
+def find_checkpoint(name: str, revision: str | None = None) -> Checkpoint:
+    """A hub model comes at `revision`, if one is given. A folder comes as it is now."""
     folder = Path(name)
     if not folder.is_dir():
-        return _hub_checkpoint(name)
+        return _hub_checkpoint(name, revision)
     state = tuple(sorted((str(file), file.stat().st_mtime_ns) for file in folder.rglob("*")))
     return _folder_checkpoint(name, state)
 
@@ -44,13 +45,13 @@ def _folder_checkpoint(name: str, _state: object) -> Checkpoint:
 
 
 @cache
-def _hub_checkpoint(name: str) -> Checkpoint:
+def _hub_checkpoint(name: str, revision: str | None) -> Checkpoint:
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     try:
         # The downloaded revision wins, so that an upstream commit does not orphan cached answers.
-        found = try_to_load_from_cache(name, "config.json")
-        config = Path(found if isinstance(found, str) else hf_hub_download(name, "config.json"))
+        found = try_to_load_from_cache(name, "config.json", revision=revision)
+        config = Path(found if isinstance(found, str) else hf_hub_download(name, "config.json", revision=revision))
         if not any(config.parent.glob("*.safetensors")) and not any(config.parent.glob("*.bin")):
             log.info("%s is downloaded when it is first used, which can take minutes.", name)
     except Exception as error:

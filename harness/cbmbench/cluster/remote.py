@@ -62,10 +62,8 @@ class RemoteModels(Models):
     def _resolve(self, role: str) -> ModelIdentity:
         identity = cast(ModelIdentity, self._line.call("models.identity", role))
         is_loaded = identity.revision and not (self.settings.replay and identity.embedded)
-        if is_loaded and find_checkpoint(identity.model).revision != identity.revision:
-            raise CbmbenchError(
-                f"A worker has other weights of {identity.model} than this machine. Download it afresh on both."
-            )
+        if is_loaded and find_checkpoint(identity.model, identity.revision).revision != identity.revision:
+            raise CbmbenchError(f"The folder {identity.model} differs between a worker and this machine. Copy it over.")
         return identity
 
 

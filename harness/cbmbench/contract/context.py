@@ -60,8 +60,7 @@ class Context:
 
     def checkpoint(self, name: str) -> Checkpoint:
         """Pretrained weights for the method's own use; their revision is recorded with the result."""
-        self._use(f"checkpoint:{name}")
-        return find_checkpoint(name)
+        return find_checkpoint(name, self._use(f"checkpoint:{name}").revision)
 
     def load_embedder(self, folder: Path) -> Embedder:
         """An embedder that the method saved. Its vectors are cached under the hash of its weights."""

@@ -84,7 +84,7 @@ def _load(identity: ModelIdentity, precision: str, device: str) -> Any:
     emulate_if_needed(precision, device)
     return SentenceTransformer(
         identity.model,
-        revision=identity.revision if find_checkpoint(identity.model).on_hub else None,
+        revision=find_checkpoint(identity.model, identity.revision).hub_revision,
         device=choose_device(device),
         model_kwargs={"dtype": torch_dtype(precision)},
     )

@@ -70,10 +70,10 @@ class LocalBuyer:
 
 
 @lru_cache(maxsize=3)  # an LLM, an annotator and a judge
-def _load(name: str, _revision: str, precision: str, device: str) -> Any:
+def _load(name: str, revision: str, precision: str, device: str) -> Any:
     from cbmbench.llm.local.decoder import Decoder
     from cbmbench.llm.local.scorers import EntailmentScorer, YesNoScorer
 
-    checkpoint = find_checkpoint(name)
+    checkpoint = find_checkpoint(name, revision)
     loaders: dict[Kind, Any] = {"decoder": Decoder, "yes-no": YesNoScorer, "entailment": EntailmentScorer}
     return loaders[kind_of(checkpoint)](checkpoint, precision, device)
