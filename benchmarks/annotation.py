@@ -7,6 +7,7 @@ import numpy as np
 from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
 
 from benchmarks.common import Figure, cold_context, concepts_of, sample, timed
+from cbmbench.checkpoints import find_checkpoint
 from cbmbench.hardware import choose_precision, torch_dtype
 from cbmbench.llm.annotation import PAIR_PROMPT, verdict
 from cbmbench.llm.local.scorers import first_tokens, yes_margin
@@ -16,9 +17,10 @@ TEXTS = {DEFAULT_ANNOTATOR: 24, DEFAULT_LLM: 8}
 
 
 def pair_by_pair(name: str, is_decoder: bool, prompts: list[str]) -> tuple[list[int], float]:
-    tokenizer = AutoTokenizer.from_pretrained(name)
+    checkpoint = find_checkpoint(name)
+    tokenizer = checkpoint.load(AutoTokenizer)
     loader = AutoModelForCausalLM if is_decoder else AutoModelForSeq2SeqLM
-    model = loader.from_pretrained(name, dtype=torch_dtype(choose_precision("auto", "cpu")))
+    model = checkpoint.load(loader, dtype=torch_dtype(choose_precision("auto", "cpu")))
     yes, no = first_tokens(tokenizer, "yes"), first_tokens(tokenizer, "no")
 
     def judge(prompt: str) -> int:

@@ -9,6 +9,7 @@ from sentence_transformers import SentenceTransformer
 from sklearn.linear_model import LogisticRegression
 
 from benchmarks.common import Figure, cold_context, sample, timed
+from cbmbench.checkpoints import find_checkpoint
 from cbmbench.hardware import choose_precision, torch_dtype
 from cbmbench.runs.settings import DEFAULT_EMBEDDER
 
@@ -28,7 +29,7 @@ def measure(data_dir: Path) -> Iterator[Figure]:
     def predicted(shot_vectors: np.ndarray, vectors: np.ndarray) -> np.ndarray:
         return LogisticRegression().fit(shot_vectors, drawn.task.labels).predict(vectors)
 
-    peer = SentenceTransformer(DEFAULT_EMBEDDER, device="cpu")
+    peer = SentenceTransformer(DEFAULT_EMBEDDER, revision=find_checkpoint(DEFAULT_EMBEDDER).revision, device="cpu")
     their_shots = peer.encode(shots)
     theirs, their_seconds = timed(peer.encode, texts)
     weights = sum(

@@ -7,6 +7,7 @@ import torch
 from transformers import AutoModel
 
 from benchmarks.common import SMALL_EMBEDDER, Figure, timed
+from cbmbench.checkpoints import find_checkpoint
 from cbmbench.emulation import emulate_if_needed
 from cbmbench.hardware import has_native_bf16
 
@@ -14,7 +15,7 @@ from cbmbench.hardware import has_native_bf16
 def measure(_: Path) -> Iterator[Figure]:
     if has_native_bf16("cpu"):
         return
-    model = AutoModel.from_pretrained(SMALL_EMBEDDER).train()
+    model = find_checkpoint(SMALL_EMBEDDER).load(AutoModel).train()
     tokens = torch.randint(1000, 2000, (8, 64))
 
     def step(bf16: bool) -> None:

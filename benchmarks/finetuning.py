@@ -13,6 +13,7 @@ from sentence_transformers.sentence_transformer.losses import CosineSimilarityLo
 
 from benchmarks.common import SMALL_EMBEDDER, Figure, cold_context, concepts_of, sample, timed
 from cbmbench import Concept, Task
+from cbmbench.checkpoints import find_checkpoint
 from cbmbench_methods.structcbm import prediction
 from cbmbench_methods.structcbm.finetuning import finetuned_embedder
 from cbmbench_methods.structcbm.params import StructCBMParams
@@ -27,7 +28,7 @@ def train_peer(task: Task, concepts: list[Concept], folder: str) -> None:
         for text, label in zip(task.texts, task.labels, strict=True)
         for concept in concepts
     ]
-    model = SentenceTransformer(SMALL_EMBEDDER, device="cpu")
+    model = SentenceTransformer(SMALL_EMBEDDER, revision=find_checkpoint(SMALL_EMBEDDER).revision, device="cpu")
     arguments = SentenceTransformerTrainingArguments(
         folder,
         num_train_epochs=PARAMS.epochs,

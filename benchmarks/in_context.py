@@ -7,6 +7,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from benchmarks.common import Figure, cold_context, sample, timed
 from cbmbench import Request
+from cbmbench.checkpoints import find_checkpoint
 from cbmbench.hardware import torch_dtype
 from cbmbench.runs.settings import DEFAULT_LLM
 from cbmbench_methods.llm_classifier.method import InContext
@@ -25,9 +26,9 @@ def measure(data_dir: Path) -> Iterator[Figure]:
         ours = timed(method.predict, texts, context)[1] / TEXTS
         requests, precision = method._requests(texts[:PEER_TEXTS], context), context.precision
 
-    name = DEFAULT_LLM.removeprefix("local:")
-    tokenizer = AutoTokenizer.from_pretrained(name)
-    model = AutoModelForCausalLM.from_pretrained(name, dtype=torch_dtype(precision))
+    checkpoint = find_checkpoint(DEFAULT_LLM.removeprefix("local:"))
+    tokenizer = checkpoint.load(AutoTokenizer)
+    model = checkpoint.load(AutoModelForCausalLM, dtype=torch_dtype(precision))
 
     def generate(request: Request) -> None:
         inputs = tokenizer.apply_chat_template(request.messages(), add_generation_prompt=True, return_tensors="pt")

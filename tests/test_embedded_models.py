@@ -1,5 +1,6 @@
 import json
 
+import huggingface_hub
 import numpy as np
 import pytest
 import torch
@@ -34,7 +35,7 @@ def tiny_models(architecture, folder):
     reference = transformers.AutoModelForCausalLM.from_config(config, attn_implementation="eager").eval()
     reference.save_pretrained(folder)
     checkpoint, loader = find_checkpoint(str(folder)), transformers.AutoModelForCausalLM
-    return reference, load_for_inference(checkpoint, loader, "fp32", "cpu", attn_implementation=IMPLEMENTATION)
+    return reference, load_for_inference(checkpoint, loader, "fp32", "auto", attn_implementation=IMPLEMENTATION)
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
@@ -167,6 +168,17 @@ def test_the_text_is_cut_and_never_the_question():
     assert shortened
     assert 80 < len(kept) <= 100
     assert bytes(kept).endswith(b"x question?")
+
+
+def test_a_download_is_announced_once(tmp_path, monkeypatch, caplog):
+    repository, revision = tmp_path / "hub" / "models--made-up--unfetched", "a" * 40
+    transformers.BertConfig().save_pretrained(repository / "snapshots" / revision)
+    (repository / "refs").mkdir()
+    (repository / "refs" / "main").write_text(revision)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(repository.parent))
+    with caplog.at_level("INFO", "cbmbench"):
+        assert find_checkpoint("made-up/unfetched") == find_checkpoint("made-up/unfetched", revision)
+    assert caplog.text.count("is downloaded") == 1
 
 
 def test_a_model_of_the_wrong_kind_is_refused(make_context, tiny_bert):

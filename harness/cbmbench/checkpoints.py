@@ -34,7 +34,7 @@ def find_checkpoint(name: str, revision: str | None = None) -> Checkpoint:
     """A hub model comes at `revision`, if one is given. A folder comes as it is now."""
     folder = Path(name)
     if not folder.is_dir():
-        return _hub_checkpoint(name, revision)
+        return _hub_checkpoint(name, _hub_config(name, revision))
     state = tuple(sorted((str(file), file.stat().st_mtime_ns) for file in folder.rglob("*")))
     return _folder_checkpoint(name, state)
 
@@ -45,18 +45,22 @@ def _folder_checkpoint(name: str, _state: object) -> Checkpoint:
 
 
 @cache
-def _hub_checkpoint(name: str, revision: str | None) -> Checkpoint:
+def _hub_checkpoint(name: str, config: Path) -> Checkpoint:
+    if not any(config.parent.glob("*.safetensors")) and not any(config.parent.glob("*.bin")):
+        log.info("%s is downloaded when it is first used, which can take minutes.", name)
+    return Checkpoint(name, config.parent.name, read_json(config), on_hub=True)
+
+
+@cache
+def _hub_config(name: str, revision: str | None) -> Path:
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     try:
         # The downloaded revision wins, so that an upstream commit does not orphan cached answers.
         found = try_to_load_from_cache(name, "config.json", revision=revision)
-        config = Path(found if isinstance(found, str) else hf_hub_download(name, "config.json", revision=revision))
-        if not any(config.parent.glob("*.safetensors")) and not any(config.parent.glob("*.bin")):
-            log.info("%s is downloaded when it is first used, which can take minutes.", name)
+        return Path(found if isinstance(found, str) else hf_hub_download(name, "config.json", revision=revision))
     except Exception as error:
         raise InputError(
             f"Cannot get the model '{name}' from the Hugging Face hub ({type(error).__name__}). "
             "Check its full id and your network, set HF_TOKEN if it is gated, or give a local folder."
         ) from None
-    return Checkpoint(name, config.parent.name, read_json(config), on_hub=True)
