@@ -17,6 +17,7 @@ STOCK_PHRASES = (
     "in the late 19th and early 20th centuries",
     "an increased risk of heart attack and stroke",
     "is the first of its kind in the",
+    "the presence of hepatitis B virus DNA in",
 )
 
 
