@@ -92,6 +92,22 @@ def test_a_stopped_run_repeats_only_what_was_in_flight(stop, server, hosted, cli
     assert resumed["cost_usd"] == unbroken["cost_usd"]
 
 
+def test_ctrl_c_waits_for_a_slow_answer_that_is_paid_for(server, hosted, cli):
+    server.latency = 2
+    command = ["run", "-m", "llm-direct", "-d", tickets(12), "--concurrency", 1, "--out", "run", *flags(hosted)]
+    with start(*command) as process:
+        while not server.requests and process.poll() is None:
+            time.sleep(0.01)
+        process.send_signal(signal.SIGINT)
+        process.communicate()
+    assert process.returncode == 130
+    assert [booking.status for booking in Ledger(Path("run")).bookings()] == ["confirmed"]
+
+    server.latency = 0
+    assert cli(*command).code == 0
+    assert len(server.requests) == 12
+
+
 def test_processes_that_share_a_cache_buy_each_answer_once(server, hosted):
     server.latency = 0.2
     command = ["run", "-m", "llm-direct", "-d", tickets(120), "--format", "json", *flags(hosted)]

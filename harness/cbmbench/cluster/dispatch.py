@@ -19,7 +19,6 @@ from cbmbench.cluster.owner import Owner
 from cbmbench.cluster.parcels import pack, unpack
 from cbmbench.cluster.worker import Assignment, run_cell
 from cbmbench.errors import InputError, RunStoppedError, stop_if_disk_full
-from cbmbench.llm.hosted.buyer import SECONDS_TO_LAND
 from cbmbench.runs.execution import store_failure
 from cbmbench.runs.models import Models
 from cbmbench.runs.plan import Cell
@@ -46,7 +45,7 @@ def run_on_workers(cells: Mapping[Path, Cell], settings: Settings, store: Store,
                 if _collect(future, cells[place], place):
                     log.info("[%d/%d] %s: back from its worker", done, len(cells), cells[place].title)
         finally:
-            store.budget.close(SECONDS_TO_LAND)
+            store.budget.close()
     if owner.stop:
         raise owner.stop
 

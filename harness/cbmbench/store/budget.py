@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from cbmbench.errors import RunStoppedError, SpendLimitError
 from cbmbench.store.ledger import Booking
 
+SECONDS_TO_LAND = 5.0
 _CARRY_ON = "Everything bought is kept: run the same command with a higher {} to carry on."
 
 
@@ -63,11 +64,16 @@ class Budget:
         with self._changed:
             self.calls += self.calls_allowed(1)
 
-    def close(self, seconds: float) -> None:
-        """Allow no more calls, and wait a while for those in flight, which are already paid for."""
+    def let_land(self) -> None:
+        """Wait a while for the calls in flight, which are already paid for."""
+        with self._changed:
+            self._changed.wait_for(lambda: not self._in_flight, SECONDS_TO_LAND)
+
+    def close(self) -> None:
+        """Allow no more calls, and let those in flight land."""
         with self._changed:
             self._is_closed = True
-            self._changed.wait_for(lambda: not self._in_flight, seconds)
+        self.let_land()
 
     def __str__(self) -> str:
         return f"{self.calls:,} calls, " + ("price unknown" if self.has_unpriced else f"${self.spent:.4f} spent")

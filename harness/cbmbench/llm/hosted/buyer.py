@@ -2,7 +2,6 @@
 
 import random
 import threading
-import time
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
@@ -19,7 +18,6 @@ ATTEMPTS_IF_NEVER_REACHED = 5
 FIRST_PAUSE_SECONDS = 0.25
 LONGEST_PAUSE_SECONDS = 30.0
 LONGEST_RETRY_AFTER_SECONDS = 600.0
-SECONDS_TO_LAND = 5.0
 UNUSABLE_BEFORE_GIVING_UP = 48
 
 
@@ -57,9 +55,7 @@ class HostedBuyer:
                 till.show_progress()
         except KeyboardInterrupt:
             stop.set()
-            deadline = time.monotonic() + SECONDS_TO_LAND  # answers on their way are already paid for
-            for worker in filter(threading.Thread.is_alive, workers):
-                worker.join(max(0.0, deadline - time.monotonic()))
+            till.store.budget.let_land()  # not `join`: an interrupted one can mark its thread as ended
             raise
         if errors:
             raise next((error for error in errors if isinstance(error, RunStoppedError)), errors[0])
