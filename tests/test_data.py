@@ -1,5 +1,6 @@
 import json
 import os
+import random
 import socket
 import subprocess
 import sys
@@ -113,6 +114,7 @@ def test_the_overlap_of_medical_abstracts_is_reported(shared_data):
     sample = draw_sample(load_dataset(find_config("medabs"), shared_data), 10, 0, "test", None)
     assert sample.overlap["with_train_split"] == 849
     assert "849 of the 2888" in sample.warnings[0]
+    assert sample.overlap["with_training_rows"] == 0
 
 
 @pytest.fixture
@@ -164,9 +166,7 @@ def test_a_file_as_people_save_it_gives_the_same_rows():
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        (b'{"text": " ", "label": "a"}', "line 2 has no text"),
-        (b'{"text": "x", "label": null}', "line 2 has no label"),
-        (b'{"sentence": "x", "label": "a"}', "it has sentence, label"),
+        (b'{"text": ["x"], "label": "a"}', "line 2 has a list"),
         (b'{"text": "x", "label": "a"', "line 2 is not valid JSON"),
         (b'{"text": "\xe9", "label": "b"}', "Save it as UTF-8"),
         (b'{"text": "y", "label": "a"}', "one class only"),
@@ -177,3 +177,28 @@ def test_a_bad_row_is_named(line, message):
     Path("made-up-train.jsonl").write_bytes(b'{"text": "x", "label": "a"}\n' + line)
     with pytest.raises(InputError, match=message):
         load_dataset(find_config(config), None)
+
+
+@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("shots", [2, "all"])
+def test_copies_of_a_text_stay_on_one_side_of_every_split(shots, seed):
+    dice = random.Random(seed)
+    spellings = [str.lower, str.upper, lambda text: text.replace(" ", "  ")]
+    rows = [(dice.choice(spellings)(f"text {dice.randrange(60)}"), dice.choice("abc")) for _ in range(200)]
+    Path("copies.csv").write_text("text,label\n" + "".join(f"{text},{label}\n" for text, label in rows))
+    dataset = load_dataset(find_config("copies.csv"), None)
+    assert len(dataset.train) + len(dataset.test) == 200
+    sample = draw_sample(dataset, shots, seed, "dev", None)
+    sides = [sample.task.texts, [row.text for row in sample.evaluation], [row.text for row in dataset.test]]
+    numbers = [{text.split()[1] for text in side} for side in sides]
+    assert sum(map(len, numbers)) == len(set().union(*numbers))
+
+
+@pytest.mark.parametrize("shots", [3, "all"])
+def test_no_text_of_a_given_test_split_is_learned_from(shots):
+    train = [(f"{label} {number}", label) for label in "ab" for number in range(20)]
+    dataset = load_dataset(find_config(write_dataset(train, [(t.upper(), c) for t, c in train[4:36]])), None)
+    task = draw_sample(dataset, shots, 0, "test", 4).task
+    assert {*task.texts, *task.dev_texts} <= {text for text, _ in train[:4] + train[36:]}
+    with pytest.raises(InputError, match="nothing is left to learn from"):
+        draw_sample(load_dataset(find_config(write_dataset(train, train)), None), shots, 0, "test", None)

@@ -67,7 +67,9 @@ def test_the_report_has_every_part_and_sorts(cli, fitted_run, visit):
 def test_texts_labels_and_concepts_stay_text(cli, visit):
     classes = [SCRIPT, "=1+1"]
     train = [("A parcel came.", SCRIPT), ("A fee is due.", "=1+1")]
-    dataset = write_dataset(train, [*train, (f"A parcel came. {SCRIPT}", "=1+1"), (f"Fees due {SCRIPT}", SCRIPT)])
+    dataset = write_dataset(
+        train, [("Parcels.", SCRIPT), (f"A parcel came. {SCRIPT}", "=1+1"), (f"Fees due {SCRIPT}", SCRIPT)]
+    )
     concepts = [
         cbmbench.Concept(name=f"{label}</svg>", description=f"{text} {SCRIPT}", label=label) for text, label in train
     ]
@@ -86,7 +88,9 @@ def test_texts_labels_and_concepts_stay_text(cli, visit):
 def test_long_names_that_differ_at_the_end_are_told_apart_and_hide_no_column(cli, visit):
     rows = [("A parcel came.", "a"), ("A fee is due.", "b")]
     methods = [{"method": "probe", "label": "long_" * 25 + end} for end in ("one", "two")]
-    cbmbench.run(methods=methods, datasets=write_dataset(rows, rows), embedder=SMALL_EMBEDDER, out="run")
+    cbmbench.run(
+        methods=methods, datasets=write_dataset(rows, [("A box came.", "a")]), embedder=SMALL_EMBEDDER, out="run"
+    )
     cli("report", "run")
     page = visit("run/report.html")
     assert page.locator(".wide").first.evaluate("box => box.scrollWidth <= box.clientWidth")

@@ -34,11 +34,16 @@ PROBE = {"methods": "probe", "datasets": "demo", "embedder": SMALL_EMBEDDER, "ou
         ("-d sst2 --data-dir nowhere", "cbmbench data export sst2"),
         ("-m structcbm --set structcbm.library=none.json", "does not exist"),
         ("-m probe --device abacus", "not available"),
+        ("--shots 2 --shots 3", "--shots takes one value"),
+        ("--seeds=0 --seeds 1", "--seeds takes one value"),
+        ("--price 1,2 --price 3,4", "--price gives compatible:scripted twice"),
+        ("--set llm-direct.temperature=0 --set llm-direct.temperature=1", "llm-direct.temperature twice"),
         ("missing.yaml", "Cannot read missing.yaml"),
     ],
 )
 def test_a_mistake_exits_2_before_any_work(arguments, message, server, hosted, cli):
-    result = cli("run", "-m", "llm-direct", "-d", "demo", *flags(hosted), *arguments.split())
+    others = {name: value for name, value in hosted.items() if flags({name: value})[0] not in arguments}
+    result = cli("run", "-m", "llm-direct", "-d", "demo", *flags(others), *arguments.split())
     assert (result.code, result.out, server.requests) == (2, "", [])
     assert message in result.err
     assert not Path("runs").exists()
@@ -126,6 +131,7 @@ out: sweep
     [
         ("sedes: [1]", "Did you mean 'seeds'"),
         ("methods: [{method: probe, parms: {}}]", "Did you mean 'params'"),
+        ("shots: 1\nmethods: probe\nshots: 2", "gives shots twice"),
         ("methods: [probe", "not valid YAML"),
         ("methods: [{method: probe, label: a}, {method: probe, label: a, params: {c: 2}}]", "its own label"),
     ],

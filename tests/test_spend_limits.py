@@ -87,7 +87,8 @@ def test_a_stopped_run_repeats_only_what_was_in_flight(stop, server, hosted, cli
     server.latency = 0
     resumed = cli(*command, "--format", "json").json()[0]
     assert len(server.requests) - 300 <= (8 if stop == signal.SIGKILL else 0)
-    unbroken = cli(*command, "--out", "unbroken", "--cache-dir", "other", "--format", "json").json()[0]
+    command = [part for part in command if part not in ("--out", "run")]
+    unbroken = cli("run", *command, "--out", "unbroken", "--cache-dir", "other", "--format", "json").json()[0]
     assert predictions_of(resumed) == predictions_of(unbroken)
     assert resumed["cost_usd"] == unbroken["cost_usd"]
 

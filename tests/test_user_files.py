@@ -3,6 +3,7 @@ import io
 import json
 import unicodedata
 from collections import Counter
+from datetime import date
 from pathlib import Path
 
 import openpyxl
@@ -10,12 +11,13 @@ import pyarrow
 import pyarrow.parquet
 import pytest
 
-from cbmbench import InputError
-from cbmbench.data.files import reading
+from cbmbench import InputError, load_model, run
+from cbmbench.data import readers
 from cbmbench.data.loading import load_dataset
+from cbmbench.data.records import Source
 from cbmbench.runs.data_sources import configs_of
 from cbmbench.runs.experiment import make_settings
-from conftest import SMALL_EMBEDDER
+from conftest import SMALL_ANNOTATOR, SMALL_EMBEDDER
 
 CLASSES = ["01", "1.10", "NA", "None", "Ärger"]
 ROWS = [
@@ -67,6 +69,11 @@ SAME_AS_CLEAN = {
     "other columns": lambda: saved(delimited([(c, 7, t, "") for t, c in ROWS], ("label", "id", "text", ""))),
     "upper-case suffix": lambda: saved(delimited(), "mine.CSV"),
     "JSON Lines": lambda: saved("".join(json.dumps({"Text": t, "label": c}) + "\r\n" for t, c in ROWS), "mine.jsonl"),
+    "a title above the header": lambda: saved("Tickets, May; all\nExported today\n\n" + delimited(delimiter=";")),
+    "two files joined": lambda: saved(delimited(ROWS[:20]) + "\ufeff" + delimited(ROWS[20:])),
+    "no-break and doubled spaces": lambda: saved(delimited([*ROWS[:-1], (ROWS[-1][0], "\xa0Ärger\u200b")])),
+    "a JSON array": lambda: saved(json.dumps([{"text": t, "label": c} for t, c in ROWS], indent=1), "mine.json"),
+    "a sheet with a title": lambda: workbook([["Tickets"], [], ("text", "label"), *ROWS]),
     "Parquet": lambda: parquet(ROWS),
     "xlsx": lambda: workbook([["Notes"]], [("text", "label"), (None, None), *ROWS]),
 }
@@ -109,23 +116,24 @@ def test_numbers_stay_as_typed():
 
 
 REFUSED = {
-    "row 2 is the header": lambda: saved("Tickets of May\n" + delimited()),
+    "--no-header if it has no header": lambda: saved(delimited(ROWS[1:], ROWS[0])),
     "no column 'label'; it has text, team.*--label-column": lambda: saved(delimited(header=("text", "team"))),
     "column 'text' twice": lambda: saved("text,Text,label\na,b,c\n"),
-    "row 4 has no label": lambda: saved(delimited([*ROWS[:2], ("Unlabelled", " "), *ROWS[2:]])),
-    "row 52 has no text": lambda: saved(delimited([*ROWS, ("", "NA")])),
+    "no training rows with both": lambda: saved(delimited([(text, "#N/A") for text, _ in ROWS])),
+    "row 42 has a double quote": lambda: saved(delimited(ROWS[:40]) + '"Free" it was not,NA\n'),
+    "row 52 has 30 fields": lambda: saved(delimited([*ROWS, range(30)])),
+    "line 3, is not valid JSON": lambda: saved('[\n{"text": "a", "label": "b"},\n{"te', "mine.json"),
     "one class only": lambda: saved(delimited([(text, "a") for text, _ in ROWS])),
     "row 52 is the only row of the class 'rare'": lambda: saved(delimited([*ROWS, ("Alone", "rare")])),
     "row 3 has 3 fields": lambda: saved("text,label\na,x\nb, and c,y\n"),
     "row 2 has a double quote": lambda: saved('text,label\n"a,x\nb,y\n'),
-    "row 52 repeats the header": lambda: saved(delimited() * 2),
     "is empty": lambda: saved(""),
     "over 1,000,000 characters": lambda: saved(delimited([("x" * 1_000_001, "a")])),
     "row 1002 passes the limit of 1,000 classes": lambda: saved(delimited([("t", n) for n in range(5000)])),
     "no xlsx workbook": lambda: saved(delimited(), "mine.xlsx"),
     "not a whole Parquet": lambda: saved(delimited(), "mine.parquet"),
     "on the sheets": lambda: workbook(*[[("text", "label"), *ROWS]] * 2),
-    "row 2 holds #N/A": lambda: workbook([("text", "label"), ("a", "#N/A")]),
+    "row 2 has the date": lambda: workbook([("text", "label"), ("a", date(2026, 1, 2))]),
     "Save it as .csv": lambda: saved("", "mine.xls"),
 }
 
@@ -137,7 +145,7 @@ def test_a_bad_file_gets_the_cause_and_the_row(message):
 
 
 def test_a_file_over_the_size_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(reading, "MAX_FILE_BYTES", 100)
+    monkeypatch.setattr(readers, "MAX_FILE_BYTES", 100)
     with pytest.raises(InputError, match="Give a sample"):
         load(saved(delimited()))
 
@@ -147,3 +155,107 @@ def test_a_run_on_a_file_reports_cut_texts(cli):
     columns = ["--text-column", "body", "--label-column", "team"]
     result = cli("run", "-m", "probe", "-d", "mine.csv", *columns, "--embedder", SMALL_EMBEDDER)
     assert (result.code, "1 of 5 texts are longer" in result.out) == (0, True)
+
+
+def pairs(dataset):
+    return sorted((row.text, row.label) for row in [*dataset.train, *dataset.test])
+
+
+PLAIN = [(f"{word} number {number}", word) for number in range(4) for word in ("fee", "box")]
+
+
+@pytest.mark.parametrize("make", [lambda: saved(delimited(ROWS[1:], ROWS[0], delimiter=";")), lambda: workbook(ROWS)])
+def test_a_file_without_a_header_has_numbered_columns(make):
+    assert pairs(load(make(), no_header=True)) == sorted(ROWS)
+    assert pairs(load(make(), no_header=True, text_column=1, label_column=2)) == sorted(ROWS)
+    with pytest.raises(InputError, match=r"no column 'body'.*by its number"):
+        load(make(), no_header=True, text_column="body")
+
+
+def test_without_a_header_a_comma_in_a_text_never_cuts_it():
+    with pytest.raises(InputError, match="row 2 has 1 fields"):
+        list(readers.read_records(Source(Path(saved("Hello, it broke\nIt is late\n")), ["1"], has_header=False)))
+
+
+@pytest.mark.parametrize("blank", ["", " ", "NaN", "#N/A", "#DIV/0!", None, float("nan")])
+@pytest.mark.parametrize("kind", ["csv", "jsonl", "xlsx"])
+def test_blank_cells_are_counted_and_are_neither_class_nor_text(kind, blank):
+    rows = [("Not sorted yet", blank), (blank, "fee"), *PLAIN]
+    make = {
+        "csv": lambda: saved(delimited(rows)),
+        "jsonl": lambda: saved("\n" + "".join(json.dumps({"text": t, "label": c}) + "\n" for t, c in rows), "a.jsonl"),
+        "xlsx": lambda: workbook([("text", "label"), *rows]),
+    }
+    dataset = load(make[kind]())
+    unit = "line" if kind == "jsonl" else "row"
+    assert (pairs(dataset), dataset.unlabelled_texts) == (sorted(PLAIN), ["Not sorted yet"])
+    assert f"8 labelled rows, 1 unlabelled ({unit} 2), 1 without text ({unit} 3)" in dataset.warnings[0]
+
+
+@pytest.mark.parametrize("label_first", [False, True])
+@pytest.mark.parametrize(
+    "texts", [['"It never came, I said', "Plain", 'I got 13"'], ['"Free" it was not'], ['"Never closed', 'a "b" c']]
+)
+def test_a_quote_that_starts_a_text_in_a_tsv_is_part_of_it(texts, label_first):
+    rows = [*PLAIN[:4], *((text, "fee") for text in texts), *PLAIN[4:]]
+    lines = ["\t".join(row[::-1] if label_first else row) + "\n" for row in [("text", "label"), *rows]]
+    assert pairs(load(saved("".join(lines), "mine.tsv"))) == sorted(rows)
+
+
+def test_a_quoted_tsv_keeps_the_tabs_and_line_breaks_in_its_texts():
+    rows = [*PLAIN, ("if late:\n\tcomplain()", "box"), ("a\tb", "fee")]
+    assert pairs(load(saved(delimited(rows, delimiter="\t"), "mine.tsv"))) == sorted(rows)
+
+
+@pytest.mark.parametrize(
+    ("labels", "classes"),
+    [
+        (["1.0", "1.0", "1", "0", "0.0"], ("0", "1")),
+        (["IT\xa0desk", "IT\xa0desk", "IT desk", "IT  desk", "HR", "HR"], ("HR", "IT desk")),
+        (["1.0", "01", "1.10", "1.1", "NA"] * 2, ("01", "1.0", "1.1", "1.10", "NA")),
+    ],
+)
+def test_spellings_of_one_label_are_one_class(labels, classes):
+    assert load(saved(delimited([(f"text {at}", label) for at, label in enumerate(labels)]))).classes == classes
+
+
+def test_test_labels_that_never_occur_in_training_are_refused():
+    with pytest.raises(InputError, match=r"No test label of mine \(0, 1\) occurs in training"):
+        load(saved(delimited(PLAIN)), test_file=saved(delimited([("a", 0), ("b", 1)]), "test.csv"))
+
+
+def test_repeated_text_columns_are_joined(cli):
+    saved(delimited([(text, "" if label == "fee" else "More.", label) for text, label in PLAIN], ("a", "b", "label")))
+    texts = {text for text, _ in pairs(load("mine.csv", text_column=["a", "b"]))}
+    assert {"fee number 0", "box number 0\nMore."} < texts
+    options = ["--text-column", "a", "--text-column", "b", "--embedder", SMALL_EMBEDDER, "--out", "run"]
+    assert cli("run", "-m", "probe", "-d", "mine.csv", *options).code == 0
+    assert "no column 'b'" in cli("predict", "run", saved("a\nfee\n", "new.csv")).err
+
+
+THAI = {"network": ["อินเทอร์เน็ต", "ไวไฟ", "สัญญาณเครือข่าย"], "billing": ["ใบแจ้งหนี้", "การชำระเงิน", "ค่าบริการ"]}
+THAI_ROWS = [
+    (f"{start}{word}มีปัญหา", label) for label in THAI for word in THAI[label] for start in ("วันนี้", "ตอนนี้", "เมื่อวาน", "")
+]
+
+
+def test_texts_in_another_script_get_a_multilingual_embedder():
+    (cell,) = run(methods="probe", datasets=saved(delimited(THAI_ROWS)), out="run").cells
+    assert cell["accuracy"] > 0.5
+    assert load_model("run").predict(["ไวไฟช้ามาก", "ขอใบแจ้งหนี้ใหม่"]).labels == ["network", "billing"]
+    assert any("so the embedder is" in warning and "multilingual" in warning for warning in cell["warnings"])
+
+
+@pytest.mark.parametrize(
+    ("options", "mend"),
+    [
+        ({"methods": "probe", "embedder": SMALL_EMBEDDER}, "--embedder"),
+        ({"methods": [{"method": "finetune", "params": {"backbone": SMALL_EMBEDDER}}]}, "METHOD.backbone"),
+        ({"methods": "tbm", "llm": "compatible:any", "annotator": SMALL_ANNOTATOR}, "--annotator"),
+    ],
+)
+def test_a_model_that_cannot_read_the_texts_is_refused(options, mend, server):
+    address = {"base_url": server.url} if "llm" in options else {}
+    with pytest.raises(InputError, match=f"does not know the script of 24 of the 24.*{mend}"):
+        run(datasets=saved(delimited(THAI_ROWS)), concept_sample=0, **options, **address)
+    assert not server.requests

@@ -123,7 +123,7 @@ def test_a_changed_model_folder_is_refused(fitted_run):
     with pytest.raises(cbmbench.InputError, match=r"c3m\.bank=FILE"):
         cbmbench.load_model("kept")
     Path("kept/encoder/model.safetensors").write_bytes(b"")
-    with pytest.raises(cbmbench.InputError, match="cut short"):
+    with pytest.raises(cbmbench.InputError, match=r"model\.safetensors is cut short"):
         cbmbench.load_model("kept")
 
 

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from cbmbench.llm.request import Answer, Request
     from cbmbench.runs.results import load_run
     from cbmbench.runs.runner import run
+    from cbmbench.tokenizing import text_start
     from cbmbench.using.estimator import Classifier
     from cbmbench.using.saved_model import load_model
 
@@ -44,6 +45,7 @@ __all__ = [
     "load_run",
     "read_library",
     "run",
+    "text_start",
     "write_library",
 ]
 
@@ -60,6 +62,7 @@ _NAMES_BY_MODULE = {
     "llm.request": ("Answer", "Request"),
     "runs.results": ("load_run",),
     "runs.runner": ("run",),
+    "tokenizing": ("text_start",),
     "using.estimator": ("Classifier",),
     "using.saved_model": ("load_model",),
 }

@@ -6,10 +6,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
     from pydantic import ValidationError
+
+K = TypeVar("K")
+V = TypeVar("V")
 
 DEBUG_VARIABLE = "CBMBENCH_DEBUG"
 
@@ -30,6 +33,10 @@ class InputError(CbmbenchError):
     """Something the user gave cannot be used. The message names the cause and the mend."""
 
     exit_code = 2
+
+
+class DamagedFileError(InputError):
+    """A stored file is cut short, altered or missing."""
 
 
 class RunStoppedError(CbmbenchError):
@@ -65,6 +72,15 @@ def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:
         return InputError(f"Unknown {kind} '{name}'. There are none to choose from.")
     nearest = get_close_matches(name.lower(), choices, n=1, cutoff=0)[0]
     return InputError(f"Unknown {kind} '{name}'. Did you mean '{nearest}'? Valid: {abridged(choices, 24)}.")
+
+
+def unambiguous(pairs: Iterable[tuple[K, V]], option: str) -> dict[K, V]:
+    """For options such as NAME=VALUE, where a later value would silently replace an earlier one."""
+    found: dict[K, V] = {}
+    for name, value in pairs:
+        if found.setdefault(name, value) != value:
+            raise InputError(f"{option} gives {name} twice, with different values. Keep one of them.")
+    return found
 
 
 def abridged(names: Iterable[object], limit: int = 8) -> str:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -9,11 +10,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO
 
-from cbmbench.errors import InputError
+from cbmbench.errors import DamagedFileError, InputError, unambiguous
 
 FORMAT_VERSIONS = dict.fromkeys(
     ("answers", "artifact", "cache", "journal", "ledger", "library", "model", "result", "rows", "sources"), 1
-)
+) | {"model": 2, "sources": 2}
+
+_REPLACED = ".replaced-"
 
 _canonical_json = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
 compact_json = json.JSONEncoder(separators=(",", ":")).encode
@@ -33,13 +36,23 @@ def content_digest(path: Path) -> str:
         return hashlib.file_digest(stream, "sha256").hexdigest()[:32]
 
 
+def file_hashes(path: Path) -> list[str]:
+    """Of its path and of its content, by which a file is known again after an edit or after a move."""
+    return [digest(str(path.resolve())), content_digest(path)]
+
+
+def is_same_file(first: Path, second: Path) -> bool:
+    """Also through links, and on a file system that ignores case."""
+    return first.exists() and second.exists() and first.samefile(second)
+
+
 def stamp(kind: str) -> dict[str, Any]:
     return {"format": kind, "version": FORMAT_VERSIONS[kind]}
 
 
 def check_stamp(record: Any, kind: str, path: Path) -> None:
     if not isinstance(record, dict) or record.get("format") != kind or type(record.get("version")) is not int:
-        raise InputError(f"{path} is not a cbmbench {kind} file. Check the path.")
+        raise DamagedFileError(f"{path} is not a cbmbench {kind} file. Check the path.")
     if record["version"] > FORMAT_VERSIONS[kind]:
         raise InputError(f"{path} has {kind} format {record['version']}. Upgrade cbmbench to read it.")
 
@@ -48,9 +61,9 @@ def read_text(path: Path) -> str:
     try:
         return path.read_text(encoding="utf-8-sig")
     except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+        raise DamagedFileError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+        raise DamagedFileError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
 
 
 def read_json(path: Path) -> Any:
@@ -70,14 +83,20 @@ def _parse_json(text: str, path: Path, first_line: int) -> Any:
         return json.loads(text)
     except json.JSONDecodeError as error:
         line = first_line + error.lineno - 1
-        raise InputError(f"{path}, line {line}, is not valid JSON ({error.msg}). Mend or restore it.") from None
+        raise DamagedFileError(f"{path}, line {line}, is not valid JSON ({error.msg}). Mend or restore it.") from None
 
 
 def read_yaml(path: Path, as_text: bool = False) -> dict[str, Any]:
     import yaml
 
+    class Loader(yaml.BaseLoader if as_text else yaml.SafeLoader):  # type: ignore[misc]
+        def compose_mapping_node(self, anchor: Any) -> Any:
+            node = super().compose_mapping_node(anchor)
+            unambiguous(((str(key.value), str(value.value)) for key, value in node.value), str(path))
+            return node
+
     try:
-        content = yaml.load(read_text(path), yaml.BaseLoader if as_text else yaml.SafeLoader)
+        content = yaml.load(read_text(path), Loader)
     except yaml.YAMLError as error:
         raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
     if not isinstance(content, dict):
@@ -108,6 +127,8 @@ def writing(path: Path, encoding: str = "utf-8") -> Iterator[TextIO]:
     try:
         with draft.open("w", encoding=encoding, errors="backslashreplace", newline="") as stream:
             yield stream
+            stream.flush()
+            os.fsync(stream.fileno())  # else a power cut can leave the new name with an empty file
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
@@ -125,10 +146,28 @@ def draft_folder(parent: Path) -> Iterator[Path]:
 
 
 def publish(draft: Path, target: Path) -> None:
-    old = _draft_beside(target)
-    if target.exists():
-        target.rename(old)
-    draft.rename(target)
+    """Until the draft is in place, the old folder is kept under a name that `recover_folders` knows."""
+    old = target.with_name(f"{_REPLACED}{target.name}")
+    try:
+        if target.exists():
+            target.rename(old)
+        draft.rename(target)
+    finally:
+        _settle(old)
+
+
+def recover_folders(parent: Path) -> None:
+    """Undo what a killed process left half done. The caller must be the only writer."""
+    for old in parent.glob(f"{_REPLACED}*"):
+        _settle(old)
+    for draft in parent.glob(".tmp-*"):
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def _settle(old: Path) -> None:
+    target = old.with_name(old.name.removeprefix(_REPLACED))
+    if old.exists() and not target.exists():
+        old.rename(target)
     shutil.rmtree(old, ignore_errors=True)
 
 

@@ -4,13 +4,33 @@ import io
 import logging
 import os
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperOption
 
 from cbmbench.cli import exchange, inspect, reproduce, run, use
-from cbmbench.errors import DEBUG_VARIABLE, CbmbenchError, quieten_libraries
+from cbmbench.errors import DEBUG_VARIABLE, CbmbenchError, InputError, quieten_libraries
 from cbmbench.version import __version__
+
+
+class _Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Left to itself, the parser keeps the last value of an option that is given twice."""
+        single = [option for option in self.params if isinstance(option, TyperOption)]
+        single = [option for option in single if not option.multiple and not option.is_flag]
+        try:
+            for option in single:
+                option.multiple = True
+            given = self.make_parser(ctx).parse_args(list(args))[0]
+        finally:
+            for option in single:
+                option.multiple = False
+        for option in single:
+            if len(values := dict.fromkeys(given.get(option.name) or ())) > 1:
+                # Not the values: one may be a secret typed in the wrong place.
+                raise InputError(f"{option.opts[-1]} takes one value, but was given {len(values)}. Keep one of them.")
+        return super().parse_args(ctx, args)
 
 
 def _group(help_text: str) -> typer.Typer:
@@ -24,26 +44,26 @@ def _group(help_text: str) -> typer.Typer:
 
 
 app = _group("Compare concept bottleneck text classifiers with each other and with black boxes.")
-app.command("demo")(run.demo)
-app.command("list")(inspect.list_names)
-app.command("run")(run.run)
-app.command("reproduce")(reproduce.reproduce)
-app.command("table")(inspect.table)
-app.command("leaderboard")(inspect.leaderboard)
-app.command("cost")(inspect.cost)
-app.command("check")(inspect.check)
-app.command("report")(inspect.report)
-app.command("predict")(use.predict)
-app.command("explain")(use.explain)
+app.command("demo", cls=_Command)(run.demo)
+app.command("list", cls=_Command)(inspect.list_names)
+app.command("run", cls=_Command)(run.run)
+app.command("reproduce", cls=_Command)(reproduce.reproduce)
+app.command("table", cls=_Command)(inspect.table)
+app.command("leaderboard", cls=_Command)(inspect.leaderboard)
+app.command("cost", cls=_Command)(inspect.cost)
+app.command("check", cls=_Command)(inspect.check)
+app.command("report", cls=_Command)(inspect.report)
+app.command("predict", cls=_Command)(use.predict)
+app.command("explain", cls=_Command)(use.explain)
 
 cache = _group("Look into the cache, and carry LLM answers between machines.")
-cache.command("stats")(exchange.cache_stats)
-cache.command("export")(exchange.cache_export)
-cache.command("import")(exchange.cache_import)
+cache.command("stats", cls=_Command)(exchange.cache_stats)
+cache.command("export", cls=_Command)(exchange.cache_export)
+cache.command("import", cls=_Command)(exchange.cache_import)
 app.add_typer(cache, name="cache")
 
 data = _group("Carry data sets to a machine that cannot reach the hub.")
-data.command("export")(exchange.data_export)
+data.command("export", cls=_Command)(exchange.data_export)
 app.add_typer(data, name="data")
 
 
@@ -65,6 +85,21 @@ class _Formatter(logging.Formatter):
         return ("Warning: " if record.levelno == logging.WARNING else "") + super().format(record)
 
 
+class _OnceEach(logging.Filter):
+    """A damaged file may be met by several readers."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._shown: set[str] = set()
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if record.levelno != logging.WARNING:
+            return True
+        is_new = record.getMessage() not in self._shown
+        self._shown.add(record.getMessage())
+        return is_new
+
+
 def main() -> None:
     quieten_libraries()
     if isinstance(sys.stdout, io.TextIOWrapper):  # redirected on Windows, it would hold only Western letters
@@ -72,6 +107,7 @@ def main() -> None:
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_Formatter())
     log = logging.getLogger("cbmbench")
+    handler.addFilter(_OnceEach())
     log.handlers, log.propagate = [handler], False
     log.setLevel(logging.INFO)
     try:

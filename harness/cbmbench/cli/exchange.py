@@ -17,6 +17,7 @@ def cache_stats(cache_dir: CacheDir = None) -> None:
     from cbmbench.store.store import Store
 
     with Store(cache_dir) as store:
+        loss = store.answers.loss()
         counts = {
             "answers": len(store.answers),
             "vectors": len(store.vectors),
@@ -26,6 +27,8 @@ def cache_stats(cache_dir: CacheDir = None) -> None:
     for name, count in counts.items():
         size = sum(file.stat().st_size for file in (store.cache_dir / name).rglob("*") if file.is_file())
         typer.echo(f"{name}: {count:,} ({size / 1e6:,.1f} MB)")
+    if loss:
+        log.warning("%s", loss)
 
 
 def cache_export(
@@ -61,6 +64,9 @@ def cache_import(
                     counts.conflicting,
                     file,
                 )
+        if loss := store.answers.loss():
+            log.warning("%s The next run buys those that are still missing.", loss)
+            store.answers.accept_loss()
 
 
 def data_export(

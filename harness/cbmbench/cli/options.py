@@ -17,7 +17,11 @@ Set = Annotated[list[str] | None, Option(metavar="METHOD.PARAM=VALUE", help="A m
 
 RowsFrom = Annotated[Path | None, Option(metavar="RUN", help="Use that run's rows, found by their hashes.")]
 DataDir = Annotated[Path | None, Option(metavar="DIR", help="Read DIR/NAME/SPLIT.jsonl, not the hub.")]
-TextColumn = Annotated[str | None, Option(metavar="NAME", help="A data file's column of texts. Default: text.")]
+TextColumn = Annotated[
+    list[str] | None,
+    Option(metavar="NAME", help="A data file's column of texts. Repeat to join several. Default: text."),
+]
+NoHeader = Annotated[bool, Option("--no-header", help="The file has no header; name its columns by number, from 1.")]
 Encoding = Annotated[str | None, Option(metavar="NAME", help="A data file's encoding. Default: utf-8.")]
 
 Llm = Annotated[str | None, Option(metavar=MODEL, help="Default: local:HuggingFaceTB/SmolLM2-1.7B-Instruct.")]

@@ -8,7 +8,7 @@ import typer
 from typer import Argument, Option
 
 from cbmbench.cli import options
-from cbmbench.errors import InputError, unknown_name
+from cbmbench.errors import InputError, unambiguous, unknown_name
 
 log = logging.getLogger(__name__)
 
@@ -54,6 +54,7 @@ def reproduce(
     from cbmbench.papers.spec import SCALES
     from cbmbench.reporting.cost_tables import forecast_report
     from cbmbench.reporting.formats import check_format
+    from cbmbench.runs.experiment import make_settings
     from cbmbench.runs.settings import Settings
     from cbmbench.runs.variants import parse_override
 
@@ -62,13 +63,14 @@ def reproduce(
         raise unknown_name("scale", scale, SCALES)
     if stored and ratings:
         raise InputError("--ratings are scored by a run. Leave out --stored; fresh cells are not repeated.")
+    make_settings(None, {"set": set})  # refuses a parameter that is given twice
     params: dict[str, dict[str, Any]] = {}
     for method, name, value in map(parse_override, set or ()):
         params.setdefault(method, {})[name] = value
     shared = Settings.model_fields.keys() - {"datasets", "set"}
     run_options = {name: value for name, value in given.items() if name in shared and value not in (None, [])}
     trims = add_method or (), only or (), skip or (), datasets or ()
-    choices = Choices(scale, dict(map(_swap, replace or ())), *trims, params, run_options)
+    choices = Choices(scale, unambiguous(map(_swap, replace or ()), "--replace"), *trims, params, run_options)
     rated = read_ratings(ratings or ())
 
     reproduction = Reproduction(tables, choices, will_call=not dry_run and not stored)

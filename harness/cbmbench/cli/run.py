@@ -24,6 +24,7 @@ def run(
     test_file: Annotated[Path | None, Option(metavar="FILE", help="Default: 30% of the data file.")] = None,
     text_column: options.TextColumn = None,
     label_column: Annotated[str | None, Option(metavar="NAME", help="Its column of classes. Default: label.")] = None,
+    no_header: options.NoHeader = False,
     encoding: options.Encoding = None,
     shots: Annotated[str | None, Option(metavar="N|all", help="Training rows a class. Default: 10.")] = None,
     seeds: Annotated[str | None, Option(metavar="0,1,2", help="Default: 0.")] = None,
@@ -68,7 +69,10 @@ def run(
     from cbmbench.runs.runner import run_settings
 
     check_format(format)
-    lists = {name: given[name] or None for name in ("methods", "datasets", "set", "price", "replay")}
+    lists = {
+        name: given[name] or None
+        for name in ("methods", "datasets", "set", "price", "replay", "text_column", "no_header")
+    }
     settings = make_settings(experiment, given | lists)
     if dry_run:
         typer.echo(forecast_report(forecast(settings), format))

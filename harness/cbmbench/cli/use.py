@@ -10,7 +10,7 @@ import typer
 from typer import Argument, Option
 
 from cbmbench.cli import options
-from cbmbench.errors import CbmbenchError, InputError, unknown_name
+from cbmbench.errors import CbmbenchError, InputError, unambiguous, unknown_name
 
 Model = Annotated[Path, Argument(metavar="MODEL", help="A run folder, a cell's folder or its model folder.")]
 Which = Annotated[str | None, Option("-m", "--method", metavar="NAME", help="Which method or variant of a run.")]
@@ -20,11 +20,12 @@ STATES = {"present": True, "absent": False}
 
 def predict(
     model: Model,
-    file: Annotated[Path, Argument(metavar="FILE", help="CSV, TSV, JSON Lines, Parquet or xlsx.")],
+    file: Annotated[Path, Argument(metavar="FILE", help="CSV, TSV, JSON, JSON Lines, Parquet or xlsx.")],
     method: Which = None,
     out: Annotated[Path | None, Option(metavar="FILE", help="A .csv or .jsonl file. Default: standard output.")] = None,
     format: Annotated[str | None, Option("--format", metavar="NAME", help="csv or jsonl.")] = None,
     text_column: options.TextColumn = None,
+    no_header: options.NoHeader = False,
     encoding: options.Encoding = None,
     base_url: options.BaseUrl = None,
     price: options.Price = None,
@@ -38,18 +39,17 @@ def predict(
     """Label each row of a file, with its scores and top concepts."""
     given = {name: value for name, value in locals().items() if name in MODEL_OPTIONS}
 
-    from cbmbench.data.files.records import Source
     from cbmbench.reporting.formats import check_format
     from cbmbench.storage import writing
-    from cbmbench.using.labelling import Survey, write_labels
+    from cbmbench.using.labelling import Survey, check_target, source_for, write_labels
     from cbmbench.using.saved_model import load_model
 
     format = format or (out and out.suffix.lower().removeprefix(".")) or "csv"
     check_format(format, ("csv", "jsonl"))
-    if out and (out.is_dir() or out.resolve() == file.resolve()):
-        raise InputError(f"--out {out} is a folder, or the file to label. Give another name.")
     loaded = load_model(model, method, **given)
-    source = Source(file, [text_column or loaded._card.text_column], encoding)
+    source = source_for(loaded, file, text_column or (), encoding, no_header)
+    if out:
+        check_target(out, source, loaded)
     survey = Survey.of(source)
     # Without a byte-order mark, Excel misreads UTF-8.
     with writing(out, "utf-8-sig" if format == "csv" else "utf-8") if out else nullcontext(sys.stdout) as stream:
@@ -85,7 +85,8 @@ def explain(
     from cbmbench.reporting.formats import as_json, check_format
     from cbmbench.using import explanation
     from cbmbench.using.flipping import Flipper
-    from cbmbench.using.saved_model import cleaned, load_model
+    from cbmbench.using.inputs import texts_of
+    from cbmbench.using.saved_model import load_model
 
     check_format(format, ("markdown", "json"))
     flip_by = flip_by or ("swaps" if flip else None)
@@ -95,7 +96,7 @@ def explain(
         raise InputError("--flip, --versus and --set-concept each ask another question. Give one at a time.")
     if not text.strip() or (versus is not None and not versus.strip()):
         raise InputError("The text is empty. Give it in quotes.")
-    forced = dict(map(_forced, set_concept or ()))
+    forced = unambiguous(map(_forced, set_concept or ()), "--set-concept")
     loaded = load_model(model, method, **given)
     fitted = loaded._concept_method()
     for name in forced:
@@ -104,7 +105,7 @@ def explain(
     with loaded._session(needs_llm=flip_by == "llm") as context:
 
         def explained(own: str, forced: dict[str, bool] | None = None) -> explanation.Explanation:
-            activations = fitted.activations(cleaned([own]), context)[0]
+            activations = fitted.activations(texts_of([own]), context)[0]
             return explanation.explain(fitted, loaded.classes, own.strip(), activations, forced)
 
         first = explained(text, forced)

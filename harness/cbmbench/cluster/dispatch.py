@@ -19,11 +19,11 @@ from cbmbench.cluster.owner import Owner
 from cbmbench.cluster.parcels import pack, unpack
 from cbmbench.cluster.worker import Assignment, run_cell
 from cbmbench.errors import InputError, RunStoppedError, stop_if_disk_full
-from cbmbench.runs.execution import store_failure
+from cbmbench.runs.execution import store_cell, store_failure
 from cbmbench.runs.models import Models
 from cbmbench.runs.plan import Cell
 from cbmbench.runs.settings import Settings
-from cbmbench.storage import digest, draft_folder, publish
+from cbmbench.storage import digest, draft_folder
 from cbmbench.store.store import Store
 
 log = logging.getLogger(__name__)
@@ -73,7 +73,7 @@ def _collect(future: Future, cell: Cell, place: Path) -> bool:
     if parcel:
         with stop_if_disk_full(place.parent), draft_folder(place.parent) as draft:
             unpack(parcel, draft)
-            publish(draft / place.name, place)
+            store_cell(draft / place.name, place)
     return bool(parcel)
 
 

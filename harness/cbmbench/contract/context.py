@@ -10,6 +10,7 @@ from cbmbench.embedding.embedder import Embedder
 from cbmbench.emulation import emulate_if_needed
 from cbmbench.hardware import choose_device
 from cbmbench.identity import ModelIdentity
+from cbmbench.integrity import file_digests
 from cbmbench.llm.annotation import Annotator, annotator_for
 from cbmbench.llm.client import LLM, Purchaser
 from cbmbench.runs.meter import Meter, Note
@@ -66,6 +67,10 @@ class Context:
         """An embedder that the method saved. Its vectors are cached under the hash of its weights."""
         revision = find_checkpoint(str(folder)).revision
         return self._embedder(ModelIdentity("folder", str(folder), revision=revision, precision=self.precision))
+
+    def folder_digest(self, folder: Path) -> str:
+        """A hash of all the files of a saved model, for the `inputs` of an artifact that it shapes."""
+        return digest(file_digests(folder))
 
     def artifact(self, name: str, inputs: object, build: Callable[[Path], None]) -> Path:
         """Return a folder that `build` has filled, now or in any earlier cell. Do not write to it.

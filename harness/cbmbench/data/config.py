@@ -6,7 +6,9 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from cbmbench import plugins
-from cbmbench.errors import invalid
+from cbmbench.data.labels import folded
+from cbmbench.data.records import Source
+from cbmbench.errors import InputError, invalid
 from cbmbench.storage import read_yaml
 
 Split = Literal["train", "validation", "test"]
@@ -25,8 +27,9 @@ class DatasetConfig(BaseModel):
     revision: str | None = None
     files: dict[Split, Path] = {}
     folder: str | None = None
-    text_column: str = "text"
+    text_column: str | Annotated[list[str], Field(min_length=1)] = "text"
     label_column: str = "label"
+    no_header: bool = False
     encoding: str | None = None
     labels: list[str] | None = None
     first_label_id: int = 0
@@ -45,6 +48,19 @@ class DatasetConfig(BaseModel):
             if names is not None and (len(names) < 2 or len(set(names)) < len(names)):
                 raise ValueError("'labels' and 'classes' each need two or more different names")
         return self
+
+    @property
+    def text_columns(self) -> list[str]:
+        """Several are joined into one text. Without a header, the default is the first column."""
+        if self.no_header and self.text_column == "text":
+            return ["1"]
+        return [self.text_column] if isinstance(self.text_column, str) else self.text_column
+
+    def source(self, path: Path) -> Source:
+        label_column = "2" if self.no_header and self.label_column == "label" else self.label_column
+        if folded(label_column) in map(folded, self.text_columns):
+            raise InputError(f"The column '{label_column}' is both text and label. Check --label-column.")
+        return Source(path, self.text_columns, label_column, self.encoding, not self.no_header)
 
 
 def is_data_file(name_or_path: str | Path) -> bool:

@@ -10,8 +10,8 @@ from cbmbench.errors import InputError, abridged
 SECONDS_TO_ANSWER = 15.0
 
 
-def read_hub(config: DatasetConfig) -> dict[Split, list[tuple[object, object]]]:
-    """(text, label) pairs by split."""
+def read_hub(config: DatasetConfig) -> dict[Split, list[tuple[Any, ...]]]:
+    """By split, each row's values in the text columns and then its label."""
     import datasets
 
     hub = str(config.hub)
@@ -22,7 +22,7 @@ def read_hub(config: DatasetConfig) -> dict[Split, list[tuple[object, object]]]:
     except Exception as error:
         raise _unavailable(config, type(error).__name__) from None
     splits: tuple[Split, ...] = ("train", "validation", "test")
-    return {split: _pairs(loaded[split], config) for split in splits if split in loaded}
+    return {split: _rows(loaded[split], config) for split in splits if split in loaded}
 
 
 def _check_reachable(config: DatasetConfig) -> None:
@@ -52,27 +52,28 @@ def _unavailable(config: DatasetConfig, cause: str) -> InputError:
     )
 
 
-def _pairs(split: Any, config: DatasetConfig) -> list[tuple[object, object]]:
-    if not {config.text_column, config.label_column} <= set(split.column_names):
+def _rows(split: Any, config: DatasetConfig) -> list[tuple[Any, ...]]:
+    columns = [*config.text_columns, config.label_column]
+    if not set(columns) <= set(split.column_names):
         raise InputError(
-            f"{config.hub} has the columns {abridged(split.column_names)}, not '{config.text_column}' and "
-            f"'{config.label_column}'. Correct text_column and label_column in a copy of the config."
+            f"{config.hub} has the columns {abridged(split.column_names)}, not {abridged(columns)}. "
+            "Correct text_column and label_column in a copy of the config."
         )
-    table = split.select_columns([config.text_column, config.label_column]).to_dict()
+    table = split.select_columns(columns).to_dict()
     labels = table[config.label_column]
     # A ClassLabel's own names win: if they differ from the config's, the rows are refused, not mislabelled.
     if names := getattr(split.features[config.label_column], "names", None):
         labels = _named(labels, names, 0, config)
     elif config.labels and any(isinstance(label, int) for label in labels):
         labels = _named(labels, config.labels, config.first_label_id, config)
-    return list(zip(table[config.text_column], labels, strict=True))
+    return list(zip(*(table[column] for column in config.text_columns), labels, strict=True))
 
 
-def _named(ids: list[Any], names: list[str], first: int, config: DatasetConfig) -> list[str]:
+def _named(ids: list[Any], names: list[str], first: int, config: DatasetConfig) -> list[str | None]:
     by_id = dict(enumerate(names, start=first))
-    if strange := set(ids) - by_id.keys():
+    if strange := set(ids) - {None, *by_id}:
         raise InputError(
             f"{config.hub} has the label ids {abridged(sorted(strange, key=str))}, outside {first} to {max(by_id)}. "
             "Correct labels and first_label_id in a copy of the config; -1 marks a split without labels."
         )
-    return [by_id[label] for label in ids]
+    return [by_id.get(label) for label in ids]

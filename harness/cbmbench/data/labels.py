@@ -1,17 +1,39 @@
 """Turn labels as people type them into classes."""
 
+import re
+import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-from cbmbench.data.config import DatasetConfig
-from cbmbench.data.files.records import folded
+# What pandas and spreadsheets write where they have no value. NA, None and null may be labels, so they are not here.
+BLANKS = frozenset(
+    ["", "NaN", "nan", "<NA>", "#N/A", "#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!", "#SPILL!", "#CALC!"]
+)
+_INVISIBLE = str.maketrans("", "", "\u200b\u200e\u200f\u2060\ufeff\u00ad")
 
 
-def class_names(labels: Iterable[str], config: DatasetConfig) -> dict[str, str]:
-    """Each label's class. Of labels that differ only in case, the config's spelling counts, or else the commonest."""
+def folded(name: str) -> str:
+    """Names that are equal in this form are the same: case and the kind and number of spaces do not count."""
+    return _plain(name).casefold()
+
+
+def class_key(label: str) -> str:
+    """Also reads 1.0 as 1, which is what a column of integers becomes once it has a blank. 01 and 1.10 stay."""
+    return re.sub(r"^(-?(?:0|[1-9]\d*))\.0+$", r"\1", folded(label))
+
+
+def class_names(labels: Iterable[str], listed: Sequence[str] = ()) -> dict[str, str]:
+    """Each label's class. Of a class's spellings, a listed one counts, or else the commonest of the plain ones."""
     counts = Counter(labels)
-    listed = config.labels or config.classes or []
+
+    def preference(label: str) -> tuple[bool, int, str]:
+        return label.casefold() != class_key(label), -counts[label], label
+
     spellings: dict[str, str] = {}
-    for name in [*listed, *sorted(counts, key=lambda label: (-counts[label], label))]:
-        spellings.setdefault(folded(name), name)
-    return {label: label if label in listed else spellings[folded(label)] for label in counts}
+    for name in [*listed, *sorted(counts, key=preference)]:
+        spellings.setdefault(class_key(name), name)
+    return {label: label if label in listed else spellings[class_key(label)] for label in counts}
+
+
+def _plain(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", name).translate(_INVISIBLE).split())

@@ -1,38 +1,50 @@
 """Load a data set's rows from its files, from `--data-dir` or from the hub."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from cbmbench.data.config import DatasetConfig, Split
 from cbmbench.data.dataset import Dataset, Row
-from cbmbench.data.files.reading import clean_text, read_records
-from cbmbench.data.files.records import Source, folded
-from cbmbench.data.labels import class_names
+from cbmbench.data.labels import BLANKS, class_key, class_names, folded
+from cbmbench.data.readers import read_records
+from cbmbench.data.records import Record, Source, clean_text, is_empty
 from cbmbench.data.sampling import split_off
 from cbmbench.errors import InputError, abridged
-from cbmbench.storage import compact_json, write_text
+from cbmbench.storage import compact_json, is_same_file, write_text
 
 SPLITS: tuple[Split, ...] = ("train", "validation", "test")
 MAX_CLASSES = 1000
 MAX_LABEL_CHARACTERS = 200
 
 
-@dataclass(frozen=True)
-class _Origin:
-    """A split's rows, and what a message needs to point at one."""
+@dataclass
+class _Split:
+    """A split's labelled rows, and the numbers by which a message points at a row."""
 
     place: str
-    numbers: list[int]
-    rows: list[Row]
+    rows: list[Row] = field(default_factory=list)
+    numbers: list[int] = field(default_factory=list)
+    unlabelled: dict[int, str] = field(default_factory=dict)
+    without_text: list[int] = field(default_factory=list)
 
     def where(self, row: Row) -> str:
         return f"{self.place} {self.numbers[row.position]}"
 
+    def counts(self, name: str) -> str:
+        unit = self.place.rpartition(" ")[2]
+        parts = [f"{len(self.rows):,} labelled rows"]
+        if self.unlabelled:
+            parts.append(f"{len(self.unlabelled):,} unlabelled ({unit} {abridged(self.unlabelled)})")
+        if self.without_text:
+            parts.append(f"{len(self.without_text):,} without text ({unit} {abridged(self.without_text)})")
+        return f"The {name} has {', '.join(parts)}. Only the labelled rows are trained on or scored."
+
 
 def load_dataset(config: DatasetConfig, data_dir: Path | None) -> Dataset:
-    origins, warnings = _with_classes(_read_splits(config, data_dir), config)
+    warnings: list[str] = []
+    origins = _read_splits(config, data_dir, warnings)
     splits = {
         split: [row for row in origin.rows if not config.classes or row.label in config.classes]
         for split, origin in origins.items()
@@ -52,35 +64,66 @@ def load_dataset(config: DatasetConfig, data_dir: Path | None) -> Dataset:
                 "Correct its label, add rows, or give a --test-file."
             )
         test, train = split_off(train, config.test_fraction, seed="test", least=1)
+        if train and not test:
+            raise InputError(f"The texts of each class of {config.name} are copies of one, so they cannot be split.")
+        if untested := sorted(trained.keys() - {row.label for row in test}):
+            warnings.append(f"The texts of {abridged(untested)} are copies of training texts, so none is scored.")
     if not train or not test:
-        raise InputError(f"{config.name} has no {'test' if train else 'training'} rows. Add them, or check its files.")
+        raise InputError(
+            f"{config.name} has no {'test' if train else 'training'} rows with both a text and a label. "
+            "Add them, or check --text-column and --label-column."
+        )
+    if not (tested := {row.label for row in test}) & trained.keys():
+        raise InputError(
+            f"No test label of {config.name} ({abridged(sorted(tested))}) occurs in training "
+            f"({abridged(sorted(trained))}). Write the labels the same way in both files."
+        )
 
     listed = config.classes or config.labels or sorted(trained, key=folded)
-    if untrained := sorted(({row.label for row in test} | set(listed)) - trained.keys()):
+    if untrained := sorted((tested | set(listed)) - trained.keys()):
         warnings.append(f"No training row has the class {abridged(untrained)}, so no method can predict it.")
     validation = [row for row in splits.get("validation", []) if row.label in trained]
-    return Dataset(config, tuple(name for name in listed if name in trained), train, validation, test, warnings)
+    classes = tuple(name for name in listed if name in trained)
+    return Dataset(config, classes, train, validation, test, warnings, list(origins["train"].unlabelled.values()))
 
 
 def export_splits(config: DatasetConfig, data_dir: Path) -> Path:
     folder = data_dir / (config.folder or config.name)
-    for split, origin in _with_classes(_read_splits(config, None), config)[0].items():
-        lines = (compact_json({"text": row.text, "label": row.label}) + "\n" for row in origin.rows)
+    for split in SPLITS:
+        if any(is_same_file(folder / f"{split}.jsonl", file) for file in config.files.values()):
+            raise InputError(f"{folder} holds the files of {config.name} itself. Export to another folder.")
+    for split, origin in _read_splits(config, None, []).items():
+        pairs = [(row.text, row.label) for row in origin.rows] + [(text, None) for text in origin.unlabelled.values()]
+        lines = (compact_json({"text": text, "label": label}) + "\n" for text, label in pairs)
         write_text(folder / f"{split}.jsonl", "".join(lines))
     return folder
 
 
-def _read_splits(config: DatasetConfig, data_dir: Path | None) -> dict[Split, _Origin]:
-    if config.files:
-        columns = config.text_column, config.label_column
-        return {split: _from_file(Source(path, columns, config.encoding)) for split, path in config.files.items()}
-    if data_dir is None:
+def _read_splits(config: DatasetConfig, data_dir: Path | None, warnings: list[str]) -> dict[Split, _Split]:
+    if config.files or data_dir:
+        sources = _sources(config, data_dir)
+        splits = {
+            split: _sorted_out(read_records(source, warnings.append), source.place, config)
+            for split, source in sources.items()
+        }
+    else:
         from cbmbench.data.hub import read_hub
 
-        return {
-            split: _checked(enumerate(rows, start=1), f"{config.hub} ({split}), row")
-            for split, rows in read_hub(config).items()
-        }
+        splits = {}
+        for split, rows in read_hub(config).items():
+            source = config.source(Path(f"{config.hub} ({split})"))
+            records = (source.record(number, row, {"row": row}) for number, row in enumerate(rows, start=1))
+            splits[split] = _sorted_out(records, source.place, config)
+    for name, split_rows in splits.items():
+        if split_rows.unlabelled or split_rows.without_text:
+            warnings.append(split_rows.counts("file" if len(splits) == 1 else f"{name} split"))
+    _name_classes(list(splits.values()), config, warnings)
+    return splits
+
+
+def _sources(config: DatasetConfig, data_dir: Path | None) -> dict[Split, Source]:
+    if config.files or data_dir is None:
+        return {split: config.source(path) for split, path in config.files.items()}
     folder = data_dir / (config.folder or config.name)
     if not (folder / "train.jsonl").is_file():
         raise InputError(
@@ -88,41 +131,46 @@ def _read_splits(config: DatasetConfig, data_dir: Path | None) -> dict[Split, _O
             f"'cbmbench data export {config.name} {data_dir}' on a machine that reaches the hub."
         )
     paths = {split: folder / f"{split}.jsonl" for split in SPLITS}
-    return {split: _from_file(Source(path, ("text", "label"))) for split, path in paths.items() if path.is_file()}
+    return {split: Source(path, ["text"], "label") for split, path in paths.items() if path.is_file()}
 
 
-def _from_file(source: Source) -> _Origin:
-    return _checked(((record.number, record.wanted) for record in read_records(source)), source.place)
+def _sorted_out(records: Iterable[Record], place: str, config: DatasetConfig) -> _Split:
+    split = _Split(place)
+    blanks = BLANKS - {*(config.labels or ()), *(config.classes or ())}
+    labels: dict[str, str] = {}
+    keys = set()
+    for number, text, typed, cells in records:
+        if not text:
+            split.without_text += [number] * (not is_empty(cells.values()))
+            continue
+        if typed not in labels:
+            labels[typed] = "" if (label := clean_text(typed)) in blanks or not folded(label) else label
+            keys.add(class_key(labels[typed]))
+            if len(keys - {""}) > MAX_CLASSES or len(label) > MAX_LABEL_CHARACTERS:
+                raise InputError(
+                    f"{place} {number} passes the limit of {MAX_CLASSES:,} classes, each named in at most "
+                    f"{MAX_LABEL_CHARACTERS} characters. Check that --label-column names the column of classes."
+                )
+        if labels[typed]:
+            split.rows.append(Row(len(split.rows), text, labels[typed]))
+            split.numbers.append(number)
+        else:
+            split.unlabelled[number] = text
+    return split
 
 
-def _checked(numbered: Iterable[tuple[int, Sequence[object]]], place: str) -> _Origin:
-    origin = _Origin(place, [], [])
-    seen = set()
-    for position, (number, (text, label)) in enumerate(numbered):
-        if not isinstance(text, str) or not text.strip():
-            raise InputError(f"{place} {number} has no text. Fill it in, or delete the row.")
-        if not isinstance(label, str | int) or not (name := clean_text(str(label))):
-            raise InputError(f"{place} {number} has no label. Fill it in, or delete the row.")
-        seen.add(folded(name))
-        if len(seen) > MAX_CLASSES or len(name) > MAX_LABEL_CHARACTERS:
-            raise InputError(
-                f"{place} {number} passes the limit of {MAX_CLASSES:,} classes, each named in at most "
-                f"{MAX_LABEL_CHARACTERS} characters. Check that --label-column names the column of classes."
-            )
-        origin.numbers.append(number)
-        origin.rows.append(Row(position, clean_text(text), name))
-    return origin
-
-
-def _with_classes(origins: dict[Split, _Origin], config: DatasetConfig) -> tuple[dict[Split, _Origin], list[str]]:
-    names = class_names((row.label for origin in origins.values() for row in origin.rows), config)
-    for origin in origins.values():
-        for row in origin.rows:
+def _name_classes(splits: list[_Split], config: DatasetConfig, warnings: list[str]) -> None:
+    names = class_names((row.label for split in splits for row in split.rows), config.labels or config.classes or ())
+    for split in splits:
+        for row in split.rows:
             if config.labels and names[row.label] not in config.labels:
                 raise InputError(
-                    f"{origin.where(row)} has the label '{row.label[:60]}', but {config.name} has "
+                    f"{split.where(row)} has the label '{row.label[:60]}', but {config.name} has "
                     f"{abridged(config.labels)}. Correct the row, or the config's labels."
                 )
-            origin.rows[row.position] = row._replace(label=names[row.label])
-    merged = [f"'{label}' as '{name}'" for label, name in names.items() if label != name]
-    return origins, [f"Labels that differ only in case are one class: read {abridged(merged)}."] if merged else []
+            if names[row.label] != row.label:
+                split.rows[row.position] = row._replace(label=names[row.label])
+    if merged := [f"'{label}' as '{name}'" for label, name in names.items() if label != name]:
+        warnings.append(
+            f"Labels that differ only in case, spaces or a final .0 are one class: read {abridged(merged)}."
+        )

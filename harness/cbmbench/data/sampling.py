@@ -1,12 +1,13 @@
 """Choose shots, dev rows and test rows. A row's rank depends only on its text and the seed."""
 
 import hashlib
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from cbmbench.contract.task import Task
-from cbmbench.data.dataset import Dataset, Row
+from cbmbench.data.dataset import Dataset, Row, text_key
 from cbmbench.errors import InputError, abridged
 
 DEV_FRACTION = 0.1
@@ -24,29 +25,45 @@ def draw_sample(
     dataset: Dataset, shots: int | Literal["all"], seed: int, eval_split: str, test_size: int | None
 ) -> Sample:
     warnings = list(dataset.warnings)
-    if shots == "all":
-        dev, train = (dataset.validation, dataset.train)
-        if not dev:
-            dev, train = split_off(dataset.train, DEV_FRACTION, seed)
-        ranked = ranked_by_class(train, seed)
-    else:
-        ranked = {
-            label: list({row.text: row for row in rows}.values())[:shots]
-            for label, rows in ranked_by_class(dataset.train, seed).items()
-        }
-        if short := [f"{label} ({len(rows)})" for label, rows in ranked.items() if len(rows) < shots]:
-            warnings.append(f"These classes have fewer than {shots} training rows, and give all: {abridged(short)}.")
-        taken = {row.text for rows in ranked.values() for row in rows}
-        dev = dataset.validation or [row for row in dataset.train if row.text not in taken]
+    train, dev = dataset.train, dataset.validation
+    if shots == "all" and not dev:
+        dev, train = split_off(train, DEV_FRACTION, seed)
+    train = _without_held_out_texts(train, dataset)
+    train = draw_shots(train, dataset.classes, shots, seed, warnings.append)
+    if shots != "all" and not dev and eval_split == "dev":
+        taken = {text_key(row.text) for row in train}
+        dev = [row for row in dataset.train if text_key(row.text) not in taken]
 
-    train = [row for label in dataset.classes for row in ranked[label]]
     if eval_split == "test":
         evaluation = stratified(dataset.test, test_size)
     elif dev:
         evaluation = stratified(dev, test_size, "test" if dataset.validation else f"dev {seed}")
     else:
         raise InputError(f"{dataset.config.name} has no rows left for --eval-split dev. Use fewer --shots.")
-    return sample_of(dataset, train, dev if shots == "all" else (), evaluation, eval_split, warnings)
+    given_dev = [row for row in dev if text_key(row.text) not in dataset.test_keys] if shots == "all" else []
+    return sample_of(dataset, train, given_dev, evaluation, eval_split, warnings)
+
+
+def draw_shots(
+    rows: Sequence[Row], classes: Sequence[str], shots: int | Literal["all"], seed: int, warn: Callable[[str], None]
+) -> list[Row]:
+    ranked = ranked_by_class(rows, seed)
+    if shots != "all":
+        ranked = {label: list({row.text: row for row in alike}.values())[:shots] for label, alike in ranked.items()}
+        if short := [f"{label} ({len(alike)})" for label, alike in ranked.items() if len(alike) < shots]:
+            warn(f"These classes have fewer than {shots} training rows, so all are used: {abridged(short)}.")
+    return [row for label in classes for row in ranked[label]]
+
+
+def _without_held_out_texts(rows: Sequence[Row], dataset: Dataset) -> list[Row]:
+    """Held out are the whole test and validation splits, so that the shots do not depend on what is scored."""
+    kept = [row for row in rows if row.position not in dataset.repeated_in_held_out]
+    if emptied := sorted(set(dataset.classes) - {row.label for row in kept}):
+        raise InputError(
+            f"Every training text of {abridged(emptied)} in {dataset.config.name} is also a test or validation text, "
+            "so nothing is left to learn from. Give files with different rows, or one file to be split."
+        )
+    return kept
 
 
 def sample_of(
@@ -67,11 +84,12 @@ def sample_of(
     )
     overlap = {"with_training_rows": _count_among(evaluation, train)}
     if eval_split == "test":
-        overlap["with_train_split"] = _count_among(evaluation, dataset.train)
+        repeated = [row for row in dataset.train if row.position in dataset.repeated_in_held_out]
+        overlap["with_train_split"] = _count_among(evaluation, repeated)
     if any(overlap.values()):
         warnings.append(
             f"{max(overlap.values())} of the {len(evaluation)} {eval_split} texts are also in the train split, "
-            f"{overlap['with_training_rows']} of them among the rows that methods learn from."
+            f"{overlap['with_training_rows'] or 'none'} of them among the rows that methods learn from."
         )
     return Sample(task, evaluation, overlap, warnings)
 
@@ -96,15 +114,28 @@ def stratified(rows: Sequence[Row], size: int | None, seed: int | str = "test") 
 
 
 def split_off(rows: Sequence[Row], fraction: float, seed: int | str, least: int = 0) -> tuple[list[Row], list[Row]]:
-    """A share of each class, at `least` so many rows, and the rest, in which every class keeps a row."""
-    part = {
-        row
-        for ranked in ranked_by_class(rows, seed).values()
+    """A share of each class, at `least` so many texts, and the rest, in which every class keeps a row.
+
+    Copies of a text stay together, even if their labels differ.
+    """
+    keys = [text_key(row.text) for row in rows]
+    sizes = Counter(row.label for row in rows)
+    distinct: dict[int, Row] = {}
+    for key, row in zip(keys, rows, strict=True):
+        if (other := distinct.setdefault(key, row)) is not row:  # a text counts for the rarest of its classes
+            distinct[key] = min(row, other, key=lambda copy: (sizes[copy.label], copy.label, copy.text))
+    key_of = {row: key for key, row in distinct.items()}
+    chosen = {
+        key_of[row]
+        for ranked in ranked_by_class(list(distinct.values()), seed).values()
         for row in ranked[::-1][: min(max(round(len(ranked) * fraction), least), len(ranked) - 1)]
     }
-    return sorted(part), [row for row in rows if row not in part]
+    for label in sizes.keys() - {row.label for key, row in zip(keys, rows, strict=True) if key not in chosen}:
+        chosen.discard(text_key(min(row.text for row in rows if row.label == label)))
+    part = [row for key, row in zip(keys, rows, strict=True) if key in chosen]
+    return sorted(part), [row for key, row in zip(keys, rows, strict=True) if key not in chosen]
 
 
 def _count_among(rows: Sequence[Row], others: Sequence[Row]) -> int:
-    known = {" ".join(row.text.casefold().split()) for row in others}
-    return sum(" ".join(row.text.casefold().split()) in known for row in rows)
+    known = {text_key(row.text) for row in others}
+    return sum(text_key(row.text) in known for row in rows) if known else 0

@@ -15,10 +15,12 @@ from cbmbench.identity import ModelIdentity
 from cbmbench.runs.meter import Meter
 from cbmbench.storage import digest
 from cbmbench.store.database import Database
+from cbmbench.tokenizing import text_start, transformers_tokenizer
 
 # On a CPU, small batches are faster: they hold less padding, and stay in its cache.
 CPU_BATCH_TOKENS = 512
 GPU_BATCH_TOKENS = 8192
+MAX_TOKENS = 2**17  # a static embedder has no limit of its own
 
 
 class Embedder:
@@ -55,11 +57,12 @@ class Embedder:
     def _compute(self, texts: list[str], keys: dict[str, str]) -> dict[str, bytes]:
         """A stored value is one byte, set if the text was truncated, and then the vector."""
         model = _shared_model(self._identity, self._device)
-        limit = model.max_seq_length
-        lengths = [len(ids) for ids in model.tokenizer(texts, truncation=True, max_length=limit + 1)["input_ids"]]
+        tokenizer, limit = transformers_tokenizer(model), min(model.max_seq_length, MAX_TOKENS)
+        starts = [text_start(text, tokenizer, limit) for text in texts]
+        lengths = [len(tokenizer(start, truncation=True, max_length=limit + 1)["input_ids"]) for start in starts]
         stored: dict[str, bytes] = {}
         for batch in batches_by_length(lengths, CPU_BATCH_TOKENS if model.device.type == "cpu" else GPU_BATCH_TOKENS):
-            vectors = model.encode([texts[at] for at in batch], batch_size=len(batch), show_progress_bar=False)
+            vectors = model.encode([starts[at] for at in batch], batch_size=len(batch), show_progress_bar=False)
             vectors = (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype("<f4")
             if not np.isfinite(vectors).all():
                 raise CbmbenchError("The embedder gave vectors that are not finite. Try --precision fp32.")
@@ -79,12 +82,7 @@ def _shared_model(identity: ModelIdentity, device: str) -> Any:
 
 
 def _load(identity: ModelIdentity, precision: str, device: str) -> Any:
-    from sentence_transformers import SentenceTransformer
-
     emulate_if_needed(precision, device)
-    return SentenceTransformer(
-        identity.model,
-        revision=find_checkpoint(identity.model, identity.revision).hub_revision,
-        device=choose_device(device),
-        model_kwargs={"dtype": torch_dtype(precision)},
+    return find_checkpoint(identity.model, identity.revision).load_sentence_transformer(
+        device=choose_device(device), model_kwargs={"dtype": torch_dtype(precision)}
     )

@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any
 
 from cbmbench import plugins
-from cbmbench.errors import InputError, unknown_name
+from cbmbench.errors import InputError, unambiguous, unknown_name
 from cbmbench.llm.provider import Completion, Provider
 
 MILLION = 1_000_000
@@ -49,7 +49,7 @@ FREE = Price(0.0, 0.0, "embedded")
 
 def parse_prices(given: Sequence[str], hosted: Sequence[str]) -> dict[str, Price]:
     """Each is IN,OUT for the first hosted model, or PROVIDER:MODEL=IN,OUT."""
-    prices = {}
+    prices = []
     for text in given:
         name, _, numbers = text.rpartition("=")
         try:
@@ -64,8 +64,8 @@ def parse_prices(given: Sequence[str], hosted: Sequence[str]) -> dict[str, Price
             raise InputError("--price is for hosted models. To price an embedded run, use 'cost RUN --price-as'.")
         if name and name not in hosted:
             raise unknown_name("model in --price", name, hosted)
-        prices[name or hosted[0]] = Price(dollars_in, dollars_out, "--price")
-    return prices
+        prices.append((name or hosted[0], Price(dollars_in, dollars_out, "--price")))
+    return unambiguous(prices, "--price")
 
 
 @cache

@@ -9,22 +9,30 @@ Z_95 = 1.959964
 LEVEL = 0.05
 
 
-def accuracy_interval(accuracy: float, rows: int) -> tuple[float, float]:
+def effective_size(text_ids: Sequence[str]) -> float:
+    """The number of distinct texts, or fewer if some are repeated more than others (Kish's formula)."""
+    copies = np.unique(text_ids, return_counts=True)[1]
+    return float(copies.sum() ** 2 / (copies**2).sum())
+
+
+def accuracy_interval(accuracy: float, rows: float) -> tuple[float, float]:
     """Wilson's 95% interval. It covers the choice of test rows, not that of shots."""
     pull = Z_95**2 / rows
     half = sqrt(pull * accuracy * (1 - accuracy) + pull**2 / 4)
     return max((accuracy + pull / 2 - half) / (1 + pull), 0.0), min((accuracy + pull / 2 + half) / (1 + pull), 1.0)
 
 
-def paired_p_value(first: np.ndarray, second: np.ndarray) -> float:
-    """Each array is (seeds, rows), true where the prediction is right.
+def paired_p_value(first: np.ndarray, second: np.ndarray, texts: np.ndarray | None = None) -> float:
+    """Each array is (seeds, rows), true where the prediction is right. `texts` numbers each row's text.
 
-    An exact two-sided test that flips the sign of each row's difference; with one seed it is McNemar's.
+    An exact two-sided test that flips the sign of each text's difference; with one seed it is McNemar's.
     """
     from scipy.signal import fftconvolve
     from scipy.stats import binom
 
     differences = first.sum(axis=0) * len(second) - second.sum(axis=0) * len(first)
+    if texts is not None:
+        differences = np.bincount(texts, differences).astype(int)
     if not differences.sum():
         return 1.0
     differences //= np.gcd.reduce(differences)

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from itertools import product
 from typing import Any
 
-from cbmbench.contract.context import Context
 from cbmbench.data.config import find_config
 from cbmbench.data.dataset import Dataset
 from cbmbench.data.loading import load_dataset
@@ -14,7 +13,6 @@ from cbmbench.errors import InputError
 from cbmbench.papers.figures import needs_cells
 from cbmbench.papers.layout import Layout, Slot, default_params
 from cbmbench.runs.experiment import make_settings
-from cbmbench.runs.meter import Meter
 from cbmbench.runs.models import LLM_ROLES, Models
 from cbmbench.runs.plan import Cell, check_cell, sample_for
 from cbmbench.runs.settings import Settings
@@ -57,7 +55,7 @@ class Planner:
         if not needs_cells(slot.wish):
             return Planned(slot, dataset)
         cells = [
-            Cell(variant, dataset.config, dataset.fingerprint, seed, self._sample(dataset, settings, seed), settings)
+            Cell.of(variant, dataset, seed, self._sample(dataset, settings, seed), settings)
             for variant in variants
             for seed in dict.fromkeys(settings.seeds)
         ]
@@ -89,11 +87,9 @@ class Planner:
         return self._refusals[cell.id]
 
     def _check(self, cell: Cell, retired: Sequence[str]) -> None:
-        models, meter = Models(cell.settings, self._store.answers), Meter(quiet=True)
-        with meter.phase("check"):
-            check_cell(cell, Context(cell.seed, models, self._store, meter), models)
+        models = Models(cell.settings, self._store.answers)
         # A black box runs although the table's LLM has no key.
-        if cell.is_judged or meter.phases["check"].models.keys() & set(LLM_ROLES):
+        if check_cell(cell, self._store, models).keys() & set(LLM_ROLES):
             if self._will_call and not cell.settings.replay and (llm := cell.settings.llm) in retired:
                 raise InputError(f"{llm} is retired. Choose its stand-in with --replace {llm}=PROVIDER:MODEL.")
             models.check(self._will_call)

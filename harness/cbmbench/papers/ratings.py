@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
-from cbmbench.data.files.reading import read_records
-from cbmbench.data.files.records import Source
+from cbmbench.data.readers import read_records
+from cbmbench.data.records import Source
 from cbmbench.errors import InputError
 from cbmbench.reporting.formats import as_csv
 from cbmbench.storage import digest, writing
@@ -45,9 +45,9 @@ def read_ratings(files: Sequence[Path]) -> Ratings:
     """One file a rater. Unanswered questions are passed over."""
     ratings: dict[str, list[float]] = {}
     for file in files:
-        source = Source(file, ("id", "answer"))
+        source = Source(file, ["id"], "answer")
         for record in read_records(source):
-            question, answer = (text.strip().casefold() for text in record.wanted)
+            question, answer = (text.strip().casefold() for text in (record.text, record.label))
             allowed, hint = (YES_OR_NO, "yes or no") if question.startswith("p-") else (ONE_TO_FIVE, "1 to 5")
             if answer and answer not in allowed:
                 raise InputError(f"{source.place} {record.number} has the answer '{answer[:20]}'. Write {hint}.")

@@ -17,6 +17,7 @@ from cbmbench.papers.printing import PaperTable
 from cbmbench.papers.ratings import Ratings, write_sheet
 from cbmbench.papers.spec import read_table
 from cbmbench.runs.experiment import make_settings
+from cbmbench.runs.folders import placed
 from cbmbench.runs.forecast import Forecast, forecast_cell
 from cbmbench.runs.meter import Meter
 from cbmbench.runs.models import LLM_ROLES, Models
@@ -61,10 +62,11 @@ class Reproduction:
 
     def run(self, folder: Path, ratings: Ratings) -> list[PaperTable]:
         with open_run(folder, self._settings) as store:
-            run_cells(self._cells, folder, self._settings, store)
-            stored = {c.folder.name: c for c in read_cells(folder, [c.id for c in self._cells])} if self._cells else {}
+            cells = dict(zip((cell.id for cell in self._cells), placed(self._cells, folder), strict=True))
+            attempts = run_cells(list(cells.values()), folder, self._settings, store)
+            stored = dict(zip(cells, attempts, strict=True))
             finished = [cell for cell in self._audited() if stored[cell.id].result.status == "ok"]
-            audits = {cell.id: _audit(cell, folder, store) for cell in finished}
+            audits = {cell.id: _audit(cells[cell.id], folder, store) for cell in finished}
         if questions := [question for own in audits.values() for question in own.questions]:
             log.info("Human raters can fill in %s; score their copies with --ratings.", write_sheet(questions, folder))
         if strange := ratings.keys() - {question.id for question in questions}:
@@ -76,7 +78,10 @@ class Reproduction:
 
     def read(self, folder: Path) -> list[PaperTable]:
         """The tables from whatever the folder holds, fresh or not."""
-        stored = {cell.folder.name: cell for cell in read_cells(folder)}
+        by_folder = {cell.folder.name: cell for cell in read_cells(folder)}
+        pairs = zip(self._cells, placed(self._cells, folder), strict=True)
+        # Another copy of the data finds the cells under their plain ids.
+        stored = {cell.id: found for cell, there in pairs if (found := by_folder.get(there.id, by_folder.get(cell.id)))}
 
         def as_stored(planned: Planned) -> Planned:
             if planned.cells and planned.slot.wish.figure in AUDIT_FIGURES:

@@ -96,7 +96,7 @@ def _detail(group: Group, texts: ScoredTexts, options: Mapping[str, Any], left_o
     log.info("%s on %s", group.name, result.dataset)
     try:
         detail.concepts = _stored_concepts(cell)
-        by_index = texts.of(result)
+        by_index = texts.of(cell)
     except CbmbenchError as error:
         left_out.append(f"the texts, explanations and diagrams of {result.dataset}. {error}")
         return detail

@@ -6,8 +6,10 @@ from cbmbench.data.config import find_config
 from cbmbench.data.dataset import Dataset
 from cbmbench.data.loading import load_dataset
 from cbmbench.errors import InputError
-from cbmbench.runs.data_sources import noted_source
+from cbmbench.runs.data_sources import noted_sources
 from cbmbench.runs.record import Result
+from cbmbench.runs.results import StoredCell
+from cbmbench.runs.row_hashes import row_hash
 
 
 class ScoredTexts:
@@ -16,8 +18,9 @@ class ScoredTexts:
         self._data_dir = data_dir
         self._found: dict[str, Dataset | InputError] = {}
 
-    def of(self, result: Result) -> dict[int, str]:
+    def of(self, cell: StoredCell) -> dict[int, str]:
         """By the `index` of its predictions. Raises `InputError` if the data is gone or has changed."""
+        result = cell.result
         if result.data_fingerprint not in self._found:
             try:
                 self._found[result.data_fingerprint] = self._load(result)
@@ -26,13 +29,21 @@ class ScoredTexts:
         dataset = self._found[result.data_fingerprint]
         if isinstance(dataset, InputError):
             raise dataset
-        rows = dataset.test if result.eval_split == "test" else dataset.validation or dataset.train
-        return {row.position: row.text for row in rows}
+        # In every split, since a file may be split otherwise than it was for that run.
+        at_position: dict[int, list[str]] = {}
+        for row in [*dataset.train, *dataset.validation, *dataset.test]:
+            at_position.setdefault(row.position, []).append(row.text)
+        texts = {
+            scored.index: text
+            for scored, wanted in zip(cell.predictions(), cell.row_hashes()["scored"], strict=True)
+            for text in at_position.get(scored.index, ())
+            if row_hash(text, scored.gold) == wanted
+        }
+        if len(texts) < result.n_test:
+            raise InputError("Its rows have changed since the run. Restore them, or run it again.")
+        return texts
 
     def _load(self, result: Result) -> Dataset:
-        noted = noted_source(self._run, result.data_fingerprint)
+        noted = noted_sources(self._run).get(result.data_fingerprint)
         config = noted.config if noted else find_config(result.dataset)
-        dataset = load_dataset(config, self._data_dir or (noted.data_dir if noted else None))
-        if dataset.fingerprint != result.data_fingerprint:
-            raise InputError("Its rows have changed since the run. Restore them, or run it again.")
-        return dataset
+        return load_dataset(config, self._data_dir or (noted.data_dir if noted else None))

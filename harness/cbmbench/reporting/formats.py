@@ -95,6 +95,6 @@ def plain(text: str) -> str:
 
 def no_formula(cell: object) -> object:
     """An apostrophe makes a spreadsheet show text that it would otherwise run. Plain numbers stay numbers."""
-    if not isinstance(cell, str) or re.fullmatch(r"[+-]?\d+([.,]\d+)?", cell):
+    if not isinstance(cell, str) or re.fullmatch(r"[+-]?\d+([.,]\d+)?([eE][+-]?\d+)?", cell):
         return cell
     return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell

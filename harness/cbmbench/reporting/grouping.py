@@ -6,6 +6,7 @@ from functools import cached_property
 from statistics import fmean, stdev
 from typing import Any
 
+from cbmbench.runs.data_sources import noted_sources
 from cbmbench.runs.record import Result
 from cbmbench.runs.results import StoredCell
 from cbmbench.storage import digest
@@ -52,23 +53,45 @@ def group_cells(cells: Sequence[StoredCell]) -> list[Group]:
     for cell in cells:
         by_name.setdefault((cell.result.dataset, cell.result.variant), []).append(cell)
     datasets = list(dict.fromkeys(dataset for dataset, _ in by_name))
+    mixed = _mixed_data(cells)
     return [
         group
         for dataset in datasets
         for (own, variant), namesakes in by_name.items()
         if own == dataset
-        for group in _split(variant, namesakes)
+        for group in _split(variant, namesakes, dataset in mixed)
     ]
 
 
-def _split(variant: str, cells: list[StoredCell]) -> list[Group]:
+def data_notes(cells: Sequence[StoredCell]) -> list[str]:
+    """A note for each name that stands for different data."""
+
+    def described(fingerprint: str, cell: StoredCell) -> str:
+        source = noted_sources(cell.folder.parent.parent).get(fingerprint)
+        files = " and ".join(f"{path.parent.name}/{path.name}" for path in (source.paths if source else ()))
+        return f"data {fingerprint[:6]}" + (f" (read from {files})" if files else "")
+
+    return [
+        f"The rows of {name} come from different data: {'; '.join(described(*pair) for pair in versions.items())}."
+        for name, versions in _mixed_data(cells).items()
+    ]
+
+
+def _mixed_data(cells: Sequence[StoredCell]) -> dict[str, dict[str, StoredCell]]:
+    by_name: dict[str, dict[str, StoredCell]] = {}
+    for cell in cells:
+        by_name.setdefault(cell.result.dataset, {})[cell.result.data_fingerprint] = cell
+    return {name: versions for name, versions in by_name.items() if len(versions) > 1}
+
+
+def _split(variant: str, cells: list[StoredCell], names_data: bool) -> list[Group]:
     by_settings: dict[str, dict[int, StoredCell]] = {}
     for cell in sorted(cells, key=lambda cell: cell.result.finished):
         if cell.result.status == "ok":  # of two equal cells, the later counts
             by_settings.setdefault(digest(settings_of(cell.result)), {})[cell.result.seed] = cell
     sets = [[by_seed[seed] for seed in sorted(by_seed)] for by_seed in by_settings.values()] or [cells]
     described = [settings_of(own[0].result) for own in sets]
-    telling: list[str] = []
+    telling = ["data"] * names_data
     # Shots, split and rows get columns of their own when they differ.
     for setting in dict.fromkeys(name for settings in described for name in settings):
         if _distinct(described, [*telling, setting]) > _distinct(described, telling):

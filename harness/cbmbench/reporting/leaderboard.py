@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from cbmbench.reporting.formats import NOT_APPLICABLE, Table
+from cbmbench.reporting.grouping import data_notes
 from cbmbench.reporting.standings import Standing
 
 WORSE = "*"
@@ -25,7 +26,8 @@ def leaderboard_tables(ranked: Sequence[Standing]) -> list[Table]:
             for own in ranked
         ],
         text_columns=2,
-        notes=[WORSE_NOTE, "The interval and the test cover the choice of test rows, not that of the shots."]
+        notes=[WORSE_NOTE, "The interval and the test cover the choice of test texts, not that of the shots."]
+        + data_notes([cell for own in ranked for cell in own.group.cells])
         + [UNRANKED_NOTE] * is_unranked,
     )
     return [contests, *across]

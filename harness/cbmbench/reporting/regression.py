@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from math import isfinite
 from pathlib import Path
 
-from cbmbench.errors import InputError, abridged, unknown_name
+from cbmbench.errors import InputError, abridged, unambiguous, unknown_name
 from cbmbench.reporting.formats import plain
 from cbmbench.reporting.grouping import settings_of
 from cbmbench.runs.record import Result
@@ -39,25 +39,26 @@ class Comparison:
 
 
 def parse_tolerances(given: Sequence[str]) -> dict[str, float]:
-    tolerances = dict(TOLERANCES)
+    tolerances = []
     for text in given:
         name, _, value = (part.strip() for part in text.partition("="))
         if name not in TOLERANCES:
             raise unknown_name("figure in --tolerance", name, TOLERANCES)
         try:
-            tolerances[name] = float(value)
+            tolerance = float(value)
         except ValueError:
-            tolerances[name] = -1
-        if not (isfinite(tolerances[name]) and tolerances[name] >= 0):
+            tolerance = -1
+        if not (isfinite(tolerance) and tolerance >= 0):
             raise InputError(f"--tolerance takes FIGURE=NUMBER, such as accuracy=0.02; not '{text}'.")
-    return tolerances
+        tolerances.append((name, tolerance))
+    return {**TOLERANCES, **unambiguous(tolerances, "--tolerance")}
 
 
 def compare_runs(run: Path, reference: Path, tolerances: Mapping[str, float]) -> list[Comparison]:
     """One comparison for each finished cell of the reference."""
     if run.resolve() == reference.resolve():
         raise InputError(f"{run} is its own reference. Run the experiment into a new --out, and check that folder.")
-    cells, expected = read_cells(run), read_cells(reference)
+    cells, expected = read_cells(run, last_attempts=True), read_cells(reference, strict=True)
     if not any(cell.result.status == "ok" for cell in expected):
         raise InputError(f"{reference} has no finished cell to compare with. Run its experiment again.")
     taken = {cell.result.cell for cell in expected}

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from cbmbench.reporting.formats import NOT_APPLICABLE, Table, as_csv, as_json, check_format, dollars
-from cbmbench.reporting.grouping import Group, group_cells, settings_of
+from cbmbench.reporting.grouping import Group, data_notes, group_cells, settings_of
 from cbmbench.runs.record import Result
 from cbmbench.runs.results import StoredCell
 
@@ -114,6 +114,12 @@ def table_notes(cells: Sequence[StoredCell], groups: Sequence[Group]) -> list[st
     marks = "".join(concept_marks(group.first) for group in groups)
     notes += [f"{mark} {meaning}" for mark, meaning in MARKS.items() if mark in marks]
     notes.append("Calls, tokens and cost are the method's needs from cold, at list price, without the judge.")
+    notes += data_notes(cells)
+    for rerun in filter(None, (cell.failed_rerun for cell in cells)):
+        notes.append(
+            f"{rerun.variant} on {rerun.dataset}, seed {rerun.seed}, shows its last finished result. "
+            f"A later attempt failed: {rerun.reason}"
+        )
     for result in results:
         if result.status != "ok":
             notes.append(f"{result.variant} on {result.dataset}, seed {result.seed}, {result.status}: {result.reason}")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cbmbench.metrics.significance import LEVEL, accuracy_interval, holm, paired_p_value
+from cbmbench.metrics.significance import LEVEL, accuracy_interval, effective_size, holm, paired_p_value
 from cbmbench.reporting.grouping import Group
 
 
@@ -30,23 +30,25 @@ class Standing:
 
 def standings(groups: Sequence[Group]) -> list[Standing]:
     """Of the finished groups: contest by contest, the best first."""
-    contests: dict[object, list[tuple[Group, np.ndarray]]] = {}
+    contests: dict[object, list[tuple[Group, np.ndarray, np.ndarray]]] = {}
     for group in groups:
         if not group.finished:
             continue
         rows = [cell.predictions() for cell in group.cells]
         right = np.array([[row.gold == row.predicted for row in own] for own in rows])
         scored = [tuple(row.index for row in own) for own in rows]
+        texts = group.cells[0].text_ids()
         if len(set(scored)) > 1:  # dev rows can differ by seed, so there is nothing to average row by row
-            right = right.reshape(1, -1)
+            right, texts = right.reshape(1, -1), [text for cell in group.cells for text in cell.text_ids()]
         key = group.first.data_fingerprint, group.first.eval_split, tuple(dict.fromkeys(scored))
-        contests.setdefault(key, []).append((group, right))
+        contests.setdefault(key, []).append((group, right, np.unique(texts, return_inverse=True)[1]))
     found = []
     for contest, entrants in enumerate(contests.values()):
         entrants.sort(key=lambda entrant: -entrant[1].mean())
-        p_values = [None, *holm([paired_p_value(entrants[0][1], right) for _, right in entrants[1:]])]
-        for (group, right), p_value in zip(entrants, p_values, strict=True):
+        best = entrants[0][1]
+        p_values = [None, *holm([paired_p_value(best, right, texts) for _, right, texts in entrants[1:]])]
+        for (group, right, _), p_value in zip(entrants, p_values, strict=True):
             accuracy = float(right.mean())
-            interval = accuracy_interval(accuracy, group.first.n_test)
+            interval = accuracy_interval(accuracy, effective_size(group.cells[0].text_ids()))
             found.append(Standing(group, accuracy, interval, p_value, len(entrants), contest))
     return found

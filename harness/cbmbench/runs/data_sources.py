@@ -1,5 +1,6 @@
-"""Which data sets a run asks for, and a note of where they lay, for the report."""
+"""Which data sets a run asks for, and a note of where they lay."""
 
+import logging
 import os
 from collections.abc import Iterable
 from pathlib import Path
@@ -7,9 +8,11 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from cbmbench.data.config import DatasetConfig, find_config, is_data_file
-from cbmbench.errors import InputError
+from cbmbench.errors import DamagedFileError, InputError
 from cbmbench.runs.settings import Settings
 from cbmbench.storage import read_record, write_record
+
+log = logging.getLogger(__name__)
 
 SOURCES_FILE = "sources.json"
 
@@ -18,9 +21,16 @@ class DataSource(BaseModel):
     config: DatasetConfig
     data_dir: Path | None
 
+    @property
+    def paths(self) -> list[Path]:
+        """The files or the folder that the rows are read from; none for the hub."""
+        paths = self.config.files.values() or filter(None, [self.data_dir])
+        return [path.resolve() for path in paths]
+
 
 def configs_of(settings: Settings) -> list[DatasetConfig]:
-    reading = settings.model_dump(include={"text_column", "label_column", "encoding"}, exclude_none=True)
+    options = {"text_column", "label_column", "encoding", "no_header"}
+    reading = settings.model_dump(include=options, exclude_defaults=True)
     files = [name for name in settings.datasets if is_data_file(name)]
     if reading and not files:
         flag = next(iter(reading)).replace("_", "-")
@@ -38,32 +48,40 @@ def configs_of(settings: Settings) -> list[DatasetConfig]:
     return list(configs.values())
 
 
+def relative_to_run(path: Path, run: Path) -> Path:
+    """Paths are kept relative, so that a run and its data can move together."""
+    same_drive = path.resolve().drive == run.resolve().drive
+    return Path(os.path.relpath(path.resolve(), run.resolve())) if same_drive else path.resolve()
+
+
 def note_sources(run: Path, configs: Iterable[tuple[str, DatasetConfig]], data_dir: Path | None) -> None:
-    """`configs` come with their data's fingerprints. Paths are kept relative, so that both can move together."""
-
-    def relative(path: Path) -> Path:
-        same_drive = path.resolve().drive == run.resolve().drive
-        return Path(os.path.relpath(path.resolve(), run.resolve())) if same_drive else path.resolve()
-
+    """`configs` come with their data's fingerprints."""
     sources = _read(run)
     for fingerprint, config in configs:
-        moved = config.model_copy(update={"files": {split: relative(file) for split, file in config.files.items()}})
-        sources[fingerprint] = DataSource(config=moved, data_dir=data_dir and relative(data_dir))
-    write_record(run / SOURCES_FILE, "sources", {key: own.model_dump(mode="json") for key, own in sources.items()})
+        files = {split: relative_to_run(file, run) for split, file in config.files.items()}
+        moved = config.model_copy(update={"files": files})
+        sources[fingerprint] = DataSource(config=moved, data_dir=data_dir and relative_to_run(data_dir, run))
+    write_record(run / SOURCES_FILE, "sources", {key: noted.model_dump(mode="json") for key, noted in sources.items()})
 
 
-def noted_source(run: Path, fingerprint: str) -> DataSource | None:
-    if (source := _read(run).get(fingerprint)) is None:
-        return None
-    files = {split: (run / file).resolve() for split, file in source.config.files.items()}
-    config = source.config.model_copy(update={"files": files})
-    return DataSource(config=config, data_dir=source.data_dir and (run / source.data_dir).resolve())
+def noted_sources(run: Path) -> dict[str, DataSource]:
+    """By the data's fingerprint."""
+    return {
+        fingerprint: DataSource(
+            config=source.config.model_copy(update={"files": files}),
+            data_dir=source.data_dir and (run / source.data_dir).resolve(),
+        )
+        for fingerprint, source in _read(run).items()
+        for files in [{split: (run / file).resolve() for split, file in source.config.files.items()}]
+    }
 
 
 def _read(run: Path) -> dict[str, DataSource]:
+    """A damaged file counts as an absent one: the next run writes it again."""
     path = run / SOURCES_FILE
     try:
         stored = read_record(path, "sources") if path.is_file() else {}
-        return {key: DataSource.model_validate(own) for key, own in stored.items()}
-    except ValidationError:
-        raise InputError(f"{path} is damaged. Delete it; the next run into that folder writes it again.") from None
+        return {key: DataSource.model_validate(source) for key, source in stored.items()}
+    except (ValidationError, DamagedFileError):
+        log.warning("%s is damaged, so the data's location is unknown. The next run into that folder mends it.", path)
+        return {}

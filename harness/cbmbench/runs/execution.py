@@ -13,14 +13,14 @@ import numpy as np
 
 from cbmbench.contract.context import Context
 from cbmbench.contract.method import ConceptMethod, Method, Predictions, can_save, checked
-from cbmbench.errors import DEBUG_VARIABLE, CbmbenchError, RunStoppedError, stop_if_disk_full
+from cbmbench.errors import DEBUG_VARIABLE, CbmbenchError, DamagedFileError, RunStoppedError, stop_if_disk_full
 from cbmbench.metrics.task import accuracy, macro_f1
 from cbmbench.runs.judging import judge_concepts
 from cbmbench.runs.meter import Meter
-from cbmbench.runs.model_card import save_model
+from cbmbench.runs.model_card import MODEL_FILE, save_model
 from cbmbench.runs.models import Models
 from cbmbench.runs.plan import Cell
-from cbmbench.runs.record import PREDICTIONS_FILE, Result, usage_by_step
+from cbmbench.runs.record import FAILED_RERUN_FILE, PREDICTIONS_FILE, Result, usage_by_step
 from cbmbench.runs.row_hashes import write_row_hashes
 from cbmbench.storage import compact_json, draft_folder, publish, write_text
 from cbmbench.store.store import Store
@@ -56,10 +56,26 @@ def execute(cell: Cell, folder: Path, store: Store, models: Models) -> Result:
                 log.error("%s failed: %s", cell.title, result.reason, exc_info=DEBUG_VARIABLE in os.environ)
         _add_accounts(result, cell, meter, models)
         result.write(draft)
-        publish(draft, folder)
+        store_cell(draft, folder)
     if stop:
         raise stop
     return result
+
+
+def store_cell(draft: Path, folder: Path) -> None:
+    """A finished cell is replaced only by a finished one. A failure is then noted beside it."""
+    if (result := Result.read(draft)).status != "ok" and _is_finished(folder):
+        log.warning("The earlier result of %s on %s is kept in %s.", result.variant, result.dataset, folder)
+        result.write(folder, FAILED_RERUN_FILE)
+    else:
+        publish(draft, folder)
+
+
+def _is_finished(folder: Path) -> bool:
+    try:
+        return folder.exists() and Result.read(folder).status == "ok"
+    except DamagedFileError:  # its model may still be whole
+        return (folder / "model" / MODEL_FILE).is_file()
 
 
 def store_failure(cell: Cell, folder: Path, reason: str) -> None:
@@ -67,7 +83,7 @@ def store_failure(cell: Cell, folder: Path, reason: str) -> None:
     log.error("%s failed: %s", cell.title, reason)
     with stop_if_disk_full(folder.parent), draft_folder(folder.parent) as draft:
         _blank_result(cell).model_copy(update={"status": "failed", "reason": reason}).write(draft)
-        publish(draft, folder)
+        store_cell(draft, folder)
 
 
 def _measure(cell: Cell, result: Result, folder: Path, context: Context, meter: Meter) -> None:
@@ -128,6 +144,7 @@ def _blank_result(cell: Cell) -> Result:
         data_fingerprint=cell.data_fingerprint,
         source_fingerprint=cell.source_fingerprint,
         file_fingerprints=cell.variant.file_contents,
+        location=cell.location,
         versions={"python": platform.python_version()} | {name: version(name) for name in PACKAGES},
     )
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from cbmbench.errors import invalid
+from cbmbench.errors import invalid, unambiguous
 from cbmbench.runs.settings import MethodEntry, Settings
-from cbmbench.runs.variants import method_class, path_parameters
+from cbmbench.runs.variants import method_class, parse_override, path_parameters
 from cbmbench.storage import read_yaml
 
 
@@ -18,7 +18,8 @@ def make_settings(experiment: Path | None, options: Mapping[str, Any]) -> Settin
     settings = _validated(given, "Options")
     if experiment is None:
         return settings
-    content = {str(name).replace("-", "_"): value for name, value in read_yaml(experiment).items()}
+    keys = ((str(name).replace("-", "_"), value) for name, value in read_yaml(experiment).items())
+    content = unambiguous(keys, str(experiment))
     from_file = _anchored(_validated(content, str(experiment)), experiment.parent)
     overrides = {name: getattr(settings, name) for name in given} | {"set": from_file.set + settings.set}
     return from_file.model_copy(update=overrides)
@@ -26,10 +27,12 @@ def make_settings(experiment: Path | None, options: Mapping[str, Any]) -> Settin
 
 def _validated(values: Mapping[str, Any], subject: str) -> Settings:
     try:
-        return Settings.model_validate(values)
+        settings = Settings.model_validate(values)
     except ValidationError as error:
         in_entry = any(len(found["loc"]) > 2 and found["type"] == "extra_forbidden" for found in error.errors())
         raise invalid(subject, error, (MethodEntry if in_entry else Settings).model_fields) from None
+    unambiguous(((f"{target}.{name}", value) for target, name, value in map(parse_override, settings.set)), "--set")
+    return settings
 
 
 def _anchored(settings: Settings, folder: Path) -> Settings:

@@ -6,28 +6,36 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from cbmbench.contract.method import Method
-from cbmbench.errors import InputError
+from cbmbench.errors import CbmbenchError, DamagedFileError, InputError
 from cbmbench.identity import ModelIdentity
+from cbmbench.integrity import file_digests, find_change, find_damage
 from cbmbench.runs.meter import Meter
 from cbmbench.runs.plan import Cell
 from cbmbench.runs.variants import method_class
 from cbmbench.storage import digest, read_record, write_record
 
 MODEL_FILE = "model.json"
+LIBRARY_FILE = "library.json"
 # Not base_url: a model from someone else must not decide where an API key goes.
 KEPT_SETTINGS = {"llm", "annotator", "embedder", "context_window"}
+MEND = "Copy the whole model folder again, or repeat the run that made it."
 
 
 class Card(BaseModel):
+    """Version 1 has no `digests`, `training_files` or `checksum`, but the sizes of the weights in `files`."""
+
     method: str
     params: dict[str, Any]
     classes: tuple[str, ...]
     seed: int
     settings: dict[str, Any]
     models: dict[str, ModelIdentity]
-    text_column: str = "text"
+    text_column: str | list[str] = "text"
+    no_header: bool = False
     concepts_fingerprint: str | None = None
     files: dict[str, int] = {}
+    digests: dict[str, str] | None = None
+    training_files: list[str] | None = None  # hashes of the data files' paths and contents
 
     @property
     def options(self) -> dict[str, Any]:
@@ -40,6 +48,10 @@ class Card(BaseModel):
     def calls_models(self) -> bool:
         return bool({"llm", "annotator"} & self.models.keys())
 
+    @property
+    def text_columns(self) -> list[str]:
+        return [self.text_column] if isinstance(self.text_column, str) else self.text_column
+
 
 def save_model(folder: Path, method: Method[Any], cell: Cell, meter: Meter) -> None:
     folder.mkdir()
@@ -51,36 +63,63 @@ def save_model(folder: Path, method: Method[Any], cell: Cell, meter: Meter) -> N
         seed=cell.seed,
         settings=cell.settings.model_dump(include=KEPT_SETTINGS),
         models=meter.phases["predict"].models,
-        text_column=cell.dataset.text_column if cell.dataset.files else "text",
+        text_column=cell.dataset.text_columns if cell.dataset.files else "text",
+        no_header=cell.dataset.no_header,
         concepts_fingerprint=_concepts_fingerprint(method),
-        files=_weight_sizes(folder),
+        digests=file_digests(folder),
+        training_files=list(cell.data_file_hashes),
     )
-    write_record(folder / MODEL_FILE, "model", card.model_dump(mode="json"))
+    record = card.model_dump(mode="json", exclude={"files"})
+    write_record(folder / MODEL_FILE, "model", record | {"checksum": digest(record)})
+
+
+def read_card(folder: Path) -> Card:
+    """Raises `DamagedFileError`, naming the file, if the model is incomplete or altered."""
+    record = read_record(folder / MODEL_FILE, "model")
+    try:
+        checksum, card = record.pop("checksum", None), Card.model_validate(record)
+    except ValidationError:
+        raise DamagedFileError(f"{folder / MODEL_FILE} is damaged. {MEND}") from None
+    if card.digests is None:
+        cut = [name for name, size in card.files.items() if _size(folder / name) != size]
+        fault = f"{folder / cut[0]} is missing or cut short." if cut else find_damage(folder)
+    elif checksum != digest(record):
+        fault = f"{folder / MODEL_FILE} is altered."
+    else:
+        fault = find_change(folder, card.digests)
+    if fault:
+        is_edit = fault.startswith(str(folder / LIBRARY_FILE)) and (folder / LIBRARY_FILE).is_file()
+        raise DamagedFileError(f"{fault} {MEND}" + (f" {_how_to_edit(card)}" if is_edit else ""))
+    return card
 
 
 def read_model(folder: Path) -> tuple[Method[Any], Card]:
+    card = read_card(folder)
+    method_type = method_class(card.method)
     try:
-        card = Card.model_validate(read_record(folder / MODEL_FILE, "model"))
-        method_type = method_class(card.method)
         method = method_type(method_type.params_type.model_validate(card.params))
     except ValidationError:
-        raise InputError(f"{folder / MODEL_FILE} is damaged, or needs a newer plugin. Restore or upgrade it.") from None
-    if broken := dict(card.files.items() - _weight_sizes(folder).items()):
-        raise InputError(f"{folder / min(broken)} is missing or cut short. Copy the whole model folder again.")
-    method.load(folder.resolve(), card.classes)
+        raise InputError(f"{folder / MODEL_FILE} needs a newer version of the plugin for {card.method}.") from None
+    try:
+        method.load(folder.resolve(), card.classes)
+    except CbmbenchError:
+        raise
+    except Exception as error:  # version 1 does not list a method's other files
+        raise DamagedFileError(f"Cannot load {folder} ({type(error).__name__}: {error}). {MEND}") from None
     if card.concepts_fingerprint not in (None, _concepts_fingerprint(method)):
-        parameter = "bank" if "bank" in card.params else "library"
-        raise InputError(
-            f"The concepts in {folder} were edited, and no longer fit its weights. Copy library.json elsewhere, and "
-            f"fit it by running again with --set {card.method}.{parameter}=FILE."
-        )
+        raise DamagedFileError(f"{folder / LIBRARY_FILE} is altered. {_how_to_edit(card)}")
     return method, card
 
 
+def _how_to_edit(card: Card) -> str:
+    parameter = "bank" if "bank" in card.params else "library"
+    return f"To use edited concepts, copy that file elsewhere and run again with --set {card.method}.{parameter}=FILE."
+
+
 def _concepts_fingerprint(method: Method[Any]) -> str | None:
-    concepts = getattr(method, "concepts", None)
-    return digest([[own.description, own.label, own.against] for own in concepts]) if concepts else None
+    concepts = getattr(method, "concepts", ())
+    return digest([[concept.description, concept.label, concept.against] for concept in concepts]) if concepts else None
 
 
-def _weight_sizes(folder: Path) -> dict[str, int]:
-    return {file.relative_to(folder).as_posix(): file.stat().st_size for file in sorted(folder.rglob("*.safetensors"))}
+def _size(file: Path) -> int | None:
+    return file.stat().st_size if file.is_file() else None

@@ -24,7 +24,9 @@ LLM_ROLES = ("llm", "annotator", "judge")
 class Models:
     """Roles are those of `LLM_ROLES`, 'embedder', 'torch' (the precision) and 'checkpoint:NAME'."""
 
-    def __init__(self, settings: Settings, answers: Answers) -> None:
+    def __init__(self, settings: Settings, answers: Answers, revisions: Mapping[str, str] | None = None) -> None:
+        """`revisions` are those to load hub models at, by name, in place of the latest one on disk."""
+        self._revisions = revisions or {}
         self.settings = settings
         self._answers = answers
         self._identities: dict[str, ModelIdentity] = {}
@@ -79,13 +81,18 @@ class Models:
             return replace(found, context_window=self.settings.context_window or found.context_window)
         if role.startswith("checkpoint:"):
             name = role.partition(":")[2]
-            return ModelIdentity("checkpoint", name, revision=find_checkpoint(name).revision)
+            return ModelIdentity("checkpoint", name, revision=find_checkpoint(name, self._revisions.get(name)).revision)
         if role == "torch":
             return ModelIdentity("torch", "precision", precision=self._precision())
         name = self.settings.embedder
         if "/" not in name and not Path(name).is_dir():
             name = f"sentence-transformers/{name}"
-        return ModelIdentity("embedder", name, revision=find_checkpoint(name).revision, precision=self._precision())
+        return ModelIdentity(
+            "embedder",
+            name,
+            revision=find_checkpoint(name, self._revisions.get(name)).revision,
+            precision=self._precision(),
+        )
 
     def _precision(self) -> str:
         if self.settings.replay and self.settings.precision == "auto":
@@ -109,7 +116,7 @@ class Models:
         if provider != "local":
             endpoint = self._provider(name).endpoint
             return ModelIdentity(provider, model, endpoint, context_window=known_context_window(name))
-        checkpoint = find_checkpoint(model)
+        checkpoint = find_checkpoint(model, self._revisions.get(model))
         if kind_of(checkpoint) != "decoder" and role == "llm":
             raise InputError(f"{model} can annotate but not chat. Give it as --annotator, and a chat model as --llm.")
         window = checkpoint.config.get("max_position_embeddings")

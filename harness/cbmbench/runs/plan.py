@@ -1,7 +1,7 @@
 """Plan a run's cells, and refuse anything that is wrong before work starts."""
 
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +12,9 @@ from cbmbench.data.dataset import Dataset
 from cbmbench.data.loading import load_dataset
 from cbmbench.data.sampling import Sample, draw_sample
 from cbmbench.errors import InputError
+from cbmbench.identity import ModelIdentity
 from cbmbench.runs.data_sources import configs_of
+from cbmbench.runs.languages import LanguageCheck
 from cbmbench.runs.meter import Meter
 from cbmbench.runs.models import Models
 from cbmbench.runs.row_hashes import sample_as_in
@@ -27,12 +29,20 @@ from cbmbench.store.store import Store
 class Cell:
     """One variant on one data set and seed."""
 
+    id: str
     variant: Variant
     dataset: DatasetConfig
     data_fingerprint: str
+    data_file_hashes: tuple[str, ...]
     seed: int
     sample: Sample
     settings: Settings
+    location: str | None = None  # a hash of where its files lie, once its run folder is known
+
+    @classmethod
+    def of(cls, variant: Variant, dataset: Dataset, seed: int, sample: Sample, settings: Settings) -> "Cell":
+        name = cell_id(variant, dataset.config.name, seed, settings)
+        return cls(name, variant, dataset.config, dataset.fingerprint, dataset.file_hashes, seed, sample, settings)
 
     @property
     def title(self) -> str:
@@ -41,10 +51,6 @@ class Cell:
     @property
     def is_judged(self) -> bool:
         return self.settings.concept_sample > 0 and issubclass(method_class(self.variant.method), ConceptMethod)
-
-    @cached_property
-    def id(self) -> str:
-        return cell_id(self.variant, self.dataset.name, self.seed, self.settings)
 
     @property
     def source_fingerprint(self) -> str:
@@ -69,8 +75,9 @@ class Cell:
 def cell_id(variant: Variant, dataset: str, seed: int, settings: Settings) -> str:
     """What was asked for. Defaults are left out, so that a parameter added later renames no folder."""
     explicit = {name: variant.portable_params[name] for name in variant.params.model_fields_set}
-    rows = [dataset, settings.shots, seed, settings.eval_split, settings.test_size]
-    rows += filter(None, (settings.text_column, settings.label_column, "test file" if settings.test_file else None))
+    rows: list[Any] = [dataset, settings.shots, seed, settings.eval_split, settings.test_size]
+    rows += filter(None, (settings.text_column, settings.label_column, settings.test_file and "test file"))
+    rows += ["no header"] * settings.no_header
     models = [settings.llm, settings.model_for("annotator"), settings.embedder]
     name = re.sub(r"[^\w-]+", "_", f"{variant.method}-{dataset}")[:60]
     return f"{name}-{digest([variant.method, variant.name, explicit, rows, models])[:10]}"
@@ -86,14 +93,17 @@ def plan(settings: Settings, store: Store, models: Models, will_call: bool) -> l
     cells = []
     for config in configs:
         dataset = load_dataset(config, settings.data_dir)
+        languages = LanguageCheck([row.text for row in [*dataset.train, *dataset.test]], settings)
+        chosen = models if languages.settings == settings else Models(languages.settings, store.answers)
         for seed in dict.fromkeys(settings.seeds):
             sample = sample_for(dataset, settings, seed)
-            cells += [Cell(variant, config, dataset.fingerprint, seed, sample, settings) for variant in variants]
-    for cell in cells:
-        try:
-            check_cell(cell, Context(cell.seed, models, store, Meter()), models)
-        except InputError as error:
-            raise InputError(f"{cell.variant.name} on {cell.dataset.name}: {error}") from None
+            for variant in variants:
+                cell = replace(Cell.of(variant, dataset, seed, sample, settings), settings=languages.settings)
+                try:
+                    warnings = languages.check(check_cell(cell, store, chosen))
+                except InputError as error:
+                    raise InputError(f"{variant.name} on {config.name}: {error}") from None
+                cells.append(replace(cell, sample=replace(sample, warnings=[*sample.warnings, *warnings])))
     return cells
 
 
@@ -103,8 +113,13 @@ def sample_for(dataset: Dataset, settings: Settings, seed: int) -> Sample:
     return draw_sample(dataset, settings.shots, seed, settings.eval_split, settings.test_size)
 
 
-def check_cell(cell: Cell, context: Context, models: Models) -> None:
+def check_cell(cell: Cell, store: Store, models: Models) -> dict[str, ModelIdentity]:
+    """Returns the models that the cell says it needs, by role."""
+    meter = Meter(quiet=True)
+    with meter.phase("check"):
+        cell.variant.create().check(cell.sample.task, Context(cell.seed, models, store, meter))
+    used = meter.phases["check"].models
     if cell.is_judged:
-        models.identity("judge")
         models.identity("embedder")  # for the diversity of concept names
-    cell.variant.create().check(cell.sample.task, context)
+        used["judge"] = models.identity("judge")
+    return used

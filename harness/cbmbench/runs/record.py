@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
-from cbmbench.errors import InputError
+from cbmbench.errors import DamagedFileError
 from cbmbench.identity import ModelIdentity
 from cbmbench.llm.prices import Price
 from cbmbench.runs.meter import Note, Receipt
@@ -14,6 +14,8 @@ from cbmbench.storage import read_record, write_record
 
 RESULT_FILE = "result.json"
 PREDICTIONS_FILE = "predictions.jsonl"
+FAILED_RERUN_FILE = "failed-rerun.json"
+ROWS_FILE = "rows.json"
 METHOD_PHASES = ("fit", "predict")
 
 
@@ -83,18 +85,23 @@ class Result(BaseModel):
     data_fingerprint: str
     source_fingerprint: str
     file_fingerprints: dict[str, str] = {}
+    location: str | None = None  # a hash of where its data and concept files lay
     versions: dict[str, str] = {}
     finished: str = ""
 
     @classmethod
-    def read(cls, folder: Path) -> "Result":
+    def read(cls, folder: Path, name: str = RESULT_FILE) -> "Result":
         try:
-            return cls.model_validate(read_record(folder / RESULT_FILE, "result"))
-        except ValidationError:
-            raise InputError(f"{folder / RESULT_FILE} is damaged. Restore it, or run the cell again.") from None
+            return cls.model_validate(read_record(folder / name, "result"))
+        except (ValidationError, DamagedFileError):
+            raise damaged(folder / name) from None
 
-    def write(self, folder: Path) -> None:
-        write_record(folder / RESULT_FILE, "result", self.model_dump(mode="json"))
+    def write(self, folder: Path, name: str = RESULT_FILE) -> None:
+        write_record(folder / name, "result", self.model_dump(mode="json"))
+
+
+def damaged(file: Path) -> DamagedFileError:
+    return DamagedFileError(f"{file} is damaged or missing. Repeat the run that made it, which redoes that cell.")
 
 
 def usage_by_step(phases: Mapping[str, Receipt]) -> list[Usage]:

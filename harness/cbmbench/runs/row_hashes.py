@@ -3,14 +3,13 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from cbmbench.data.dataset import Dataset, Row
+from cbmbench.data.dataset import Dataset, Row, canonical_text
 from cbmbench.data.sampling import Sample, sample_of
 from cbmbench.errors import InputError, abridged
+from cbmbench.runs.record import ROWS_FILE
 from cbmbench.runs.results import read_cells
 from cbmbench.runs.settings import Settings
-from cbmbench.storage import digest, read_record, write_record
-
-ROWS_FILE = "rows.json"
+from cbmbench.storage import digest, write_record
 
 
 def write_row_hashes(sample: Sample, folder: Path) -> None:
@@ -20,7 +19,10 @@ def write_row_hashes(sample: Sample, folder: Path) -> None:
         "dev": zip(task.dev_texts, task.dev_labels, strict=True),
         "scored": ((row.text, row.label) for row in sample.evaluation),
     }
-    write_record(folder / ROWS_FILE, "rows", {part: " ".join(_hash(*row) for row in parts[part]) for part in parts})
+    record = {part: " ".join(row_hash(*row) for row in parts[part]) for part in parts}
+    texts = [row_hash(canonical_text(row.text), "") for row in sample.evaluation]
+    copies = {"scored_texts": " ".join(texts)} if len(set(texts)) < len(texts) else {}
+    write_record(folder / ROWS_FILE, "rows", record | copies)
 
 
 def sample_as_in(run: Path, dataset: Dataset, settings: Settings, seed: int) -> Sample:
@@ -37,10 +39,13 @@ def sample_as_in(run: Path, dataset: Dataset, settings: Settings, seed: int) -> 
             f"scored on {settings.eval_split}. Give the --shots, --seeds and --eval-split that it ran with."
         )
     source = max(alike, key=lambda cell: (cell.result.n_test == settings.test_size, cell.result.n_test))
-    stored = read_record(source.folder / ROWS_FILE, "rows")
+    stored = source.row_hashes()
     learnable = [*dataset.train, *dataset.validation]
-    pools = {"train": learnable, "dev": learnable, "scored": dataset.test if asked[3] == "test" else learnable}
-    found = {part: _find(str(stored.get(part, "")).split(), pool) for part, pool in pools.items()}
+    scorable = dataset.test if asked[3] == "test" else learnable
+    if "test" not in dataset.config.files and dataset.config.test_fraction:  # that run may have split it otherwise
+        learnable = scorable = sorted([*dataset.train, *dataset.test]) + list(dataset.validation)
+    pools = {"train": learnable, "dev": learnable, "scored": scorable}
+    found = {part: _find(stored.get(part, []), pool) for part, pool in pools.items()}
     missing = [f"{part} row {at}" for part in found for at, row in enumerate(found[part], start=1) if row is None]
     if missing:
         raise InputError(
@@ -55,9 +60,9 @@ def _find(hashes: Sequence[str], pool: Sequence[Row]) -> list[Row | None]:
     """A text that occurs twice is taken from two rows."""
     by_hash: dict[str, list[Row]] = {}
     for row in reversed(pool):
-        by_hash.setdefault(_hash(row.text, row.label), []).append(row)
+        by_hash.setdefault(row_hash(row.text, row.label), []).append(row)
     return [by_hash[wanted].pop() if by_hash.get(wanted) else None for wanted in hashes]
 
 
-def _hash(text: str, label: str) -> str:
+def row_hash(text: str, label: str) -> str:
     return digest([" ".join(text.split()), label])[:12]

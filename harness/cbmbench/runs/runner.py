@@ -1,7 +1,6 @@
 """Run an experiment into a folder, redoing only what is missing, failed or stale."""
 
 import logging
-import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib.util import find_spec
@@ -10,16 +9,18 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from cbmbench.errors import InputError
+from cbmbench.errors import DamagedFileError, InputError
 from cbmbench.runs.data_sources import note_sources
 from cbmbench.runs.execution import execute
 from cbmbench.runs.experiment import make_settings
+from cbmbench.runs.folders import default_folder, placed
+from cbmbench.runs.model_card import LIBRARY_FILE, read_card
 from cbmbench.runs.models import Models
 from cbmbench.runs.plan import Cell, plan
-from cbmbench.runs.record import RESULT_FILE, Result
-from cbmbench.runs.results import CELLS_FOLDER, Run, read_cells
+from cbmbench.runs.record import FAILED_RERUN_FILE, RESULT_FILE
+from cbmbench.runs.results import CELLS_FOLDER, Run, StoredCell, read_cells
 from cbmbench.runs.settings import Settings
-from cbmbench.storage import digest
+from cbmbench.storage import recover_folders
 from cbmbench.store.store import Store
 
 log = logging.getLogger(__name__)
@@ -39,10 +40,9 @@ def run_settings(settings: Settings) -> Run:
     _cell_runner(settings)  # refuses before the data is loaded
     with Store(settings.cache_dir) as store:
         cells = plan(settings, store, Models(settings, store.answers), will_call=True)
-    folder = settings.out or _default_folder(cells)
+    folder = settings.out or default_folder(cells)
     with open_run(folder, settings) as store:
-        run_cells(cells, folder, settings, store)
-    return Run(folder, read_cells(folder, [cell.id for cell in cells]))
+        return Run(folder, run_cells(placed(cells, folder), folder, settings, store))
 
 
 @contextmanager
@@ -54,8 +54,8 @@ def open_run(folder: Path, settings: Settings) -> Iterator[Store]:
         yield store
 
 
-def run_cells(cells: Sequence[Cell], folder: Path, settings: Settings, store: Store) -> None:
-    """Cells that use the same models run together."""
+def run_cells(cells: Sequence[Cell], folder: Path, settings: Settings, store: Store) -> list[StoredCell]:
+    """Returns how each cell's last attempt ended. Cells that use the same models run together."""
     for name, warning in dict.fromkeys((cell.dataset.name, text) for cell in cells for text in cell.sample.warnings):
         log.warning("%s: %s", name, warning)
     note_sources(folder, {cell.data_fingerprint: cell.dataset for cell in cells}.items(), settings.data_dir)
@@ -71,6 +71,7 @@ def run_cells(cells: Sequence[Cell], folder: Path, settings: Settings, store: St
             log.info("%d of %d cells are up to date", len(alike) - len(waiting), len(alike))
         if waiting:
             _cell_runner(settings)(waiting, settings, store, models)
+    return read_cells(folder, [cell.id for cell in cells], last_attempts=True, strict=True) if cells else []
 
 
 def _cell_runner(settings: Settings) -> Callable[[Mapping[Path, Cell], Settings, Store, Models], None]:
@@ -91,11 +92,6 @@ def _run_in_turn(cells: Mapping[Path, Cell], settings: Settings, store: Store, m
         execute(cell, place, store, models)
 
 
-def _default_folder(cells: Sequence[Cell]) -> Path:
-    """The same command finds the same folder, and so carries on."""
-    return Path("runs", f"{cells[0].id.rpartition('-')[0]}-{digest(sorted(cell.id for cell in cells))[:6]}")
-
-
 @contextmanager
 def _claimed(folder: Path) -> Iterator[None]:
     lock = FileLock(folder / ".lock", timeout=0)
@@ -107,8 +103,7 @@ def _claimed(folder: Path) -> Iterator[None]:
     except OSError as error:
         raise InputError(f"Cannot write to {folder}: {error.strerror}. Use another --out.") from None
     try:
-        for draft in (folder / CELLS_FOLDER).glob(".tmp-*"):  # left by a killed run
-            shutil.rmtree(draft, ignore_errors=True)
+        recover_folders(folder / CELLS_FOLDER)
         yield
     finally:
         lock.release()
@@ -117,7 +112,15 @@ def _claimed(folder: Path) -> Iterator[None]:
 def _is_fresh(cell: Cell, folder: Path, models: Models) -> bool:
     if not (folder / RESULT_FILE).is_file():
         return False
-    result = Result.read(folder)
+    (folder / FAILED_RERUN_FILE).unlink(missing_ok=True)  # this attempt takes its place
+    try:
+        result = StoredCell.read(folder).result
+        # A model that was deleted to save space, or left out of version control, stays deleted.
+        if {file.name for file in (folder / "model").glob("[!.]*")} - {LIBRARY_FILE} and result.status == "ok":
+            read_card(folder / "model")
+    except DamagedFileError as error:
+        log.warning("%s That cell is run again.", str(error).partition(". ")[0] + ".")
+        return False
     if result.status != "ok" or result.fingerprint != cell.fingerprint or not models.are_current(result.models):
         return False
     # A price is its two rates; the date on which they were looked up changes nothing.

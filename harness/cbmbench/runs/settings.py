@@ -16,6 +16,7 @@ from pydantic import (
 DEFAULT_LLM = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"
 DEFAULT_ANNOTATOR = "local:google/flan-t5-base"
 DEFAULT_EMBEDDER = "sentence-transformers/all-mpnet-base-v2"
+MULTILINGUAL_EMBEDDER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 
 def _listed(value: Any) -> Any:
@@ -24,6 +25,12 @@ def _listed(value: Any) -> Any:
 
 def _seeds(value: Any) -> Any:
     return [part.strip() for part in value.split(",")] if isinstance(value, str) else _listed(value)
+
+
+def _columns(value: Any) -> Any:
+    """A column may be given by its number. One column is always a string, so that its cell has one id."""
+    names = list(dict.fromkeys(str(name) if type(name) is int else name for name in _listed(value)))
+    return names if len(names) > 1 else next(iter(names), None)
 
 
 class _Strict(BaseModel):
@@ -50,8 +57,9 @@ class Settings(_Strict):
 
     data_dir: Path | None = None
     test_file: Path | None = None
-    text_column: str | None = None
-    label_column: str | None = None
+    text_column: Annotated[str | list[str] | None, BeforeValidator(_columns)] = None
+    label_column: Annotated[str | None, BeforeValidator(_columns)] = None
+    no_header: bool = False
     encoding: str | None = None
     shots: PositiveInt | Literal["all"] = 10
     seeds: Annotated[list[Annotated[int, Field(ge=0, lt=2**32)]], BeforeValidator(_seeds), Field(min_length=1)] = [0]

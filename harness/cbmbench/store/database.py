@@ -60,8 +60,8 @@ class Database:
 
     def damaged(self, cause: object) -> RunStoppedError:
         return RunStoppedError(
-            f"The cache in {self.folder} is damaged ({cause}). Move that folder aside or use another "
-            "--cache-dir, then restore any exported answers with 'cbmbench cache import'."
+            f"The cache in {self.folder} is damaged ({cause}). Restore that folder from a backup. Or move it aside, "
+            "and then restore any exported answers with 'cbmbench cache import'."
         )
 
     @contextmanager

@@ -30,13 +30,17 @@ def export_answers(run: Path, answers: Answers, target: Path) -> int:
     """
     if not (run / JOURNAL_FILE).is_file() and not (run / EXPORT_FILE).is_file():
         raise InputError(f"{run} has no {JOURNAL_FILE}. Give the folder that 'cbmbench run --out' wrote.")
+    if target.is_file() and target.stat().st_size and target.name != EXPORT_FILE:
+        with target.open("rb") as stream:
+            if b'"answers"' not in stream.read(40):
+                raise InputError(f"{target} exists, and is no export of answers. Give another name.")
     journal = Journal(run)
     entries = answers.get_many(sorted(journal.keys))
     if journal.keys and not entries:
         raise InputError(f"The cache holds none of the answers of {run}. Give the --cache-dir that it used.")
     earlier_models, earlier = _read_export(run / EXPORT_FILE) if (run / EXPORT_FILE).is_file() else ([], {})
     models, entries = {model.name: model for model in earlier_models} | journal.models, earlier | entries
-    header = stamp("answers") | {"models": [asdict(models[name]) for name in sorted(models)]}
+    header = stamp("answers") | {"models": [asdict(models[name]) for name in sorted(models)], "count": len(entries)}
     lines: list[object] = [header, *({"key": key} | dict(sorted(entries[key].items())) for key in sorted(entries))]
     write_text(target, "".join(compact_json(line) + "\n" for line in lines))
     return len(entries)
@@ -68,6 +72,8 @@ def _read_export(source: Path) -> tuple[list[ModelIdentity], dict[str, Entry]]:
                 raise KeyError
     except (ValidationError, KeyError, TypeError):
         raise InputError(f"{source}, line {number}, is not as 'cache export' writes it. {MEND}") from None
+    if len(entries) < header.get("count", 0):
+        raise InputError(f"{source} is cut short: it has {len(entries):,} of {header['count']:,} answers. {MEND}")
     return models, entries
 
 

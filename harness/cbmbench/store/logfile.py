@@ -1,11 +1,14 @@
 """An append-only JSON Lines file that survives being cut off mid-line."""
 
 import json
+import logging
 import threading
 from pathlib import Path
 from typing import Any
 
 from cbmbench.storage import check_stamp, compact_json, stamp, write_text
+
+log = logging.getLogger(__name__)
 
 
 class LogFile:
@@ -26,7 +29,10 @@ class LogFile:
                 records.append(json.loads(line))
             except ValueError:
                 continue  # the writer was killed, or the disk filled, in this line
-        check_stamp(records[0] if records else None, self._kind, self._path)
+        if not records:
+            log.warning("%s is cut short, so what it recorded is no longer counted. Restore it if you can.", self._path)
+            return []
+        check_stamp(records[0], self._kind, self._path)
         return records[1:]
 
     def append(self, record: dict[str, Any]) -> None:
@@ -35,7 +41,7 @@ class LogFile:
         with self._lock:
             line = compact_json(record) + "\n"
             if not self._ready:
-                if not self._path.exists():
+                if not self._path.exists() or b"}" not in self._path.read_bytes():
                     write_text(self._path, compact_json(stamp(self._kind)) + "\n")
                 elif not self._path.read_bytes().endswith(b"\n"):
                     line = "\n" + line

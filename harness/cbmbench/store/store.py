@@ -1,12 +1,13 @@
 """The caches and a run's accounts, opened together."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
 from platformdirs import user_cache_path
 
-from cbmbench.errors import InputError
+from cbmbench.errors import DamagedFileError, InputError
 from cbmbench.storage import read_record, write_record
 from cbmbench.store.answers import Answers
 from cbmbench.store.artifacts import Artifacts
@@ -50,8 +51,9 @@ def default_cache_dir() -> Path:
 def _check_cache_format(cache_dir: Path) -> None:
     marker = cache_dir / "cache.json"
     if marker.is_file():
-        read_record(marker, "cache")
-        return
+        with suppress(DamagedFileError):  # it holds only the version, and is written again
+            read_record(marker, "cache")
+            return
     try:
         write_record(marker, "cache", {})
     except OSError as error:

@@ -1,7 +1,7 @@
 """Any method as a scikit-learn classifier."""
 
+import logging
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -9,13 +9,20 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from cbmbench.contract.method import Predictions, checked
-from cbmbench.data.config import FILE_DESCRIPTION, DatasetConfig
-from cbmbench.data.dataset import Dataset, Row
-from cbmbench.data.sampling import draw_sample
+from cbmbench.contract.task import Task
+from cbmbench.data.config import FILE_DESCRIPTION
+from cbmbench.data.dataset import Row
+from cbmbench.data.labels import class_names
+from cbmbench.data.records import clean_text
+from cbmbench.data.sampling import draw_shots
 from cbmbench.errors import InputError
 from cbmbench.runs.experiment import make_settings
+from cbmbench.runs.languages import LanguageCheck
 from cbmbench.runs.variants import expand
-from cbmbench.using.saved_model import cleaned, open_context
+from cbmbench.using.inputs import column_of, is_missing, texts_of
+from cbmbench.using.saved_model import open_context
+
+log = logging.getLogger(__name__)
 
 
 class Classifier(ClassifierMixin, BaseEstimator):
@@ -39,23 +46,26 @@ class Classifier(ClassifierMixin, BaseEstimator):
         self.options = options
 
     def fit(self, X: Any, y: Any) -> Self:
-        texts = _texts(X)
-        classes, targets = np.unique(np.asarray(y), return_inverse=True)
-        if len(classes) < 2 or targets.shape != (len(texts),):
-            raise InputError("fit needs one label for each text, and at least two classes.")
+        """Rows whose label is missing are unlabelled, and those without a text are set aside."""
+        labelled = _labelled_rows(X, y)
+        classes, labels = _classes([label for _, label in labelled])
         entry = {"method": self.method, "params": self.params or {}}
         asked = {"methods": [entry], "shots": self.shots, "seeds": self.seed}
         self._settings = make_settings(None, {**(self.options or {}), **asked})
         self._names = tuple(map(str, classes))
-        rows = [Row(at, text, self._names[targets[at]]) for at, text in enumerate(texts)]
-        config = DatasetConfig.model_construct(name="X", description=self.description)
-        # The rows stand in for the other splits, so that none is held out: scikit-learn does its own splitting.
-        task = draw_sample(Dataset(config, self._names, rows, rows, []), self.shots, self.seed, "test", None).task
-        task = replace(task, dev_texts=(), dev_labels=())
+        rows = [Row(at, clean_text(text), str(labels[at])) for at, (text, _) in enumerate(labelled)]
+        # None is held out: scikit-learn does its own splitting.
+        shots = draw_shots(rows, self._names, self._settings.shots, self.seed, log.warning)
+        _, texts, names = zip(*shots, strict=True)
+        task = Task(description=self.description, classes=self._names, texts=texts, labels=names)
+        languages = LanguageCheck([row.text for row in rows], self._settings)
+        self._settings = languages.settings
         fitted = expand(self._settings)[0].create()
         with open_context(self._settings, self.seed, self.method) as context:
             context._models.check(will_call=True)
             fitted.check(task, context)
+            for warning in languages.check(context._meter.phases["predict"].models):
+                context.warn(warning)
             fitted.fit(task, context)
         self._fitted, self.classes_ = fitted, classes
         return self
@@ -65,7 +75,17 @@ class Classifier(ClassifierMixin, BaseEstimator):
         labels = self._predictions(X).labels
         known = dict(zip(self._names, self.classes_.tolist(), strict=True))
         unparsed = min(known.values()) - 1 if self.classes_.dtype.kind in "biuf" else ""
-        return np.array([unparsed if label is None else known[label] for label in labels])
+        values = [unparsed if label is None else known[label] for label in labels]
+        return np.array(values, dtype=object if self.classes_.dtype == object else None)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy on the rows that have a text and a label."""
+        labelled = _labelled_rows(X, y)
+        predicted = self._predictions([text for text, _ in labelled]).labels
+        names = class_names((str(label) for _, label in labelled), self._names)
+        right = [guess == names[str(label)] for guess, (_, label) in zip(predicted, labelled, strict=True)]
+        weights = None if sample_weight is None else [weight for _, weight in _labelled_rows(X, y, sample_weight)]
+        return float(np.average(right, weights=weights))
 
     def decision_function(self, X: Any) -> np.ndarray:
         """The method's scores, or 1 for the predicted class if it has none. With two classes, their difference."""
@@ -77,13 +97,34 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def _predictions(self, X: Any) -> Predictions:
         check_is_fitted(self)
-        texts = _texts(X)
+        if not (texts := texts_of(X)):
+            return Predictions([], np.empty((0, len(self._names))))
         with open_context(self._settings, self.seed, self.method) as context:
             return checked(self._fitted.predict(texts, context), len(texts), self._names)
 
 
-def _texts(X: Any) -> list[str]:
-    column = np.asarray(X, dtype=object)
-    if column.ndim == 0 or column.size != len(column):
-        raise InputError("X must be a list of texts, or a single column of them.")
-    return cleaned(column.ravel().tolist())
+def _labelled_rows(X: Any, y: Any, values: Any = None) -> list[tuple[str, Any]]:
+    """Each row's text and label, or its text and its entry of `values`."""
+    texts, labels = column_of(X, "texts"), column_of(y, "labels")
+    if len(texts) != len(labels):
+        raise InputError(f"There are {len(texts)} texts and {len(labels)} labels. Give one label for each text.")
+    rows = zip(texts, labels, labels if values is None else values, strict=True)
+    kept = [(text, value) for text, label, value in rows if not is_missing(text) and not is_missing(label)]
+    if not kept or not all(isinstance(text, str) for text, _ in kept):
+        raise InputError("X must hold texts, and some of them need a label.")
+    if len(kept) < len(texts) and values is None:
+        without_text = sum(map(is_missing, texts))
+        unlabelled = len(texts) - len(kept) - without_text
+        log.warning("%d rows are labelled, %d unlabelled and %d without text.", len(kept), unlabelled, without_text)
+    return kept
+
+
+def _classes(labels: list[Any]) -> tuple[np.ndarray, list[Any]]:
+    """The sorted classes, and each label's class. Spellings are merged as those of a file are."""
+    names, by_name = class_names(map(str, labels)), {str(label): label for label in labels}
+    merged = [by_name[names[str(label)]] for label in labels]
+    distinct = list({str(label): label for label in merged}.values())
+    if len(distinct) < 2:
+        raise InputError("fit needs labelled texts of at least two classes.")
+    is_mixed = len({type(label) for label in distinct}) > 1
+    return np.array(sorted(distinct, key=str), dtype=object) if is_mixed else np.array(sorted(distinct)), merged

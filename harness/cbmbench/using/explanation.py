@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cbmbench.contract.method import ConceptMethod
-from cbmbench.data.files.records import folded
+from cbmbench.data.labels import folded
 from cbmbench.errors import CbmbenchError, unknown_name
 from cbmbench.metrics.concepts import detections, levels
 

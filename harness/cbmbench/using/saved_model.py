@@ -1,16 +1,16 @@
 """Open a saved model, and use it on new texts."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from cbmbench.checkpoints import is_downloaded
 from cbmbench.contract.concepts import Concept
 from cbmbench.contract.context import Context
 from cbmbench.contract.method import ConceptMethod, Method, Predictions, checked
-from cbmbench.data.files.reading import clean_text
 from cbmbench.errors import InputError, abridged, unknown_name
 from cbmbench.runs.experiment import make_settings
 from cbmbench.runs.meter import Meter
@@ -20,6 +20,7 @@ from cbmbench.runs.results import CELLS_FOLDER, read_cells
 from cbmbench.runs.settings import Settings
 from cbmbench.store.store import Store
 from cbmbench.using.explanation import explain
+from cbmbench.using.inputs import texts_of
 
 log = logging.getLogger(__name__)
 
@@ -27,22 +28,24 @@ log = logging.getLogger(__name__)
 class SavedModel:
     """Made by `load_model`."""
 
-    def __init__(self, method: Method[Any], card: Card, settings: Settings) -> None:
+    def __init__(self, method: Method[Any], card: Card, settings: Settings, folder: Path) -> None:
+        self.folder = folder
         self.classes = card.classes
         self.concepts: Sequence[Concept] = getattr(method, "concepts", ())
         self._method = method
         self._card = card
         self._settings = settings
 
-    def predict(self, texts: Sequence[str]) -> Predictions:
-        if not (texts := cleaned(texts)):
+    def predict(self, texts: Iterable[str]) -> Predictions:
+        """`texts` may also be a frame with one column, or with the text column that the model was fitted on."""
+        if not (texts := texts_of(texts, self._card.text_columns)):
             return Predictions([])
         with self._session() as context:
             return checked(self._method.predict(texts, context), len(texts), self.classes)
 
     def explain(self, text: str, set_concepts: Mapping[str, bool] | None = None) -> dict[str, Any]:
         """The object that `cbmbench explain --format json` prints. `set_concepts` are made present or absent."""
-        method, texts = self._concept_method(), cleaned([text])
+        method, texts = self._concept_method(), texts_of([text])
         with self._session() as context:
             activations = method.activations(texts, context)[0]
         return asdict(explain(method, self.classes, texts[0], activations, set_concepts))
@@ -55,35 +58,35 @@ class SavedModel:
     @contextmanager
     def _session(self, quiet: bool = False, needs_llm: bool = False) -> Iterator[Context]:
         """One spend limit holds for all that is done within."""
-        with open_context(self._settings, self._card.seed, self._card.method, quiet) as context:
+        fitted_with = [(model.model, model.revision) for model in self._card.models.values() if model.revision]
+        revisions = {name: revision for name, revision in fitted_with if is_downloaded(name, revision)}
+        with open_context(self._settings, self._card.seed, self._card.method, quiet, revisions) as context:
             if needs_llm or self._card.calls_models:
                 context._models.check(will_call=True)
             for role, identity in self._card.models.items():
-                if context._models.identity(role).revision != identity.revision:
+                if (now := context._models.identity(role)).revision != identity.revision:
+                    if now.model == identity.model and Path(now.model).is_dir():
+                        raise InputError(
+                            f"The files in {now.model} have changed since the model was fitted with them. "
+                            "Restore that folder, or fit the model again."
+                        )
                     log.warning("%s has changed since the model was fitted; predictions may differ.", identity.model)
             yield context
 
 
 @contextmanager
-def open_context(settings: Settings, seed: int, title: str, quiet: bool = False) -> Iterator[Context]:
+def open_context(
+    settings: Settings, seed: int, title: str, quiet: bool = False, revisions: Mapping[str, str] | None = None
+) -> Iterator[Context]:
     """For work outside a run: cached and limited, but without a ledger."""
     with Store(settings.cache_dir, None, settings.budget, settings.max_calls) as store:
         meter = Meter(title=title, spend=store.budget.__str__, quiet=quiet)
         try:
             with meter.phase("predict"):
-                yield Context(seed, Models(settings, store.answers), store, meter)
+                yield Context(seed, Models(settings, store.answers, revisions), store, meter)
         finally:
             if store.budget.calls:
                 log.info("%s: %s", title, store.budget)
-
-
-def cleaned(texts: Sequence[str]) -> list[str]:
-    if isinstance(texts, str):
-        raise InputError("Give a list of texts. Put a single text in brackets.")
-    for number, text in enumerate(texts):
-        if not isinstance(text, str) or not text.strip():
-            raise InputError(f"The text at position {number} is empty, or no text. Fill it in, or leave it out.")
-    return [clean_text(text) for text in texts]
 
 
 def load_model(path: str | Path, method: str | None = None, **options: Any) -> SavedModel:
@@ -96,10 +99,12 @@ def load_model(path: str | Path, method: str | None = None, **options: Any) -> S
         path = _cell_of(path, method)
     folder = next((found for found in (path, path / "model") if (found / MODEL_FILE).is_file()), None)
     if folder is None:
-        raise InputError(f"{path} holds no saved model. Give a run folder, a cell's folder or its model folder.")
+        raise InputError(
+            f"{path} holds no saved model with a {MODEL_FILE}. Give a run folder, a cell's folder or its model folder."
+        )
     fitted, card = read_model(folder)
     given = {name: value for name, value in options.items() if value is not None}
-    return SavedModel(fitted, card, make_settings(None, card.options | given))
+    return SavedModel(fitted, card, make_settings(None, card.options | given), folder)
 
 
 def _cell_of(run: Path, name: str | None) -> Path:
@@ -110,5 +115,6 @@ def _cell_of(run: Path, name: str | None) -> Path:
         raise unknown_name("finished method", str(name), {cell.result.variant for cell in cells})
     if len(found) > 1:
         listed = abridged(f"{cell.folder} ({cell.result.variant}, seed {cell.result.seed})" for cell in found)
-        raise InputError(f"{run} holds several such models. Choose one with -m, or give its folder: {listed}.")
+        choose = "Choose one with -m, or give" if len({cell.result.variant for cell in found}) > 1 else "Give"
+        raise InputError(f"{run} holds several such models. {choose} its folder: {listed}.")
     return found[0].folder

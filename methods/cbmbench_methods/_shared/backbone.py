@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from cbmbench import Context
+from cbmbench import Context, text_start
 
 TOKENS_PER_BATCH = 2048
 
@@ -42,10 +42,11 @@ class Backbone:
         self.tokenizer.save_pretrained(folder)
 
     def tokenize(self, texts: Sequence[str], context: Context) -> list[list[int]]:
-        longer = self.tokenizer(list(texts), truncation=True, max_length=self.max_tokens + 1)["input_ids"]
+        texts = [text_start(text, self.tokenizer, self.max_tokens) for text in texts]
+        longer = self.tokenizer(texts, truncation=True, max_length=self.max_tokens + 1)["input_ids"]
         if cut := sum(len(ids) > self.max_tokens for ids in longer):
             context.warn(f"{cut} of {len(texts)} texts are longer than {self.max_tokens} tokens, and were cut.")
-        return self.tokenizer(list(texts), truncation=True, max_length=self.max_tokens)["input_ids"]
+        return self.tokenizer(texts, truncation=True, max_length=self.max_tokens)["input_ids"]
 
     def pad(self, tokens: Sequence[list[int]]) -> dict[str, torch.Tensor]:
         return dict(self.tokenizer.pad({"input_ids": list(tokens)}, return_tensors="pt").to(self.model.device))

@@ -1,6 +1,5 @@
 """A trained, frozen backbone in a folder. Cells share its features as they share its weights."""
 
-import hashlib
 import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
@@ -16,7 +15,6 @@ from cbmbench_methods._shared.backbone import Backbone
 from cbmbench_methods._shared.linear import LinearHead
 from cbmbench_methods._shared.tuning import TuningParams, tune
 
-HASH_FILE = "weights.sha256"
 BASELINE_FILE = "baseline.safetensors"
 
 _last_loaded: dict[tuple[str, int, str], Backbone] = {}
@@ -44,18 +42,13 @@ class Encoder:
             backbone = Backbone.pretrained(params.backbone, params.max_tokens, context)
             train(backbone, folder)
             backbone.save(folder)
-            weights = hashlib.sha256()
-            for file in sorted(folder.glob("model*.safetensors")):
-                with file.open("rb") as stream:
-                    weights.update(hashlib.file_digest(stream, "sha256").digest())
-            (folder / HASH_FILE).write_text(weights.hexdigest())
 
         settings = params.model_dump(include=set(TuningParams.model_fields))
         return cls(context.artifact(name, [asdict(task), settings, inputs], build), params.max_tokens)
 
     def backbone(self, context: Context) -> Backbone:
         """Shared within the process, so it must not be trained."""
-        key = (self.folder / HASH_FILE).read_text(), self.max_tokens, context.device
+        key = context.folder_digest(self.folder), self.max_tokens, context.device
         if key not in _last_loaded:
             _last_loaded.clear()
             _last_loaded[key] = Backbone.load(self.folder, self.max_tokens, context)
@@ -67,7 +60,7 @@ class Encoder:
             features = backbone.features(backbone.tokenize(texts, context), context)
             save_file({"features": features}, folder / "features.safetensors")
 
-        inputs = [(self.folder / HASH_FILE).read_text(), self.max_tokens, list(texts)]
+        inputs = [context.folder_digest(self.folder), self.max_tokens, list(texts)]
         return load_file(context.artifact("features", inputs, build) / "features.safetensors")["features"]
 
     def save(self, folder: Path) -> None:

@@ -78,7 +78,7 @@ class HostedBuyer:
 
     def _attempt(self, order: Order, till: Till, stop: threading.Event) -> None:
         store = till.store
-        store.answers.check_room()
+        store.answers.check_can_buy()
         most = tokens.input_ceiling(order.request), order.request.max_tokens
         reserved = self._price.at_most(*most) if self._price else None
         if not store.budget.reserve(reserved, stop):

@@ -41,7 +41,7 @@ class LocalBuyer:
     def buy(self, orders: Sequence[Order], till: Till) -> None:
         budget = till.store.budget
         while orders:
-            till.store.answers.check_room()
+            till.store.answers.check_can_buy()
             batch = orders[: budget.calls_allowed(min(len(orders), ORDERS_AT_ONCE))]
             orders = orders[len(batch) :]
             for order, completion in self._model.generate(batch, till.show_progress):
@@ -52,7 +52,7 @@ class LocalBuyer:
                 )
 
     def score(self, pairs: Sequence[Pair], till: Till) -> None:
-        till.store.answers.check_room()
+        till.store.answers.check_can_buy()
         judgements = tokens = 0
         try:
             for entries in self._model.score(pairs):

@@ -16,12 +16,13 @@ from cbmbench.llm.till import Pair
 from cbmbench.store.answers import Entry
 
 MAX_TOKENS = 512
+MOST_CHARACTERS_A_TOKEN = 64
 NLI_LABELS = ("entailment", "neutral", "contradiction")
 
 
 def cut_to_fit(text: str, encode: Callable[[str], list[int]], limit: int) -> tuple[list[int], bool]:
     """Shorten the text, never the question around it. Also says whether it had to."""
-    kept = len(text)
+    kept = min(len(text), MOST_CHARACTERS_A_TOKEN * limit)
     while len(tokens := encode(text[:kept])) > limit:
         if not kept:
             raise CbmbenchError(f"A concept is longer than the {limit} tokens that the annotator reads. Shorten it.")

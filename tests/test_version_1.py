@@ -1,0 +1,97 @@
+"""What release 0.1.0 stored opens whole, predicts the same, and is not bought again."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import cbmbench
+from conftest import ROOT, predictions_of
+
+
+@pytest.fixture(autouse=True)
+def stored(isolated):
+    shutil.unpack_archive(ROOT / "tests" / "version_1" / "stored.zip", ".")
+    return json.loads(Path("expected.json").read_text())
+
+
+def model_of(name):
+    return next(Path("run/cells").glob(f"{name}-*/model"))
+
+
+def test_a_run_opens_whole(stored, cli):
+    for now, then in zip(cbmbench.load_run("run").cells, stored["cells"], strict=True):
+        assert {name: now[name] for name in then} == then
+    for command in (["table", "run"], ["leaderboard", "run"], ["cost", "run"], ["report", "copies-run"]):
+        result = cli(*command)
+        assert (result.code, "Warning" in result.err) == (0, False), result.err
+
+
+def test_models_predict_the_same(stored):
+    for place, scores in stored["scores"].items():
+        predicted = cbmbench.load_model(*place.split(), cache_dir="empty").predict(stored["texts"])
+        np.testing.assert_allclose(predicted.scores, scores, atol=1e-4, err_msg=place)
+
+
+def test_the_same_command_buys_nothing_and_keeps_its_folders(stored):
+    before = {cell["path"]: predictions_of(cell) for cell in stored["cells"]}
+    calls = len(Path("run/ledger.jsonl").read_text().splitlines())
+    cells = cbmbench.run(methods=stored["methods"], out="run", max_calls=0, **stored["options"]).cells
+    assert {cell["path"]: predictions_of(cell) for cell in cells} == before
+    assert len(Path("run/ledger.jsonl").read_text().splitlines()) == calls
+
+
+def test_an_export_replays(stored, cli):
+    assert cli("cache", "import", "run", "--cache-dir", "new").code == 0
+    options = stored["options"] | {"cache_dir": "new", "replay": True, "methods": stored["methods"][:3]}
+    assert [cell["status"] for cell in cbmbench.run(**options).cells] == ["ok"] * 3
+
+
+def test_rows_that_are_now_split_otherwise_can_be_taken_again(stored):
+    options = stored["options"] | {"datasets": "copies.jsonl", "rows_from": "copies-run", "max_calls": 0}
+    (cell,) = cbmbench.run(methods="llm-icl", **options).cells
+    assert cell["accuracy"] == cbmbench.load_run("copies-run").cells[0]["accuracy"]
+
+
+def test_an_edited_file_replaces_its_cell_and_another_file_does_not(stored):
+    lines = Path("tickets.jsonl").read_text().splitlines(keepends=True)
+    Path("feb").mkdir()
+    for file, kept, count in (("feb/tickets.jsonl", lines[2:], 7), ("tickets.jsonl", lines[1:], 7)):
+        Path(file).write_text("".join(kept))
+        cbmbench.run(methods=stored["methods"][:1], out="run", **stored["options"] | {"datasets": file})
+        assert len(cbmbench.load_run("run").cells) == count
+
+
+@pytest.mark.parametrize("name", ["probe", "llm-icl", "structcbm", "c3m", "sparsecbm"])
+def test_a_model_with_any_file_missing_or_cut_is_refused_by_name(name):
+    for file in filter(Path.is_file, sorted(model_of(name).rglob("*"))):
+        content = file.read_bytes()
+        for damage in (file.unlink, lambda file=file, content=content: file.write_bytes(content[: len(content) // 2])):
+            # Nothing reads these any more, or they hold no setting.
+            if damage == file.unlink and (file.name == "weights.sha256" or "Normalize" in file.parent.name):
+                continue
+            damage()
+            with pytest.raises(cbmbench.InputError, match=file.name):
+                cbmbench.load_model(model_of(name))
+            file.write_bytes(content)
+
+
+def test_altered_weights_are_refused():
+    weights = model_of("c3m") / "encoder" / "model.safetensors"
+    weights.write_bytes(weights.read_bytes()[:-4] + b"abcd")
+    with pytest.raises(cbmbench.InputError, match=r"model\.safetensors"):
+        cbmbench.load_model(model_of("c3m"))
+
+
+def test_predict_never_overwrites_the_training_file(cli):
+    shutil.copytree(model_of("probe"), "moved")
+    for model in (model_of("probe"), "moved"):
+        assert "fitted on" in cli("predict", model, "copies.jsonl", "--out", "tickets.jsonl").err
+
+
+def test_an_emptied_cache_is_noticed(stored):
+    Path("cache/answers/cache.db").write_bytes(b"")
+    with pytest.raises(cbmbench.errors.RunStoppedError, match="was emptied"):
+        cbmbench.run(methods="llm-icl", **stored["options"])
