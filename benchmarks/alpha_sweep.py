@@ -6,7 +6,7 @@ from pathlib import Path
 
 import cbmbench
 from benchmarks.common import SMALL_EMBEDDER, Figure, timed
-from cbmbench.store.ledger import Ledger
+from cbmbench.accounting.ledger import Ledger
 
 ALPHAS = [0.75, 0.0, 0.25, 0.5, 1.0]
 # A small LLM and few proposals make the shared fit short, which is the hard case for this ratio.
@@ -21,7 +21,7 @@ def sweep(alphas: list[float], data_dir: Path, shots: int = 10, rows: int = 500)
         folders = {"out": Path(scratch, "run"), "cache_dir": Path(scratch, "cache")}
         run, seconds = timed(cbmbench.run, methods=[entry], **data, **folders, **OPTIONS)
         assert all(cell["status"] == "ok" for cell in run.cells)
-        return sum(booking.calls for booking in Ledger(run.path).bookings()), seconds
+        return sum(entry.calls for entry in Ledger(run.path).entries()), seconds
 
 
 def measure(data_dir: Path) -> Iterator[Figure]:

@@ -7,11 +7,11 @@ import numpy as np
 from transformers import AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
 
 from benchmarks.common import Figure, cold_context, concepts_of, sample, timed
-from cbmbench.checkpoints import find_checkpoint
-from cbmbench.hardware import choose_precision, torch_dtype
-from cbmbench.llm.annotation import PAIR_PROMPT, verdict
-from cbmbench.llm.local.scorers import first_tokens, yes_margin
-from cbmbench.runs.settings import DEFAULT_ANNOTATOR, DEFAULT_LLM
+from cbmbench.models.annotator import PAIR_PROMPT, verdict
+from cbmbench.models.checkpoints import find_checkpoint
+from cbmbench.models.local.scorers import first_tokens, yes_margin
+from cbmbench.models.runtime import choose_precision, torch_dtype
+from cbmbench.runner.settings import DEFAULT_ANNOTATOR, DEFAULT_LLM
 
 TEXTS = {DEFAULT_ANNOTATOR: 24, DEFAULT_LLM: 8}
 

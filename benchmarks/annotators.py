@@ -10,8 +10,8 @@ import numpy as np
 from tabulate import tabulate
 
 from benchmarks.common import cold_context, concepts_of, sample, timed
-from cbmbench.llm.annotation import PairAnnotator, verdict
-from cbmbench.metrics.concepts import auc, presence_f1
+from cbmbench.metrics.scores import auc, presence_f1
+from cbmbench.models.annotator import PairAnnotator, verdict
 
 MODELS = ["google/flan-t5-base", "facebook/bart-large-mnli", "HuggingFaceTB/SmolLM2-1.7B-Instruct"]
 TEXTS_A_CLASS = {"agnews": 3, "sst2": 8, "movie_genre": 4}

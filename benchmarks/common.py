@@ -12,15 +12,16 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from cbmbench import Concept, Context
-from cbmbench.data.config import find_config
+from cbmbench.accounting.usage import Tracker
+from cbmbench.cache.store import Store
+from cbmbench.data.dataset import find_config
 from cbmbench.data.loading import load_dataset
 from cbmbench.data.sampling import Sample, draw_sample
 from cbmbench.errors import quieten_libraries
-from cbmbench.runs.meter import Meter
-from cbmbench.runs.models import Models
-from cbmbench.runs.settings import Settings
-from cbmbench.storage import read_yaml
-from cbmbench.store.store import Store
+from cbmbench.files import read_yaml
+from cbmbench.runner.context import CellContext
+from cbmbench.runner.models import Models
+from cbmbench.runner.settings import Settings
 
 SMALL_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 T = TypeVar("T")
@@ -63,7 +64,7 @@ def peak_gigabytes() -> float:
 def cold_context(**options: Any) -> Iterator[Context]:
     """With an empty cache. Models stay loaded from one to the next."""
     with tempfile.TemporaryDirectory() as cache, Store(Path(cache)) as store:
-        yield Context(0, Models(Settings(device="cpu", **options), store.answers), store, Meter())
+        yield CellContext(0, Models(Settings(device="cpu", **options), store.answers), store, Tracker())
 
 
 def sample(data_dir: Path, rows: int, dataset: str = "agnews", shots: int = 10, seed: int = 0) -> Sample:

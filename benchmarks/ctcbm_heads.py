@@ -8,9 +8,9 @@ import numpy as np
 from benchmarks.common import Figure, cold_context, timed
 from cbmbench_methods._shared.backbone import Backbone
 from cbmbench_methods._shared.heads import Rows
-from cbmbench_methods._shared.linear import LinearHead
 from cbmbench_methods.ctcbm import selection
 from cbmbench_methods.ctcbm.params import CTCBMParams
+from cbmbench_methods.toolkit.linear import LinearHead
 
 ROWS, CONCEPTS, CLASSES, WIDTH, TOKENS = 4000, 100, 4, 768, 52  # 52 is the mean of AG News
 TIMED_ROWS = 1000  # of one length, so the pass scales with their number

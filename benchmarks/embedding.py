@@ -9,9 +9,9 @@ from sentence_transformers import SentenceTransformer
 from sklearn.linear_model import LogisticRegression
 
 from benchmarks.common import Figure, cold_context, sample, timed
-from cbmbench.checkpoints import find_checkpoint
-from cbmbench.hardware import choose_precision, torch_dtype
-from cbmbench.runs.settings import DEFAULT_EMBEDDER
+from cbmbench.models.checkpoints import find_checkpoint
+from cbmbench.models.runtime import choose_precision, torch_dtype
+from cbmbench.runner.settings import DEFAULT_EMBEDDER
 
 TEXTS = 400
 MATRIX_SIDE = 2048

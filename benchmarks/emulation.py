@@ -7,9 +7,8 @@ import torch
 from transformers import AutoModel
 
 from benchmarks.common import SMALL_EMBEDDER, Figure, timed
-from cbmbench.checkpoints import find_checkpoint
-from cbmbench.emulation import emulate_if_needed
-from cbmbench.hardware import has_native_bf16
+from cbmbench.models.checkpoints import find_checkpoint
+from cbmbench.models.runtime import emulate_if_needed, has_native_bf16
 
 
 def measure(_: Path) -> Iterator[Figure]:

@@ -13,7 +13,7 @@ from sentence_transformers.sentence_transformer.losses import CosineSimilarityLo
 
 from benchmarks.common import SMALL_EMBEDDER, Figure, cold_context, concepts_of, sample, timed
 from cbmbench import Concept, Task
-from cbmbench.checkpoints import find_checkpoint
+from cbmbench.models.checkpoints import find_checkpoint
 from cbmbench_methods.structcbm import prediction
 from cbmbench_methods.structcbm.finetuning import finetuned_embedder
 from cbmbench_methods.structcbm.params import StructCBMParams

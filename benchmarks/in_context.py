@@ -7,9 +7,9 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from benchmarks.common import Figure, cold_context, sample, timed
 from cbmbench import Request
-from cbmbench.checkpoints import find_checkpoint
-from cbmbench.hardware import torch_dtype
-from cbmbench.runs.settings import DEFAULT_LLM
+from cbmbench.models.checkpoints import find_checkpoint
+from cbmbench.models.runtime import torch_dtype
+from cbmbench.runner.settings import DEFAULT_LLM
 from cbmbench_methods.llm_classifier.method import InContext
 
 TEXTS = 50

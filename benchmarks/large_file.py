@@ -8,10 +8,10 @@ from pathlib import Path
 
 import cbmbench
 from benchmarks.common import SMALL_EMBEDDER, Figure, concepts_of, sample, timed
-from cbmbench.data.config import find_config
+from cbmbench.data.dataset import find_config
 from cbmbench.data.loading import load_dataset
 from cbmbench.data.sampling import draw_sample
-from cbmbench.report.page import write_report
+from cbmbench.html.page import write_report
 
 ROWS = 50_000
 PREDICTIONS = 7600

@@ -13,12 +13,13 @@ from statistics import median
 import diskcache
 
 from benchmarks.common import Figure, timed
-from cbmbench import Context, Request
-from cbmbench.runs.meter import Meter
-from cbmbench.runs.models import Models
-from cbmbench.runs.settings import Settings
-from cbmbench.storage import digest
-from cbmbench.store.store import Store
+from cbmbench import Request
+from cbmbench.accounting.usage import Tracker
+from cbmbench.cache.store import Store
+from cbmbench.files import digest
+from cbmbench.runner.context import CellContext
+from cbmbench.runner.models import Models
+from cbmbench.runner.settings import Settings
 
 IN_FLIGHT = 32
 LATENCY = 0.2
@@ -47,9 +48,9 @@ def measure(_data_dir: Path) -> Iterator[Figure]:
         models = Models(settings, store.answers)
 
         def ask(asked: list[Request] = requests) -> None:
-            meter = Meter()
-            with meter.phase("predict"):
-                Context(0, models, store, meter).llm.ask(asked, "classify")
+            tracker = Tracker()
+            with tracker.phase("predict"):
+                CellContext(0, models, store, tracker).llm.ask(asked, "classify")
 
         ask([Request("Imports the client.")])
         rate, ideal = REQUESTS / timed(ask)[1], IN_FLIGHT / LATENCY

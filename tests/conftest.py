@@ -10,17 +10,17 @@ import pytest
 import yaml
 
 import cbmbench
-from cbmbench import Context
-from cbmbench.checkpoints import find_checkpoint
+from cbmbench.accounting.usage import Tracker
+from cbmbench.cache.store import Store
 from cbmbench.cli.app import main
-from cbmbench.data.config import find_config
+from cbmbench.data.dataset import find_config
 from cbmbench.data.loading import load_dataset
 from cbmbench.data.sampling import draw_sample
-from cbmbench.llm.hosted import buyer
-from cbmbench.runs.experiment import make_settings
-from cbmbench.runs.meter import Meter
-from cbmbench.runs.models import Models
-from cbmbench.store.store import Store
+from cbmbench.models.checkpoints import find_checkpoint
+from cbmbench.models.hosted import backend
+from cbmbench.runner.context import CellContext
+from cbmbench.runner.experiment import make_settings
+from cbmbench.runner.models import Models
 from quick_methods import BUILT_IN, quick_params
 from scripted_server import TOPICS, ScriptedServer
 
@@ -40,7 +40,7 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.setenv("CBMBENCH_CACHE_DIR", str(tmp_path / "cache"))
     for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL", "DEEPSEEK_API_KEY", "DASHSCOPE_API_KEY", "CBMBENCH_API_KEY"):
         monkeypatch.delenv(name, raising=False)
-    monkeypatch.setattr(buyer, "FIRST_PAUSE_SECONDS", 0.001)
+    monkeypatch.setattr(backend, "FIRST_PAUSE_SECONDS", 0.001)
     yield
     log = logging.getLogger("cbmbench")
     log.handlers, log.propagate = [], True
@@ -91,10 +91,10 @@ def make_context(tmp_path):
             store = stack.enter_context(
                 Store(settings.cache_dir, tmp_path / "run", settings.budget, settings.max_calls)
             )
-            meter = Meter()
-            stack.enter_context(meter.phase("fit"))
-            context = Context(seed, Models(settings, store.answers), store, meter)
-            context.receipt, context.store = meter.phases["fit"], store
+            tracker = Tracker()
+            stack.enter_context(tracker.phase("fit"))
+            context = CellContext(seed, Models(settings, store.answers), store, tracker)
+            context.usage, context.store = tracker.phases["fit"], store
             return context
 
         yield make

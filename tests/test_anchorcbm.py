@@ -92,7 +92,7 @@ def test_calls_tokens_and_tuning_are_linear_in_the_classes(hosted, server, make_
         task, context = numbered_task(classes), make_context(**hosted)
         concepts = generate(task, AnchorCBMParams(), context)
         steps = batches(task, concepts, np.eye(classes), 2, np.random.default_rng(0))
-        charges = context.receipt.charges.values()
+        charges = context.usage.by_key.values()
         assert not any(charge.judgements for charge in charges)
         return np.array([len(charges), sum(charge.input_tokens for charge in charges), sum(map(len, steps))])
 
@@ -129,7 +129,7 @@ def test_quoted_shots_never_reach_the_library(hosted, server, make_context):
         ("delivery", "delivery", ()),
         ("account", "account", ()),
     }
-    assert len(context.receipt.warnings) == 2
+    assert len(context.usage.warnings) == 2
 
 
 def test_tuning_separates_the_shots_and_leaves_the_shared_embedder_alone(hosted, make_context):
@@ -169,4 +169,4 @@ def test_a_discriminative_concept_gets_a_warning(hosted, make_context):
     concepts.append({"name": "Refund", "description": "Money back.", "label": "billing", "against": "delivery"})
     Path("library.json").write_text(json.dumps({"concepts": concepts}))
     AnchorCBM(AnchorCBMParams(library="library.json", epochs=0)).fit(task, context)
-    assert ["ignores 'against'" in warning for warning in context.receipt.warnings] == [True]
+    assert ["ignores 'against'" in warning for warning in context.usage.warnings] == [True]

@@ -10,11 +10,11 @@ import cbmbench
 from cbmbench import Task
 from cbmbench_methods._shared.backbone import Backbone
 from cbmbench_methods._shared.bank import Bank, BankParams
-from cbmbench_methods._shared.bottleneck import presence_levels
 from cbmbench_methods._shared.heads import Heads
 from cbmbench_methods._shared.tuning import with_dev_rows
 from cbmbench_methods.c3m import mixed_loss
 from cbmbench_methods.cbllm import corrected, cubed_cosine_loss
+from cbmbench_methods.toolkit.linear import presence_levels
 from conftest import demo_task
 
 SIZES = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 1, "num_attention_heads": 4}

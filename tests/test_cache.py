@@ -12,9 +12,9 @@ import pytest
 
 import cbmbench
 from cbmbench import Request
-from cbmbench.checkpoints import find_checkpoint
-from cbmbench.embedding.embedder import Embedder
-from cbmbench.llm.quotes import hide_quotes, restore_quotes
+from cbmbench.cache.redaction import redact_quotes, restore_quotes
+from cbmbench.models.checkpoints import find_checkpoint
+from cbmbench.models.embedder import CachedEmbedder
 from conftest import SMALL_EMBEDDER, flags, predictions_of
 from scripted_server import LABELS
 
@@ -57,7 +57,7 @@ def test_a_cut_text_is_reported_once(make_context):
     long, longer = "word " * 600, "word " * 700
     for texts in ([long, "a"], [long, "a", "b"], [long, longer, "a", "b"]):
         context.embedder.encode(texts)
-    assert [warning[:6] for warning in context.receipt.warnings] == ["1 of 2", "2 of 4"]
+    assert [warning[:6] for warning in context.usage.warnings] == ["1 of 2", "2 of 4"]
 
 
 def test_vectors_are_cached_by_weights_precision_and_text(make_context, monkeypatch):
@@ -68,14 +68,14 @@ def test_vectors_are_cached_by_weights_precision_and_text(make_context, monkeypa
     vectors = context.embedder.encode(texts)
     peer = SentenceTransformer(SMALL_EMBEDDER, revision=find_checkpoint(SMALL_EMBEDDER).revision)
     np.testing.assert_allclose(vectors, peer.encode(texts), atol=1e-5)
-    assert "1 of 2 texts are longer" in context.receipt.warnings[0]
+    assert "1 of 2 texts are longer" in context.usage.warnings[0]
 
     altered = context.embedder.trainable_copy()
     next(altered.parameters()).data.neg_()
     altered.save("altered")
     assert not np.allclose(context.load_embedder(Path("altered")).encode(texts), vectors, atol=0.01)
     assert not np.array_equal(make_context(precision="bf16").embedder.encode(texts[:1]), vectors[:1])
-    monkeypatch.delattr(Embedder, "_compute")
+    monkeypatch.delattr(CachedEmbedder, "_compute")
     assert np.array_equal(make_context().embedder.encode(texts), vectors)
 
 
@@ -91,12 +91,12 @@ def test_every_user_of_an_artifact_is_charged_for_it(server, hosted, make_contex
             context.note("size", 3)
 
         assert (context.artifact("thing", inputs, build) / "answer.txt").is_file()
-        return context.receipt
+        return context.usage
 
     server.answer = lambda prompt: "made"
     first, second = use("a"), use("a")
     assert built == ["a"]
-    assert [charge._replace(cached=False) for charge in second.charges.values()] == list(first.charges.values())
+    assert [charge._replace(cached=False) for charge in second.by_key.values()] == list(first.by_key.values())
     assert second.notes == {"size": 3}
     use("b"), use("a", llm="compatible:other"), use("a", embedder="not/needed")
     assert built == ["a", "b", "a"]
@@ -110,9 +110,9 @@ def test_quotes_round_trip_and_leave_no_long_run():
         start = dice.randrange(100)
         copied = prompt[start : start + dice.randrange(120)]
         answer = f"It says {dice.choice([copied, copied.replace(', ', ' '), copied.capitalize()])}!"
-        assert restore_quotes(hide_quotes(answer, prompt), prompt) == answer
+        assert restore_quotes(redact_quotes(answer, prompt), prompt) == answer
     prompt = "one two three , four five six seven eight nine ten"
-    assert not re.search("[a-z]", str(hide_quotes("one two three, four five six seven eight", prompt)))
+    assert not re.search("[a-z]", str(redact_quotes("one two three, four five six seven eight", prompt)))
 
 
 def test_an_export_replays_elsewhere_without_server_key_or_cost(server, hosted, cli, monkeypatch):

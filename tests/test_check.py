@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 import cbmbench
-from cbmbench.reporting.regression import compare_runs, parse_tolerances
-from cbmbench.runs.experiment import make_settings
-from cbmbench.runs.record import Result
+from cbmbench.regression import compare_runs, parse_tolerances
+from cbmbench.results import Result
+from cbmbench.runner.experiment import make_settings
 from cbmbench_methods.structcbm import prediction
 from conftest import ROOT, predictions_of, tickets
 from quick_methods import BUILT_IN

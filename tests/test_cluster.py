@@ -13,9 +13,9 @@ import transformers
 from distributed import Client
 
 import cbmbench
-from cbmbench.checkpoints import find_checkpoint
-from cbmbench.cluster import dispatch
-from cbmbench.store.ledger import Ledger
+from cbmbench.accounting.ledger import Ledger
+from cbmbench.models.checkpoints import find_checkpoint
+from cbmbench.runner.cluster import dispatch
 from conftest import SMALL_ANNOTATOR, flags, predictions_of, tickets
 
 
@@ -75,9 +75,9 @@ def test_workers_give_the_serial_results_and_keep_no_answer_or_key(cluster, host
     remote = cbmbench.run(**options, scheduler=cluster.address, out="remote")
     assert {headers["Authorization"] for headers in server.headers_seen} == {"Bearer only-here"}
     sent = len(server.requests)
-    assert sum(booking.calls for booking in Ledger(Path("remote")).bookings()) == sent
+    assert sum(booking.calls for booking in Ledger(Path("remote")).entries()) == sent
     assert outcome(cbmbench.run(**options, out="again")) == outcome(remote)
-    assert (len(server.requests), Ledger(Path("again")).bookings()) == (sent, [])
+    assert (len(server.requests), Ledger(Path("again")).entries()) == (sent, [])
 
     assert outcome(cbmbench.run(**options, out="serial", cache_dir="cold")) == outcome(remote)
     assert {cell["status"] for cell in remote.cells} == {"ok"}

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from cbmbench.reporting.costs import break_even
+from cbmbench.tables.costs import break_even
 from conftest import flags, write_dataset
 
 COUNTS = ("calls", "judgements", "input_tokens", "output_tokens", "cost_usd")

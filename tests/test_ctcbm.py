@@ -9,10 +9,10 @@ from captum.attr import IntegratedGradients
 import cbmbench
 from cbmbench import Concept, write_library
 from cbmbench_methods._shared.heads import HeadParams, Rows, concept_vectors, elastic_net, train_heads
-from cbmbench_methods._shared.linear import LinearHead
 from cbmbench_methods._shared.topics import TopicBank
 from cbmbench_methods.ctcbm import scores, selection
 from cbmbench_methods.ctcbm.params import CTCBMParams
+from cbmbench_methods.toolkit.linear import LinearHead
 from conftest import tickets
 from scripted_server import TOPICS, topic_of
 
@@ -115,7 +115,7 @@ def test_topics_that_form_no_clusters_are_the_concepts(server, hosted, make_cont
     bank = TopicBank.discover(["A fee.", "A box."], 100, context)
     assert [concept.name for concept in bank.concepts] == ["fees", "post"]
     assert bank.labels(["A fee.", "A box."], context).tolist() == [[True, False], [True, True]]
-    assert "no clusters" in context.receipt.warnings[0]
+    assert "no clusters" in context.usage.warnings[0]
 
 
 def test_methods_over_one_black_box_share_it_and_their_bank(server, hosted, tiny_bert):

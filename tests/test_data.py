@@ -12,7 +12,7 @@ import pytest
 import yaml
 
 from cbmbench import InputError, plugins
-from cbmbench.data.config import find_config
+from cbmbench.data.dataset import find_config
 from cbmbench.data.loading import load_dataset
 from cbmbench.data.sampling import draw_sample
 from conftest import write_dataset

@@ -7,14 +7,14 @@ import torch
 import transformers
 
 from cbmbench import InputError, Request
-from cbmbench.checkpoints import find_checkpoint
 from cbmbench.errors import CbmbenchError, SpendLimitError
-from cbmbench.llm import tokens
-from cbmbench.llm.annotation import PAIR_PROMPT, verdict
-from cbmbench.llm.local.decoder import IMPLEMENTATION
-from cbmbench.llm.local.engine import Engine, Job
-from cbmbench.llm.local.loading import load_for_inference
-from cbmbench.llm.local.scorers import cut_to_fit
+from cbmbench.models import tokens
+from cbmbench.models.annotator import PAIR_PROMPT, verdict
+from cbmbench.models.checkpoints import find_checkpoint
+from cbmbench.models.local.decoder import IMPLEMENTATION
+from cbmbench.models.local.engine import Engine, Job
+from cbmbench.models.local.loading import load_for_inference
+from cbmbench.models.local.scorers import cut_to_fit
 from conftest import SMALL_ANNOTATOR, SMALL_LLM
 
 SIZES = {"vocab_size": 97, "hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "head_dim": 8}
@@ -41,7 +41,7 @@ def tiny_models(architecture, folder):
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 @pytest.mark.parametrize("max_bytes", [None, 256 * 700])
 def test_the_engine_gives_the_logits_of_a_plain_forward_pass(architecture, max_bytes, tmp_path, monkeypatch):
-    monkeypatch.setattr("cbmbench.llm.local.attention.GROWTH_TOKENS", 4)  # so that blocks grow while they are lent
+    monkeypatch.setattr("cbmbench.models.local.attention.GROWTH_TOKENS", 4)  # so that blocks grow while they are lent
     reference, model = tiny_models(architecture, tmp_path / architecture)
     random = np.random.default_rng(0)
     stem = random.integers(97, size=600).tolist()
@@ -90,7 +90,7 @@ def test_greedy_text_is_that_of_generate(make_context):
     expected = model.generate(**inputs, max_new_tokens=40, do_sample=False)[0, inputs["input_ids"].shape[1] :]
     context = make_context(llm=SMALL_LLM)
     context.llm.ask([request], "step")
-    first = context.store.answers.get_many(context.receipt.charges)[next(iter(context.receipt.charges))]
+    first = context.store.answers.get_many(context.usage.by_key)[next(iter(context.usage.by_key))]
     assert first["text"] == tokenizer.decode(expected, skip_special_tokens=True)
     assert first["tokens"][0] == inputs["input_ids"].shape[1]
 
@@ -145,7 +145,7 @@ def test_annotator_scores_are_those_of_one_pass_a_pair(annotator, make_context):
         ]
         yes, no = ([tokenizer.encode(word)[0] for word in forms] for forms in (("yes", "Yes"), ("no", "No")))
         assert score[0] == pytest.approx(float(logits[yes].logsumexp(0) - logits[no].logsumexp(0)), abs=0.02)
-    assert [(charge.calls, charge.judgements) for charge in context.receipt.charges.values()] == [(0, 1)] * 4
+    assert [(charge.calls, charge.judgements) for charge in context.usage.by_key.values()] == [(0, 1)] * 4
 
 
 def test_an_nli_model_gives_all_three_verdicts(make_context, tiny_bert):

@@ -8,9 +8,9 @@ import pytest
 
 import cbmbench
 from cbmbench import Request
+from cbmbench.accounting.ledger import Ledger
 from cbmbench.errors import CbmbenchError
-from cbmbench.llm.hosted import buyer, openai_api
-from cbmbench.store.ledger import Ledger
+from cbmbench.models.hosted import backend, providers
 from conftest import flags, predictions_of, tickets
 
 LOST = ["500", "503", "blank", "html", "error object", "no usage", "drop", "half", "hang", "drip"]
@@ -20,7 +20,7 @@ SCHEMA = {"type": "object", "properties": {"n": {"type": "integer"}}, "required"
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr(openai_api, "SECONDS_PER_REQUEST", 3.0)
+    monkeypatch.setattr(providers, "SECONDS_PER_REQUEST", 3.0)
 
 
 def test_a_thousand_classifications_survive_30_percent_faults(server, hosted, impatient):
@@ -44,7 +44,7 @@ def test_a_thousand_classifications_survive_30_percent_faults(server, hosted, im
     assert 0.27 < 1 - faults[None] / faults.total() < 0.33
     assert predictions_of(faulty) == predictions_of(clean)
     assert faulty["accuracy"] == 1
-    bookings = Ledger(Path("faulty")).bookings()
+    bookings = Ledger(Path("faulty")).entries()
     confirmed = [booking for booking in bookings if booking.status == "confirmed"]
     tokens = sum(b.input_tokens for b in confirmed), sum(b.output_tokens for b in confirmed)
     assert tokens == server.tokens_reported() == (faulty["input_tokens"], faulty["output_tokens"])
@@ -65,14 +65,14 @@ def test_an_unusable_answer_is_counted_and_never_bought_again(fault, server, hos
     for _ in range(2):
         context = make_context(**hosted)
         assert context.llm.ask([Request("Count.", schema=SCHEMA)], "step")[0].data == {"n": 3}
-        assert len(context.receipt.charges) == len(server.requests) == 3
+        assert len(context.usage.by_key) == len(server.requests) == 3
 
 
 def test_json_outside_the_schema_stays_unusable_and_is_reported(server, hosted, make_context):
     server.answer = lambda prompt: '{"n": "three"}'
     context = make_context(**hosted)
     assert not context.llm.ask([Request("Count.", schema=SCHEMA)], "step")[0].usable
-    assert "1 invalid" in context.receipt.warnings[0]
+    assert "1 invalid" in context.usage.warnings[0]
 
 
 def test_a_model_that_never_answers_usably_is_given_up_on(server, hosted, make_context):
@@ -111,7 +111,7 @@ def test_lasting_failure_fails_the_cell_and_is_not_cached(server, hosted, cli):
     assert [cell["status"] for cell in failed.json()] == ["failed", "ok"]
     assert "HTTP 500" in failed.json()[0]["reason"]
     assert failed.json()[0]["paid_usd"] > 0
-    assert len(server.requests) == buyer.ATTEMPTS
+    assert len(server.requests) == backend.ATTEMPTS
     server.fault = lambda number, body: None
     assert cli(*command, *flags(hosted)).json()[0]["accuracy"] == 1
 
@@ -153,6 +153,6 @@ def test_a_server_that_cuts_prompts_is_found_out(server, hosted, make_context):
     server.usage = lambda prompt, text: {"prompt_tokens": 100, "completion_tokens": 1}
     context = make_context(**hosted)
     context.llm.ask([Request("word " * 50)], "step")
-    assert not context.receipt.warnings
+    assert not context.usage.warnings
     context.llm.ask([Request("word " * 500)], "step")
-    assert "--context-window" in context.receipt.warnings[0]
+    assert "--context-window" in context.usage.warnings[0]

@@ -1,7 +1,7 @@
 import pytest
 
 import cbmbench
-from cbmbench.llm.tokens import most_tokens
+from cbmbench.models.tokens import most_tokens
 from cbmbench_methods.llm_classifier.labels import read_label
 from conftest import flags, write_dataset
 from scripted_server import asked_text
@@ -97,4 +97,4 @@ def test_a_hosted_annotator_splits_its_table_to_fit(server, hosted, make_context
     verdicts = context.annotator.annotate([(texts, ["On tracking.", "On prices."])], "step")[0]
     assert verdicts.tolist() == [[1, 0], [0, 1], [0, 0], [1, 0]]
     assert max(map(most_tokens, server.prompts)) < 700
-    assert "were cut" in context.receipt.warnings[0]
+    assert "were cut" in context.usage.warnings[0]

@@ -10,9 +10,9 @@ import pytest
 
 import cbmbench
 from cbmbench import Request
-from cbmbench.llm import prices
-from cbmbench.llm.hosted import openai_api
-from cbmbench.store.ledger import Ledger
+from cbmbench.accounting import prices
+from cbmbench.accounting.ledger import Ledger
+from cbmbench.models.hosted import providers
 from conftest import SMALL_LLM
 
 KEYS = {"OPENAI_API_KEY": "key-of-openai", "DEEPSEEK_API_KEY": "key-of-deepseek", "DASHSCOPE_API_KEY": "key-of-qwen"}
@@ -22,7 +22,7 @@ SCHEMA = {"type": "object", "properties": {"pattern": {"type": "string", "maxLen
 @pytest.fixture
 def ask(server, make_context, monkeypatch):
     """Ask a named provider, whose endpoint is the loopback server."""
-    for provider in (openai_api.OpenAI, openai_api.DeepSeek, openai_api.Qwen):
+    for provider in (providers.OpenAI, providers.DeepSeek, providers.Qwen):
         monkeypatch.setattr(provider, "endpoint", server.url)
     for name, key in KEYS.items():
         monkeypatch.setenv(name, key)
@@ -32,7 +32,7 @@ def ask(server, make_context, monkeypatch):
         request = Request(prompt, schema=SCHEMA, temperature=0.7, max_tokens=50)
         context = make_context(llm=llm, base_url=server.url, **options)
         assert context.llm.ask([request], "step")[0].usable
-        return server.requests[-1], server.headers_seen[-1], context.store.ledger.bookings()[-1]
+        return server.requests[-1], server.headers_seen[-1], context.store.ledger.entries()[-1]
 
     return call
 
@@ -136,7 +136,7 @@ def test_a_real_compatible_server(tmp_path):
     assert cell["status"] == "ok", json.dumps(cell)
     assert cell["input_tokens"] > 60 * cell["calls"] >= 120
     assert (cell["cost_usd"], cell["paid_usd"]) == (None, None)
-    assert {booking.status for booking in Ledger(Path("served")).bookings()} == {"confirmed"}
+    assert {booking.status for booking in Ledger(Path("served")).entries()} == {"confirmed"}
     assert cbmbench.run(**options, out="again").cells[0]["cached_calls"] == cell["calls"]
 
 

@@ -7,12 +7,12 @@ from pathlib import Path
 import pytest
 
 import cbmbench
-from cbmbench.data.config import find_config
+from cbmbench.data.dataset import find_config
 from cbmbench.papers.catalogue import table_ids
 from cbmbench.papers.layout import Choices, lay_out
-from cbmbench.papers.planning import slot_settings
+from cbmbench.papers.plan import slot_settings
 from cbmbench.papers.spec import SCALES, read_table
-from cbmbench.runs.variants import expand
+from cbmbench.runner.experiment import expand
 from conftest import ROOT, SMALL_ANNOTATOR, SMALL_LLM, predictions_of
 from scripted_server import DEMO
 
@@ -43,11 +43,11 @@ def smoke(cli, server, data):
 @pytest.mark.parametrize("scale", SCALES)
 def test_every_table_asks_for_valid_cells(scale):
     asked = [slot for name in table_ids() for slot in lay_out(read_table(name), Choices(scale)).slots]
-    cells = [slot for slot in asked if slot.wish.method and slot.wish.dataset]
+    cells = [slot for slot in asked if slot.to_run.method and slot.to_run.dataset]
     assert len(cells) > 500
     for slot in cells:
-        assert find_config(slot.wish.dataset)
-        assert len(expand(slot_settings(slot))) == (10 if slot.wish.repeat else 1)
+        assert find_config(slot.to_run.dataset)
+        assert len(expand(slot_settings(slot))) == (10 if slot.to_run.repeat else 1)
         hosted = [slot.setting(role) for role in ("llm", "judge") if not slot.setting(role).startswith("local:")]
         assert scale == "paper" or not hosted
 

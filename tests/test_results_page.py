@@ -54,7 +54,7 @@ def test_a_paired_interval_covers_the_true_gap_95_times_in_100():
 def test_a_claim_names_cells_of_its_table(claim):
     table = StoredTable(RESULTS, claim.table)
     for rival in claim.rivals:
-        pairs = [[table.slot("agnews", *marks).wish for marks in sides] for sides in claim.sides(rival)]
+        pairs = [[table.slot("agnews", *marks).to_run for marks in sides] for sides in claim.sides(rival)]
         assert all((ours != theirs) == bool(rival) for ours, theirs in pairs)
         assert (pairs[0] != pairs[-1]) == claim.also_with_floor
 

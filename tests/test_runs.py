@@ -1,11 +1,13 @@
+import importlib
 import json
-import sys
+import shutil
 from pathlib import Path
 
 import pytest
 
 import cbmbench
-from cbmbench.sources import source_digest
+from cbmbench.errors import CbmbenchError
+from cbmbench.runner import fingerprint
 from cbmbench_methods.probe import Probe
 from conftest import SMALL_ANNOTATOR, SMALL_EMBEDDER, SMALL_LLM, flags, predictions_of, write_dataset
 from quick_methods import QUICK
@@ -89,17 +91,43 @@ def test_only_missing_failed_and_stale_cells_run_again(monkeypatch):
     assert len(cbmbench.load_run("run").cells) == 3
 
 
-def test_a_change_to_imported_code_or_a_prompt_changes_the_source_digest(monkeypatch):
-    Path("pack/prompts").mkdir(parents=True)
-    files = {"__init__.py": "", "method.py": "from . import helper", "helper.py": "", "other.py": "", "prompts/a": ""}
-    for name, text in files.items():
-        Path("pack", name).write_text(text)
-    monkeypatch.setitem(sys.modules, "pack", type("Module", (), {"__file__": str(Path("pack/__init__.py").resolve())}))
-    digests = [source_digest.__wrapped__("pack.method")]
-    for name in ("other.py", "helper.py", "prompts/a"):
-        Path("pack", name).write_text("# changed")
-        digests.append(source_digest.__wrapped__("pack.method"))
-    assert digests[0] == digests[1] != digests[2] != digests[3]
+def test_the_source_digest_follows_code_and_prompts_but_not_their_place(monkeypatch):
+    monkeypatch.syspath_prepend(".")
+    base = {"__init__.py": "", "method.py": "from .helper import f\nx = f()", "helper.py": "def f(): return 1"}
+    base |= {"other.py": "", "prompts/a": "Say it."}
+
+    def digest_with(changes):
+        shutil.rmtree("pack", ignore_errors=True)
+        for name, text in (base | changes).items():
+            Path("pack", name).parent.mkdir(parents=True, exist_ok=True)
+            Path("pack", name).write_text(text)
+        importlib.invalidate_caches()
+        return fingerprint.source_digest.__wrapped__("pack.method")
+
+    unchanged = [
+        {"other.py": "y = 2"},
+        {"helper.py": 'def f():\n    """One."""\n    return 1  # always'},
+        {"method.py": "from pack.moved import f\nx = f()", "moved.py": base["helper.py"]},
+        {"method.py": "def f(): return 1\nx = f()"},
+    ]
+    assert set(map(digest_with, unchanged)) == {digest_with({})}
+    assert len(set(map(digest_with, [{}, {"helper.py": "def f(): return 2"}, {"prompts/a": "Say no."}]))) == 3
+
+
+def test_only_code_that_can_change_an_outcome_makes_cells_stale(monkeypatch):
+    def digest_after_changing(part):
+        with monkeypatch.context() as patch:
+            patch.setattr(
+                fingerprint, "read_text", lambda file: file.read_text() + "\nx = 1" * (part in file.as_posix())
+            )
+            return fingerprint.harness_digest.__wrapped__()
+
+    before = fingerprint.harness_digest()
+    assert {digest_after_changing(part) for part in ("tables/", "cli/", "html/", "accounting/")} == {before}
+    assert before not in map(digest_after_changing, ["metrics/scores", "local/engine", "prompts/judge_pair"])
+    monkeypatch.setattr(fingerprint, "OUTCOME_CODE", ["runner.gone"])
+    with pytest.raises(CbmbenchError, match=r"runner\.gone is missing"):
+        fingerprint.harness_digest.__wrapped__()
 
 
 def test_an_experiment_file_sweeps_only_its_grid_and_options_win(cli):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from cbmbench.metrics.significance import accuracy_interval, holm, paired_p_value
+from cbmbench.metrics.statistics import accuracy_interval, holm, paired_p_value
 
 
 @pytest.mark.parametrize(("right", "rows"), [(0, 10), (81, 263), (12, 12)])

@@ -10,7 +10,7 @@ import pytest
 
 import cbmbench
 from cbmbench import Request
-from cbmbench.store.ledger import Ledger
+from cbmbench.accounting.ledger import Ledger
 from conftest import flags, predictions_of, tickets
 
 
@@ -79,7 +79,7 @@ def test_a_stopped_run_repeats_only_what_was_in_flight(stop, server, hosted, cli
         assert "Traceback" not in process.communicate()[1]
     sent = len(server.requests)
     assert 60 <= sent < 300
-    assert len(Ledger(Path("run")).bookings()) >= sent
+    assert len(Ledger(Path("run")).entries()) >= sent
     assert "(interrupted)" in cli("cost", "run").out
     assert cli("cache", "export", "run").code == 0
     assert len(Path("run/answers.jsonl").read_text().splitlines()) - 1 >= sent - 8
@@ -102,7 +102,7 @@ def test_ctrl_c_waits_for_a_slow_answer_that_is_paid_for(server, hosted, cli):
         process.send_signal(signal.SIGINT)
         process.communicate()
     assert process.returncode == 130
-    assert [booking.status for booking in Ledger(Path("run")).bookings()] == ["confirmed"]
+    assert [booking.status for booking in Ledger(Path("run")).entries()] == ["confirmed"]
 
     server.latency = 0
     assert cli(*command).code == 0

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import cbmbench
-from cbmbench.storage import recover_folders
+from cbmbench.files import recover_folders
 from conftest import SMALL_EMBEDDER, flags, write_dataset
 
 DIRECT = ["run", "-m", "llm-direct", "-d", "demo", "--test-size", 6, "--out", "run"]

@@ -7,12 +7,12 @@ import pytest
 
 import cbmbench
 from cbmbench import Concept, Task, read_library, write_library
-from cbmbench.data.config import find_config
+from cbmbench.data.dataset import find_config
 from cbmbench.data.loading import load_dataset
-from cbmbench_methods._shared.candidates import with_unique_names
 from cbmbench_methods.structcbm.method import StructCBM
 from cbmbench_methods.structcbm.params import StructCBMParams
 from cbmbench_methods.structcbm.requests import proposal_request
+from cbmbench_methods.toolkit.libraries import with_unique_names
 from conftest import SMALL_EMBEDDER, demo_task, predictions_of
 from scripted_server import sensible_answer
 
@@ -34,7 +34,7 @@ def fit(task, hosted, make_context):
         method = StructCBM(StructCBMParams(**{"refine": False, "finetune": False} | params))
         method.context = make_context(**hosted)
         method.fit(task, method.context)
-        method.steps = [charge.step for charge in method.context.receipt.charges.values()]
+        method.steps = [charge.step for charge in method.context.usage.by_key.values()]
         return method
 
     return call
@@ -45,7 +45,7 @@ def test_the_search_stops_when_enough_concepts_cover_every_text(fit):
     assert len(method.concepts) == 3 * 6 + 6
     assert [method.steps.count(f"{action} prototypes") for action in ("propose", "annotate")] == [9, 9]
     assert [method.steps.count(f"{action} discriminative") for action in ("propose", "annotate")] == [6, 6]
-    assert method.context.receipt.notes["prototypes searches stopped by the cap"] == 0
+    assert method.context.usage.notes["prototypes searches stopped by the cap"] == 0
 
 
 def test_long_shots_are_cut_alike_in_every_round_and_direction(task, hosted, make_context):
@@ -67,8 +67,8 @@ def test_when_nothing_is_accepted_the_caps_bind_and_the_best_are_kept(fit, serve
     method = fit()
     assert [method.steps.count(f"propose {kind}") for kind in ("prototypes", "discriminative")] == [3 * 8, 6 * 5]
     assert len(method.concepts) == 3 * 3
-    assert method.context.receipt.notes["discriminative searches stopped by the cap"] == 6
-    assert sum("No prototype" in warning for warning in method.context.receipt.warnings) == 3
+    assert method.context.usage.notes["discriminative searches stopped by the cap"] == 6
+    assert sum("No prototype" in warning for warning in method.context.usage.warnings) == 3
 
 
 def test_a_copied_text_never_becomes_a_concept(fit, task, server):
@@ -89,7 +89,7 @@ def test_semantic_tuning_rewrites_a_prototype_that_misses_its_class(fit):
     write_library("library.json", [*LIBRARY[:2], LIBRARY[2].model_copy(update={"description": "Volcanic rock."})])
     method = fit(library="library.json", refine=True, top_k=1, discriminative=False)
     assert method.concepts[2].description.startswith("Trouble with")
-    errors = method.context.receipt.notes["errors on the shots, before and after each tuning round"]
+    errors = method.context.usage.notes["errors on the shots, before and after each tuning round"]
     assert errors[0] > errors[1]
 
 

@@ -7,8 +7,8 @@ import pytest
 from sklearn.metrics import f1_score, roc_auc_score
 
 import cbmbench
-from cbmbench.metrics import concepts, faithfulness, task
-from cbmbench.reporting.formats import Table
+from cbmbench.metrics import scores
+from cbmbench.tables.formats import Table
 from conftest import SMALL_EMBEDDER, write_dataset
 
 CONTRACT = "method variant params dataset shots seed status reason n_test accuracy macro_f1 concept_f1 n_concepts"
@@ -22,24 +22,24 @@ def csv_rows(text):
 
 def test_macro_f1_is_over_the_gold_classes_and_unparsed_is_wrong():
     gold, predicted = ["a", "a", "b", "b"], ["a", "c", None, "b"]
-    assert (task.accuracy(gold, predicted), task.macro_f1(gold, predicted)) == (0.5, pytest.approx(2 / 3))
+    assert (scores.accuracy(gold, predicted), scores.macro_f1(gold, predicted)) == (0.5, pytest.approx(2 / 3))
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_concept_figures_are_scikit_learns(seed):
     random = np.random.default_rng(seed)
     judged, activations = random.random(40) < 0.4, random.integers(5, size=40).astype(float)
-    assert concepts.presence_f1(judged, activations > 2) == pytest.approx(f1_score(judged, activations > 2))
-    assert concepts.auc(judged, activations) == pytest.approx(roc_auc_score(judged, activations))
+    assert scores.presence_f1(judged, activations > 2) == pytest.approx(f1_score(judged, activations > 2))
+    assert scores.auc(judged, activations) == pytest.approx(roc_auc_score(judged, activations))
 
 
 def test_a_concept_that_restates_its_class_cannot_win_within_classes():
     labels, judged = list("aaaabbbb"), np.array([1, 1, 1, 0, 1, 0, 0, 0], dtype=bool)
     restated = np.array([label == "a" for label in labels], dtype=float)
-    assert (concepts.auc(judged, restated), concepts.auc_within_classes(judged, restated, labels)) == (0.75, 0.5)
+    assert (scores.auc(judged, restated), scores.auc_within_classes(judged, restated, labels)) == (0.75, 0.5)
     never = np.zeros(8, dtype=bool)
-    assert (concepts.presence_f1(never, never), concepts.auc(never, restated)) == (None, None)
-    assert concepts.presence_f1(judged, never) == 0
+    assert (scores.presence_f1(never, never), scores.auc(never, restated)) == (None, None)
+    assert scores.presence_f1(judged, never) == 0
 
 
 def test_tables_average_over_seeds_and_nothing_else(cli):
@@ -93,17 +93,17 @@ class TwoConcepts(cbmbench.ConceptMethod):
 
 def test_interventions_can_harm_unless_they_touch_only_errors():
     activations, truth = np.array([[0.9, 0.1], [0.9, 0.1]]), np.array([[False, True], [False, True]])
-    everywhere, on_errors = faithfulness.intervention_curves(TwoConcepts(), activations, truth, ["a", "b"], 0)
+    everywhere, on_errors = scores.intervention_curves(TwoConcepts(), activations, truth, ["a", "b"], 0)
     assert (everywhere, on_errors) == ([0.5] * 5, [0.5, 1, 1, 1, 1])
 
 
 def test_leakage_is_what_the_decision_knows_beyond_presence():
     honest, leaky = (np.array([[high, low], [low, high]] * 4) for high, low in ((0.9, 0.1), (0.4, 0.3)))
     for activations, leakage in ((honest, 0), (leaky, 0.5)):
-        assert faithfulness.leakage(TwoConcepts(), *[(activations, list("ab" * 4))] * 2) == leakage
+        assert scores.leakage(TwoConcepts(), *[(activations, list("ab" * 4))] * 2) == leakage
 
 
 def test_the_papers_concept_accuracy_gives_a_silent_concept_nearly_half():
     rare = np.arange(100)[:, None] < 5
-    assert concepts.two_sided_f1(rare, np.zeros_like(rare)) == pytest.approx(95 / 195)
-    assert concepts.diversity(np.array([[1.0, 0], [1, 0], [0, 1]])) == pytest.approx(2 / 3)
+    assert scores.two_sided_f1(rare, np.zeros_like(rare)) == pytest.approx(95 / 195)
+    assert scores.diversity(np.array([[1.0, 0], [1, 0], [0, 1]])) == pytest.approx(2 / 3)

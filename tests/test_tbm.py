@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import cbmbench
-from cbmbench.reporting.costs import run_costs
+from cbmbench.tables.costs import run_costs
 from cbmbench_methods.tbm import selection
 from scripted_server import sensible_answer
 

@@ -15,8 +15,7 @@ from cbmbench import InputError, load_model, run
 from cbmbench.data import readers
 from cbmbench.data.loading import load_dataset
 from cbmbench.data.records import Source
-from cbmbench.runs.data_sources import configs_of
-from cbmbench.runs.experiment import make_settings
+from cbmbench.runner.experiment import configs_of, make_settings
 from conftest import SMALL_ANNOTATOR, SMALL_EMBEDDER
 
 CLASSES = ["01", "1.10", "NA", "None", "Ärger"]

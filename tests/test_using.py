@@ -9,7 +9,7 @@ import pytest
 from sklearn.model_selection import cross_val_score
 
 import cbmbench
-from cbmbench.using import labelling
+from cbmbench.inference import predict
 from conftest import demo_task, predictions_of, scored_texts
 from quick_methods import BUILT_IN
 
@@ -93,7 +93,7 @@ def test_a_bad_question_gets_a_message(arguments, message, cli, fitted_run):
 
 
 def test_predict_keeps_every_row_and_no_formula(cli, fitted_run, model, monkeypatch):
-    monkeypatch.setattr(labelling, "ROWS_AT_ONCE", 2)
+    monkeypatch.setattr(predict, "ROWS_AT_ONCE", 2)
     Path("new.csv").write_text(f'id;Text;predicted\n01;{PARCEL};old\n02;;\n03;"=1+1\nfees";\n04;{INVOICE};@x\n')
     result = cli("predict", fitted_run.path, "new.csv", "-m", "structcbm", "--out", "out.csv")
     assert (result.code, "new.csv, row 3" in result.err) == (0, True)

@@ -6,28 +6,29 @@ from typing import TYPE_CHECKING, Any
 from cbmbench.version import __version__
 
 if TYPE_CHECKING:
-    from cbmbench.contract.concepts import Concept, read_library, write_library
-    from cbmbench.contract.context import Context
-    from cbmbench.contract.estimate import Estimate, Work
-    from cbmbench.contract.method import ConceptMethod, Method, Params, Predictions, Traits
-    from cbmbench.contract.task import Task
+    from cbmbench.api.concepts import Concept, read_library, write_library
+    from cbmbench.api.context import LLM, Annotator, Checkpoint, Context, Embedder
+    from cbmbench.api.llm import Answer, Completion, Estimate, Provider, Request, TransportError, Work
+    from cbmbench.api.method import ConceptMethod, Method, Params, Predictions, Task, Traits
     from cbmbench.errors import InputError
     from cbmbench.hookspecs import hookimpl
-    from cbmbench.llm.provider import Completion, Provider, TransportError
-    from cbmbench.llm.request import Answer, Request
-    from cbmbench.runs.results import load_run
-    from cbmbench.runs.runner import run
-    from cbmbench.tokenizing import text_start
-    from cbmbench.using.estimator import Classifier
-    from cbmbench.using.saved_model import load_model
+    from cbmbench.inference.estimator import Classifier
+    from cbmbench.inference.saved_model import SavedModel, load_model
+    from cbmbench.models.tokens import text_start
+    from cbmbench.runner.run import run
+    from cbmbench.stored_run import Run, load_run
 
 __all__ = [
+    "LLM",
+    "Annotator",
     "Answer",
+    "Checkpoint",
     "Classifier",
     "Completion",
     "Concept",
     "ConceptMethod",
     "Context",
+    "Embedder",
     "Estimate",
     "InputError",
     "Method",
@@ -35,6 +36,8 @@ __all__ = [
     "Predictions",
     "Provider",
     "Request",
+    "Run",
+    "SavedModel",
     "Task",
     "Traits",
     "TransportError",
@@ -51,20 +54,17 @@ __all__ = [
 
 # Imported on first use, so that `cbmbench --help` pays for none of them.
 _NAMES_BY_MODULE = {
-    "contract.concepts": ("Concept", "read_library", "write_library"),
-    "contract.context": ("Context",),
-    "contract.estimate": ("Estimate", "Work"),
-    "contract.method": ("ConceptMethod", "Method", "Params", "Predictions", "Traits"),
-    "contract.task": ("Task",),
+    "api.concepts": ("Concept", "read_library", "write_library"),
+    "api.context": ("LLM", "Annotator", "Checkpoint", "Context", "Embedder"),
+    "api.llm": ("Answer", "Completion", "Estimate", "Provider", "Request", "TransportError", "Work"),
+    "api.method": ("ConceptMethod", "Method", "Params", "Predictions", "Task", "Traits"),
     "errors": ("InputError",),
     "hookspecs": ("hookimpl",),
-    "llm.provider": ("Completion", "Provider", "TransportError"),
-    "llm.request": ("Answer", "Request"),
-    "runs.results": ("load_run",),
-    "runs.runner": ("run",),
-    "tokenizing": ("text_start",),
-    "using.estimator": ("Classifier",),
-    "using.saved_model": ("load_model",),
+    "inference.estimator": ("Classifier",),
+    "inference.saved_model": ("SavedModel", "load_model"),
+    "models.tokens": ("text_start",),
+    "runner.run": ("run",),
+    "stored_run": ("Run", "load_run"),
 }
 
 if not TYPE_CHECKING:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from pathlib import Path
 
-from cbmbench.storage import content_digest
+from cbmbench.files import content_digest
 
 TEXT_SUFFIXES = (".json", ".txt", ".md", ".jinja")
 SYSTEM_FILES = ("Thumbs.db", "desktop.ini")

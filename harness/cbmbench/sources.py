@@ -1,56 +1,66 @@
-"""Hash the code and prompts behind a module, so that results go stale when they change."""
+"""A run's note of where its data lay."""
 
-import ast
-import sys
-from functools import cache
+import logging
+import os
+from collections.abc import Iterable
 from pathlib import Path
 
-from cbmbench.storage import digest, read_text
+from pydantic import BaseModel, ValidationError
+
+from cbmbench.data.dataset import DatasetConfig
+from cbmbench.errors import DamagedFileError
+from cbmbench.files import read_record, write_record
+
+log = logging.getLogger(__name__)
+
+SOURCES_FILE = "sources.json"
 
 
-@cache
-def source_digest(module_name: str) -> str:
-    """Covers the module, all it imports from its own top-level package, and their `prompts` folders."""
-    package = module_name.partition(".")[0]
-    package_file = getattr(sys.modules[package], "__file__", None)
-    if package_file is None or not Path(package_file).is_file():
-        package_file = getattr(sys.modules[module_name], "__file__", None)
-        if package_file is None or not Path(package_file).is_file():
-            return "no source"  # typed into a notebook or the interpreter
-        return digest(read_text(Path(package_file)))
-    if Path(package_file).name != "__init__.py":
-        return digest(_with_prompts(Path(package_file)))
+class DataSource(BaseModel):
+    config: DatasetConfig
+    data_dir: Path | None
 
-    root = Path(package_file).parent.parent
-    sources: dict[str, list[str]] = {}
-    waiting = [module_name]
-    while waiting:
-        name = waiting.pop()
-        file = _module_file(root, name)
-        if file and name not in sources:
-            sources[name] = _with_prompts(file)
-            parent = name if file.name == "__init__.py" else name.rpartition(".")[0]
-            waiting += [found for found in _imports(sources[name][0], parent) if found.startswith(f"{package}.")]
-    return digest(sources)
+    @property
+    def paths(self) -> list[Path]:
+        """The files or the folder that the rows are read from; none for the hub."""
+        paths = self.config.files.values() or filter(None, [self.data_dir])
+        return [path.resolve() for path in paths]
 
 
-def _module_file(root: Path, name: str) -> Path | None:
-    base = root.joinpath(*name.split("."))
-    return next((file for file in (base / "__init__.py", base.with_suffix(".py")) if file.is_file()), None)
+def relative_to_run(path: Path, run: Path) -> Path:
+    """Paths are kept relative, so that a run and its data can move together."""
+    same_drive = path.resolve().drive == run.resolve().drive
+    return Path(os.path.relpath(path.resolve(), run.resolve())) if same_drive else path.resolve()
 
 
-def _with_prompts(file: Path) -> list[str]:
-    prompts = sorted(path for path in (file.parent / "prompts").glob("*") if path.is_file())
-    return [read_text(path) for path in (file, *prompts)]
+def note_sources(run: Path, configs: Iterable[tuple[str, DatasetConfig]], data_dir: Path | None) -> None:
+    """`configs` come with their data's fingerprints."""
+    sources = _read(run)
+    for fingerprint, config in configs:
+        files = {split: relative_to_run(file, run) for split, file in config.files.items()}
+        moved = config.model_copy(update={"files": files})
+        sources[fingerprint] = DataSource(config=moved, data_dir=data_dir and relative_to_run(data_dir, run))
+    write_record(run / SOURCES_FILE, "sources", {key: noted.model_dump(mode="json") for key, noted in sources.items()})
 
 
-def _imports(source: str, parent: str) -> list[str]:
-    names = []
-    for node in ast.walk(ast.parse(source)):
-        if isinstance(node, ast.Import):
-            names += [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom):
-            anchor = [parent.rsplit(".", node.level - 1)[0]] if node.level else []
-            module = ".".join(anchor + ([node.module] if node.module else []))
-            names += [module, *(f"{module}.{alias.name}" for alias in node.names)]
-    return names
+def noted_sources(run: Path) -> dict[str, DataSource]:
+    """By the data's fingerprint."""
+    return {
+        fingerprint: DataSource(
+            config=source.config.model_copy(update={"files": files}),
+            data_dir=source.data_dir and (run / source.data_dir).resolve(),
+        )
+        for fingerprint, source in _read(run).items()
+        for files in [{split: (run / file).resolve() for split, file in source.config.files.items()}]
+    }
+
+
+def _read(run: Path) -> dict[str, DataSource]:
+    """A damaged file counts as an absent one: the next run writes it again."""
+    path = run / SOURCES_FILE
+    try:
+        stored = read_record(path, "sources") if path.is_file() else {}
+        return {key: DataSource.model_validate(source) for key, source in stored.items()}
+    except (ValidationError, DamagedFileError):
+        log.warning("%s is damaged, so the data's location is unknown. The next run into that folder mends it.", path)
+        return {}

@@ -8,19 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from cbmbench.contract.context import Context
-from cbmbench.contract.method import ConceptMethod, Method, Predictions, can_save, checked
-from cbmbench.contract.task import Task
-from cbmbench.data.config import find_config
+from cbmbench.accounting.usage import Tracker
+from cbmbench.api.context import Context
+from cbmbench.api.method import ConceptMethod, Method, Predictions, Task, can_save, checked
+from cbmbench.cache.store import Store
+from cbmbench.data.dataset import find_config
 from cbmbench.data.loading import load_dataset
 from cbmbench.data.sampling import draw_sample
 from cbmbench.errors import CbmbenchError
-from cbmbench.runs.experiment import make_settings
-from cbmbench.runs.meter import Meter
-from cbmbench.runs.models import Models
-from cbmbench.runs.record import usage_by_step
-from cbmbench.runs.variants import method_class
-from cbmbench.store.store import Store
+from cbmbench.results import usage_by_step
+from cbmbench.runner.context import CellContext
+from cbmbench.runner.experiment import make_settings, method_class
+from cbmbench.runner.models import Models
 
 __all__ = ["check_method"]
 
@@ -52,18 +51,18 @@ def check_method(method: str | type[Method[Any]], params: Mapping[str, Any] | No
         tempfile.TemporaryDirectory() as scratch,
         Store(settings.cache_dir or Path(scratch, "cache")) as store,
     ):
-        meter = Meter()
-        context = Context(0, Models(settings, store.answers), store, meter)
+        tracker = Tracker()
+        context = CellContext(0, Models(settings, store.answers), store, tracker)
         fitted = method_type(parameters)
-        with meter.phase("plan"):
+        with tracker.phase("plan"):
             fitted.check(task, context)
             estimate = fitted.estimate(task, texts, context)
-        _expect(not meter.phases["plan"].charges, "check and estimate must not call a model")
-        with meter.phase("run"):
+        _expect(not tracker.phases["plan"].by_key, "check and estimate must not call a model")
+        with tracker.phase("run"):
             fitted.fit(task, context)
             predictions = _predict(fitted, texts, task, context)
         if estimate is not None:
-            calls = sum(usage.calls for usage in usage_by_step(meter.phases))
+            calls = sum(usage.calls for usage in usage_by_step(tracker.phases))
             least, most = (sum(work.calls[end] for work in [*estimate.fit, *estimate.predict]) for end in (0, 1))
             # A small model's unusable answers are asked again, and no estimate counts those.
             _expect(

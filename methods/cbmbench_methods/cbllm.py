@@ -10,11 +10,11 @@ from pydantic import PositiveFloat, PositiveInt
 from cbmbench import Context, Estimate, InputError, Task, Traits
 from cbmbench_methods._shared.backbone import Backbone, shuffled_batches
 from cbmbench_methods._shared.bank import Bank, BankParams
-from cbmbench_methods._shared.bottleneck import ConceptLayer, EncoderBottleneck, presence_levels
+from cbmbench_methods._shared.bottleneck import ConceptLayer, EncoderBottleneck
 from cbmbench_methods._shared.encoder import BlackBoxParams, Encoder, black_box
 from cbmbench_methods._shared.heads import MIN_STEPS, one_thread
-from cbmbench_methods._shared.linear import LinearHead
 from cbmbench_methods._shared.tuning import tune, with_dev_rows
+from cbmbench_methods.toolkit.linear import LinearHead, presence_levels
 
 L1_SHARE = 0.99
 

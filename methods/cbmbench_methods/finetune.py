@@ -6,8 +6,8 @@ from typing import ClassVar
 
 from cbmbench import Context, Estimate, Method, Params, Predictions, Task, Traits
 from cbmbench_methods._shared.encoder import BlackBoxParams, Encoder, black_box
-from cbmbench_methods._shared.linear import LinearHead
 from cbmbench_methods._shared.tuning import with_dev_rows
+from cbmbench_methods.toolkit.linear import LinearHead
 
 
 class FineTune(Method[BlackBoxParams]):

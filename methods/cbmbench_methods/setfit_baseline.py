@@ -13,7 +13,7 @@ from typing import Any
 from pydantic import PositiveFloat, PositiveInt
 
 from cbmbench import Context, Estimate, InputError, Method, Params, Predictions, Task, Traits
-from cbmbench_methods._shared.linear import LinearHead
+from cbmbench_methods.toolkit.linear import LinearHead
 
 
 class SetFitParams(Params):

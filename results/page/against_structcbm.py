@@ -7,10 +7,10 @@ from statistics import fmean, stdev
 
 from scipy.stats import t
 
-from cbmbench.metrics.significance import LEVEL
-from cbmbench.reporting.formats import Table
-from cbmbench.reporting.grouping import Group
-from cbmbench.runs.results import StoredCell, read_cells
+from cbmbench.metrics.statistics import LEVEL
+from cbmbench.results import StoredCell, read_cells
+from cbmbench.tables.formats import Table
+from cbmbench.tables.groups import Group
 from results.page.few_shot import AUC_FIGURES, OURS, by_variant, lead, mean_of, scopes_of, seed_counts
 from results.page.sections import compact, gap_text
 

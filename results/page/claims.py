@@ -6,7 +6,7 @@ from statistics import fmean
 
 import numpy as np
 
-from cbmbench.runs.results import StoredCell
+from cbmbench.results import StoredCell
 from results.page.stored import StoredTable
 from results.page.verdicts import Gap, mean_gap, paired_gap, unpaired_gap
 

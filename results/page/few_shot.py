@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
 
-from cbmbench.reporting.formats import NOT_APPLICABLE, Table
-from cbmbench.reporting.grouping import Group, group_cells
-from cbmbench.runs.results import read_cells
+from cbmbench.results import read_cells
+from cbmbench.tables.formats import NOT_APPLICABLE, Table
+from cbmbench.tables.groups import Group, group_cells
 from results.page.claims import accuracy
 from results.page.sections import compact, gap_text
 from results.page.verdicts import Gap, mean_gap

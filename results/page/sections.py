@@ -4,13 +4,13 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from cbmbench.llm.prices import stand_in_price
+from cbmbench.accounting.prices import stand_in_price
 from cbmbench.papers.layout import Slot
-from cbmbench.papers.printing import heading_name
-from cbmbench.reporting.formats import NOT_APPLICABLE, Table
-from cbmbench.reporting.grouping import Group
-from cbmbench.reporting.plots import accuracy_against_cost
-from cbmbench.reporting.standings import standings
+from cbmbench.papers.table import heading_name
+from cbmbench.tables.formats import NOT_APPLICABLE, Table
+from cbmbench.tables.groups import Group
+from cbmbench.tables.leaderboard import standings
+from cbmbench.tables.plots import accuracy_against_cost
 from results.page.claims import Claim
 from results.page.stored import StoredTable
 from results.page.verdicts import INCOMPLETE, Gap, verdict
@@ -36,8 +36,8 @@ def missing_cells(tables: Sequence[StoredTable]) -> str:
     rows = []
     for table in tables:
         for dataset in table.datasets:
-            slots = [slot for slot in table.slots if slot.wish.dataset == dataset]
-            if methods := dict.fromkeys(str(slot.wish.method) for slot in slots if not table.cells_of(slot)):
+            slots = [slot for slot in table.slots if slot.to_run.dataset == dataset]
+            if methods := dict.fromkeys(str(slot.to_run.method) for slot in slots if not table.cells_of(slot)):
                 rows.append([table.id, dataset, ", ".join(methods)])
     return compact(Table(["Table", "Data set", "Not run"], rows, 3).markdown()) if rows else ""
 
@@ -49,7 +49,7 @@ def paper_table(table: StoredTable) -> str:
 
 
 def accuracy_groups(table: StoredTable) -> list[Group]:
-    slots = [slot for slot in table.slots if slot.wish.figure == "accuracy"]
+    slots = [slot for slot in table.slots if slot.to_run.figure == "accuracy"]
     return [Group(cells, _method_name(slot)) for slot in slots if (cells := table.cells_of(slot))]
 
 
@@ -58,7 +58,7 @@ def headline(table: StoredTable) -> str:
     figures: dict[str, dict[str, str]] = {}
     datasets = {}
     for slot in table.slots:
-        if slot.wish.figure == "accuracy" and (cells := table.cells_of(slot)):
+        if slot.to_run.figure == "accuracy" and (cells := table.cells_of(slot)):
             dataset = next(heading.name for heading in (*slot.row, *slot.column) if heading.dataset)
             datasets[dataset] = f"{dataset}, {cells[0].result.n_test:,} rows"
             mean = Group(cells, "").mean_and_spread("accuracy")[0]

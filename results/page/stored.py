@@ -5,12 +5,11 @@ from functools import cached_property
 from pathlib import Path
 
 from cbmbench.papers.layout import Choices, Slot, lay_out
-from cbmbench.papers.planning import slot_settings
+from cbmbench.papers.plan import slot_settings
 from cbmbench.papers.spec import read_table
-from cbmbench.runs.plan import cell_id
-from cbmbench.runs.record import RESULT_FILE
-from cbmbench.runs.results import CELLS_FOLDER, StoredCell, read_cells
-from cbmbench.runs.variants import expand
+from cbmbench.results import CELLS_FOLDER, RESULT_FILE, StoredCell, read_cells
+from cbmbench.runner.experiment import expand
+from cbmbench.runner.plan import cell_id
 
 SCALE = "cpu"
 TABLES = ("structcbm-2", "structcbm-3", "structcbm-4c", "structcbm-8", "ctcbm-2", "ctcbm-4", "ctcbm-8")
@@ -26,7 +25,7 @@ class StoredTable:
     def slots(self) -> list[Slot]:
         """Those that the scale can run."""
         slots = lay_out(read_table(self.id), Choices(SCALE)).slots
-        return [slot for slot in slots if not slot.skipped and slot.wish.dataset not in WITHOUT_ROWS]
+        return [slot for slot in slots if not slot.skipped and slot.to_run.dataset not in WITHOUT_ROWS]
 
     @cached_property
     def finished(self) -> dict[str, StoredCell]:
@@ -36,20 +35,20 @@ class StoredTable:
 
     @property
     def datasets(self) -> list[str]:
-        return list(dict.fromkeys(str(slot.wish.dataset) for slot in self.slots))
+        return list(dict.fromkeys(str(slot.to_run.dataset) for slot in self.slots))
 
     def cells_of(self, slot: Slot | None) -> list[StoredCell]:
         """One for each of the scale's seeds, or none."""
         if slot is None:
             return []
         settings = slot_settings(slot)
-        ids = [cell_id(expand(settings)[0], str(slot.wish.dataset), seed, settings) for seed in settings.seeds]
+        ids = [cell_id(expand(settings)[0], str(slot.to_run.dataset), seed, settings) for seed in settings.seeds]
         return [self.finished[own] for own in ids] if self.finished.keys() >= set(ids) else []
 
     def slot(self, dataset: str, *marks: object) -> Slot | None:
         """A mark is a heading's name, a method or a number of shots. None where the scale skips the slot."""
         for slot in self.slots:
             own = {heading.name for heading in (*slot.row, *slot.column)} | {slot.setting("shots")}
-            if slot.wish.dataset == dataset and own | {slot.wish.method} >= set(marks):
+            if slot.to_run.dataset == dataset and own | {slot.to_run.method} >= set(marks):
                 return slot
         return None

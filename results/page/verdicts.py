@@ -7,7 +7,7 @@ from statistics import NormalDist, fmean
 
 import numpy as np
 
-from cbmbench.metrics.significance import LEVEL
+from cbmbench.metrics.statistics import LEVEL
 
 HOLDS = "holds"
 FAILS = "does not hold"

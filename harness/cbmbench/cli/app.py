@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand, TyperOption
 
-from cbmbench.cli import exchange, inspect, reproduce, run, use
+from cbmbench.cli import cache, predict, reproduce, run, tables
 from cbmbench.errors import DEBUG_VARIABLE, CbmbenchError, InputError, quieten_libraries
 from cbmbench.version import __version__
 
@@ -45,26 +45,26 @@ def _group(help_text: str) -> typer.Typer:
 
 app = _group("Compare concept bottleneck text classifiers with each other and with black boxes.")
 app.command("demo", cls=_Command)(run.demo)
-app.command("list", cls=_Command)(inspect.list_names)
+app.command("list", cls=_Command)(tables.list_names)
 app.command("run", cls=_Command)(run.run)
 app.command("reproduce", cls=_Command)(reproduce.reproduce)
-app.command("table", cls=_Command)(inspect.table)
-app.command("leaderboard", cls=_Command)(inspect.leaderboard)
-app.command("cost", cls=_Command)(inspect.cost)
-app.command("check", cls=_Command)(inspect.check)
-app.command("report", cls=_Command)(inspect.report)
-app.command("predict", cls=_Command)(use.predict)
-app.command("explain", cls=_Command)(use.explain)
+app.command("table", cls=_Command)(tables.table)
+app.command("leaderboard", cls=_Command)(tables.leaderboard)
+app.command("cost", cls=_Command)(tables.cost)
+app.command("check", cls=_Command)(tables.check)
+app.command("report", cls=_Command)(tables.report)
+app.command("predict", cls=_Command)(predict.predict)
+app.command("explain", cls=_Command)(predict.explain)
 
-cache = _group("Look into the cache, and carry LLM answers between machines.")
-cache.command("stats", cls=_Command)(exchange.cache_stats)
-cache.command("export", cls=_Command)(exchange.cache_export)
-cache.command("import", cls=_Command)(exchange.cache_import)
-app.add_typer(cache, name="cache")
+cache_commands = _group("Look into the cache, and carry LLM answers between machines.")
+cache_commands.command("stats", cls=_Command)(cache.cache_stats)
+cache_commands.command("export", cls=_Command)(cache.cache_export)
+cache_commands.command("import", cls=_Command)(cache.cache_import)
+app.add_typer(cache_commands, name="cache")
 
-data = _group("Carry data sets to a machine that cannot reach the hub.")
-data.command("export", cls=_Command)(exchange.data_export)
-app.add_typer(data, name="data")
+data_commands = _group("Carry data sets to a machine that cannot reach the hub.")
+data_commands.command("export", cls=_Command)(cache.data_export)
+app.add_typer(data_commands, name="data")
 
 
 def _show_version(asked: bool) -> None:

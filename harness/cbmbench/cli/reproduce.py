@@ -47,16 +47,15 @@ def reproduce(
     """Run a paper's table, and print it beside the published figures."""
     given: dict[str, Any] = dict(locals())
 
+    from cbmbench.papers.audit import read_ratings
     from cbmbench.papers.layout import Choices
-    from cbmbench.papers.printing import print_tables
-    from cbmbench.papers.ratings import read_ratings
-    from cbmbench.papers.reproduction import Reproduction
+    from cbmbench.papers.reproduce import Reproduction
     from cbmbench.papers.spec import SCALES
-    from cbmbench.reporting.cost_tables import forecast_report
-    from cbmbench.reporting.formats import check_format
-    from cbmbench.runs.experiment import make_settings
-    from cbmbench.runs.settings import Settings
-    from cbmbench.runs.variants import parse_override
+    from cbmbench.papers.table import print_tables
+    from cbmbench.runner.estimate import forecast_report
+    from cbmbench.runner.experiment import make_settings, parse_override
+    from cbmbench.runner.settings import Settings
+    from cbmbench.tables.formats import check_format
 
     check_format(format)
     if scale not in SCALES:

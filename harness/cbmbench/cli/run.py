@@ -9,7 +9,7 @@ from typer import Argument, Option
 from cbmbench.cli import options
 
 if TYPE_CHECKING:
-    from cbmbench.runs.results import Run
+    from cbmbench.stored_run import Run
 
 
 def run(
@@ -62,11 +62,10 @@ def run(
     for name in ("experiment", "dry_run", "format"):
         del given[name]
 
-    from cbmbench.reporting.cost_tables import forecast_report
-    from cbmbench.reporting.formats import check_format
-    from cbmbench.runs.experiment import make_settings
-    from cbmbench.runs.forecast import forecast
-    from cbmbench.runs.runner import run_settings
+    from cbmbench.runner.estimate import forecast, forecast_report
+    from cbmbench.runner.experiment import make_settings
+    from cbmbench.runner.run import run_settings
+    from cbmbench.tables.formats import check_format
 
     check_format(format)
     lists = {
@@ -94,8 +93,8 @@ def demo(
     """Fit StructCBM and the probe on a small shipped data set, and show the concepts found."""
     given: dict[str, Any] = locals() | {"out": out or Path("runs", "demo")}
 
-    from cbmbench.reporting.concepts_table import concepts_table
-    from cbmbench.runs.runner import run as run_experiment
+    from cbmbench.runner.run import run as run_experiment
+    from cbmbench.tables.scores import concepts_table
 
     finished = run_experiment(Path(__file__).with_name("demo.yaml"), **given)
     typer.echo(finished.table())

@@ -4,7 +4,7 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from cbmbench.data.config import DatasetConfig, Split
+from cbmbench.data.dataset import DatasetConfig, Split
 from cbmbench.errors import InputError, abridged
 
 SECONDS_TO_ANSWER = 15.0

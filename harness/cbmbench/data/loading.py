@@ -5,14 +5,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from cbmbench.data.config import DatasetConfig, Split
-from cbmbench.data.dataset import Dataset, Row
+from cbmbench.data.dataset import Dataset, DatasetConfig, Row, Split
 from cbmbench.data.labels import BLANKS, class_key, class_names, folded
 from cbmbench.data.readers import read_records
 from cbmbench.data.records import Record, Source, clean_text, is_empty
 from cbmbench.data.sampling import split_off
 from cbmbench.errors import InputError, abridged
-from cbmbench.storage import compact_json, is_same_file, write_text
+from cbmbench.files import compact_json, is_same_file, write_text
 
 SPLITS: tuple[Split, ...] = ("train", "validation", "test")
 MAX_CLASSES = 1000

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from cbmbench.contract.task import Task
+from cbmbench.api.method import Task
 from cbmbench.data.dataset import Dataset, Row, text_key
 from cbmbench.errors import InputError, abridged
 

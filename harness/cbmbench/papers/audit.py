@@ -1,19 +1,28 @@
-"""How steady the annotator is on a fitted model's concepts, and the questions on them for human raters."""
+"""How steady the annotator is on a model's concepts, and the sheet on which people rate them."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import fmean
 
 import numpy as np
 
-from cbmbench.contract.context import Context
-from cbmbench.contract.estimate import Work
-from cbmbench.contract.method import ConceptMethod
+from cbmbench.api.llm import Work
+from cbmbench.api.method import ConceptMethod
+from cbmbench.data.readers import read_records
+from cbmbench.data.records import Source
 from cbmbench.data.sampling import ranked_by_class
 from cbmbench.errors import InputError
-from cbmbench.papers.ratings import Question
-from cbmbench.runs.forecast import LONG_DESCRIPTION
-from cbmbench.runs.model_card import read_model
-from cbmbench.runs.plan import Cell
+from cbmbench.files import digest, writing
+from cbmbench.runner.context import CellContext
+from cbmbench.runner.estimate import LONG_DESCRIPTION
+from cbmbench.runner.model_files import read_model
+from cbmbench.runner.plan import Cell
+from cbmbench.tables.formats import as_csv
+
+Ratings = Mapping[str, Sequence[float]]
+YES_OR_NO = {"yes": 1.0, "no": 0.0}
+ONE_TO_FIVE = {text: float(number) for number in range(1, 6) for text in (f"{number}", f"{number}.0")}
 
 STEP = "audit annotation"
 TEXTS_A_CLASS = 2
@@ -23,12 +32,64 @@ TEMPERATURE = 0.7
 
 
 @dataclass(frozen=True)
+class Question:
+    """`verdict` is the annotator's own answer to a yes-or-no question. It is not on the sheet."""
+
+    cell: str
+    text: str
+    wording: str
+    verdict: bool | None = None
+
+    @property
+    def id(self) -> str:
+        return f"{'e' if self.verdict is None else 'p'}-{digest([self.cell, self.text, self.wording])[:10]}"
+
+
+def write_sheet(questions: Sequence[Question], folder: Path) -> Path:
+    """Named after its questions and never written twice, since someone may be filling it in."""
+    path = folder / f"rating-sheet-{digest([question.id for question in questions])[:6]}.csv"
+    if not path.exists():
+        # Yes-or-no questions come first: the others show what the model thinks.
+        ordered = sorted(questions, key=lambda question: question.verdict is None)
+        with writing(path, "utf-8-sig") as stream:
+            stream.write(as_csv(["id", "text", "question", "answer"], [[q.id, q.text, q.wording, ""] for q in ordered]))
+    return path
+
+
+def read_ratings(files: Sequence[Path]) -> Ratings:
+    """One file a rater. Unanswered questions are passed over."""
+    ratings: dict[str, list[float]] = {}
+    for file in files:
+        source = Source(file, ["id"], "answer")
+        for record in read_records(source):
+            question, answer = (text.strip().casefold() for text in (record.text, record.label))
+            allowed, hint = (YES_OR_NO, "yes or no") if question.startswith("p-") else (ONE_TO_FIVE, "1 to 5")
+            if answer and answer not in allowed:
+                raise InputError(f"{source.place} {record.number} has the answer '{answer[:20]}'. Write {hint}.")
+            if answer:
+                ratings.setdefault(question, []).append(allowed[answer])
+    return ratings
+
+
+def mean_rating(questions: Sequence[Question], ratings: Ratings) -> float | None:
+    means = [fmean(ratings[q.id]) for q in questions if q.verdict is None and q.id in ratings]
+    return fmean(means) if means else None
+
+
+def agreement(questions: Sequence[Question], ratings: Ratings) -> float | None:
+    """With the raters' majority. Questions on which they tie are left out."""
+    shares = [(fmean(ratings[q.id]), q.verdict) for q in questions if q.verdict is not None and q.id in ratings]
+    agreed = [(share > 0.5) == verdict for share, verdict in shares if share != 0.5]
+    return fmean(agreed) if agreed else None
+
+
+@dataclass(frozen=True)
 class Audit:
     consistency: float
     questions: list[Question]
 
 
-def audit(cell: Cell, folder: Path, context: Context) -> Audit:
+def audit(cell: Cell, folder: Path, context: CellContext) -> Audit:
     method, texts = read_model(folder / "model")[0], _texts(cell)
     if not isinstance(method, ConceptMethod):
         raise InputError(f"{cell.variant.method} has no concepts to audit.")
@@ -48,11 +109,11 @@ def audit(cell: Cell, folder: Path, context: Context) -> Audit:
         Question(cell.id, text, f"Does the text show this, yes or no? {concept}", row[concepts.index(concept)] == 1)
         for text, concept, row in zip(texts, asked, verdicts.tolist(), strict=True)
     ]
-    trials = np.array([context.annotator._sample((texts, concepts), STEP, TEMPERATURE, n) for n in range(TRIALS)])
+    trials = np.array([context.annotator.sample((texts, concepts), STEP, TEMPERATURE, n) for n in range(TRIALS)])
     return Audit(float((trials == trials[0]).all(axis=0).mean()), presence + evidence)
 
 
-def audit_work(cell: Cell, context: Context) -> Work:
+def audit_work(cell: Cell, context: CellContext) -> Work:
     texts = _texts(cell)
     concepts = [f"{number} {LONG_DESCRIPTION}" for number in range(len(texts))]
     return context.annotator.estimate([(texts, concepts)], STEP).times(0, 1 + TRIALS)

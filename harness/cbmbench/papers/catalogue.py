@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from cbmbench.errors import unknown_name
-from cbmbench.storage import read_yaml
+from cbmbench.files import read_yaml
 
 FOLDER = Path(__file__).parent / "tables"
 

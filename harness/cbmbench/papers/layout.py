@@ -6,8 +6,8 @@ from itertools import product
 from typing import Any
 
 from cbmbench.papers.spec import Heading, Rule, Scale, Setup, TableSpec, read_setup
-from cbmbench.runs.settings import Settings
-from cbmbench.runs.variants import method_class
+from cbmbench.runner.experiment import method_class
+from cbmbench.runner.settings import Settings
 
 Headings = tuple[Heading, ...]
 
@@ -25,25 +25,25 @@ class Choices:
     params: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     options: Mapping[str, Any] = field(default_factory=dict)
 
-    def keeps(self, wish: Heading) -> bool:
-        wanted = not self.only or wish.method in (None, *self.only, *self.add_methods)
-        on_data = not self.datasets or wish.dataset in (None, *self.datasets)
-        return wanted and on_data and wish.method not in self.skip
+    def keeps(self, to_run: Heading) -> bool:
+        wanted = not self.only or to_run.method in (None, *self.only, *self.add_methods)
+        on_data = not self.datasets or to_run.dataset in (None, *self.datasets)
+        return wanted and on_data and to_run.method not in self.skip
 
 
 @dataclass(frozen=True)
 class Slot:
-    """One figure. `wish` is what runs for it, and `in_paper` what the paper ran."""
+    """One figure. `to_run` is what runs for it, and `in_paper` what the paper ran."""
 
     row: Headings
     column: Headings
-    wish: Heading
+    to_run: Heading
     in_paper: Heading
     published: str | None
     skipped: str | None
 
     def setting(self, name: str) -> Any:
-        return setting_of(self.wish, name)
+        return setting_of(self.to_run, name)
 
 
 @dataclass(frozen=True)
@@ -54,11 +54,11 @@ class Layout:
     slots: list[Slot]
 
 
-def setting_of(wish: Heading, name: str) -> Any:
+def setting_of(to_run: Heading, name: str) -> Any:
     """A parameter or an option, given or by default."""
     if name in Settings.model_fields:
-        return wish.options.get(name, Settings.model_fields[name].default)
-    return (default_params(wish.method) | wish.params).get(name)
+        return to_run.options.get(name, Settings.model_fields[name].default)
+    return (default_params(to_run.method) | to_run.params).get(name)
 
 
 def default_params(method: str | None) -> dict[str, Any]:
@@ -81,9 +81,9 @@ def lay_out(spec: TableSpec, choices: Choices) -> Layout:
             asked = asked.with_(heading)
         if choices.keeps(asked):
             in_paper = _ruled(asked, setup.rules)[0].with_(asked)
-            wish, skipped = _at_scale(in_paper, scale, choices)
+            to_run, skipped = _at_scale(in_paper, scale, choices)
             figure = published.get(place, "-")
-            slots.append(Slot(row, column, wish, in_paper, None if figure == "-" else figure, skipped))
+            slots.append(Slot(row, column, to_run, in_paper, None if figure == "-" else figure, skipped))
     return Layout(spec, setup, choices.scale, slots)
 
 
@@ -98,19 +98,19 @@ def _with_added(level: list[Heading], choices: Choices) -> list[Heading]:
     return level + [Heading(name=method, method=method) for method in choices.add_methods]
 
 
-def _ruled(wish: Heading, rules: Sequence[Rule]) -> tuple[Heading, str | None]:
+def _ruled(to_run: Heading, rules: Sequence[Rule]) -> tuple[Heading, str | None]:
     def value(name: str) -> Any:
         return getattr(before, name) if name in Heading.model_fields else setting_of(before, name)
 
-    before, skipped = wish, None
+    before, skipped = to_run, None
     for rule in rules:
         if all(value(name) in values for name, values in rule.when.items()):
-            wish, skipped = wish.with_(Heading(params=rule.params, options=rule.options)), rule.skip or skipped
-    return wish, skipped
+            to_run, skipped = to_run.with_(Heading(params=rule.params, options=rule.options)), rule.skip or skipped
+    return to_run, skipped
 
 
 def _at_scale(in_paper: Heading, scale: Scale, choices: Choices) -> tuple[Heading, str | None]:
-    wish, skipped = _ruled(in_paper, scale.rules)
+    to_run, skipped = _ruled(in_paper, scale.rules)
 
     def replaced(values: Mapping[str, Any]) -> dict[str, Any]:
         return {name: swapped(value) if isinstance(value, str) else value for name, value in values.items()}
@@ -120,8 +120,17 @@ def _at_scale(in_paper: Heading, scale: Scale, choices: Choices) -> tuple[Headin
         scaled = scale.replace.get(model, model)
         return choices.replace.get(model) or choices.replace.get(scaled, scaled)
 
-    known = default_params(wish.method)
-    params = {name: value for name, value in replaced(wish.params).items() if name in known}
-    params |= choices.params.get(wish.method or "", {})
-    update = {"params": params, "options": replaced(wish.options) | dict(choices.options)}
-    return wish.model_copy(update=update), skipped
+    known = default_params(to_run.method)
+    params = {name: value for name, value in replaced(to_run.params).items() if name in known}
+    params |= choices.params.get(to_run.method or "", {})
+    update = {"params": params, "options": replaced(to_run.options) | dict(choices.options)}
+    return to_run.model_copy(update=update), skipped
+
+
+def kind_of(to_run: Heading) -> tuple[str, str]:
+    kind, _, detail = (to_run.figure or "").partition(":")
+    return kind, detail
+
+
+def needs_cells(to_run: Heading) -> bool:
+    return to_run.says is None and kind_of(to_run)[0] not in ("trait", "not", "data")

@@ -5,8 +5,8 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
+from cbmbench.files import read_yaml
 from cbmbench.papers.catalogue import table_file
-from cbmbench.storage import read_yaml
 
 SCALES = ("smoke", "cpu", "paper")
 

@@ -10,9 +10,9 @@ import numpy as np
 from pydantic import Field, PositiveInt
 
 from cbmbench import Concept, Context, Estimate, InputError, Params, Request, Task, read_library
-from cbmbench_methods._shared.candidates import CopyDetector, proposed_concepts, with_unique_names, words
-from cbmbench_methods._shared.proposals import LONG_NAMES, proposal_request
-from cbmbench_methods._shared.schemas import LONG_DESCRIPTION
+from cbmbench_methods.toolkit.libraries import CopyDetector, proposed_concepts, with_unique_names, words
+from cbmbench_methods.toolkit.proposals import LONG_NAMES, proposal_request
+from cbmbench_methods.toolkit.schemas import LONG_DESCRIPTION
 
 CONCEPTS_PER_PROPOSAL = 2
 TEXTS_SHOWN = 10

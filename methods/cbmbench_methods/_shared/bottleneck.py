@@ -13,7 +13,7 @@ from cbmbench import Context
 from cbmbench_methods._shared.attribution import integrated_gradients
 from cbmbench_methods._shared.bank import annotate
 from cbmbench_methods._shared.encoder import BlackBoxParams, Encoder
-from cbmbench_methods._shared.linear import LinearBottleneck, LinearHead
+from cbmbench_methods.toolkit.linear import LinearBottleneck, LinearHead
 
 Activation = Literal["sigmoid", "logit", "relu", "cosine"]
 P = TypeVar("P", bound=BlackBoxParams)
@@ -33,20 +33,6 @@ class ConceptLayer:
         if self.activation == "sigmoid":
             return expit(scores)
         return scores.clip(0) if self.activation == "relu" else scores
-
-
-def presence_levels(activations: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each concept's mean activation where it is present, and where it is absent.
-
-    For a concept that is never (or always) present, the missing level puts the midpoint beyond every activation.
-    """
-    mean = activations.mean(axis=0)
-    reach = 2 * np.abs(activations - mean).max(axis=0) + 1e-6
-
-    def level(rows: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
-        return np.where(rows.any(axis=0), (activations * rows).sum(axis=0) / rows.sum(axis=0).clip(1), otherwise)
-
-    return level(labels, mean + reach), level(~labels, mean - reach)
 
 
 class EncoderBottleneck(LinearBottleneck[P]):

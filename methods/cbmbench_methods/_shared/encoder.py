@@ -12,8 +12,8 @@ from safetensors.numpy import load_file, save_file
 
 from cbmbench import Context, Task
 from cbmbench_methods._shared.backbone import Backbone
-from cbmbench_methods._shared.linear import LinearHead
 from cbmbench_methods._shared.tuning import TuningParams, tune
+from cbmbench_methods.toolkit.linear import LinearHead
 
 BASELINE_FILE = "baseline.safetensors"
 

@@ -14,7 +14,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy,
 from cbmbench import Params
 from cbmbench_methods._shared.backbone import shuffled_batches
 from cbmbench_methods._shared.bottleneck import Activation, ConceptLayer
-from cbmbench_methods._shared.linear import LinearHead
+from cbmbench_methods.toolkit.linear import LinearHead
 
 Strategy = Literal["joint", "sequential", "projection"]
 BATCH_SIZE = 8

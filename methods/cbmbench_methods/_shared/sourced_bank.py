@@ -10,10 +10,10 @@ from pydantic import PositiveInt
 
 from cbmbench import Context, Estimate, InputError, Task
 from cbmbench_methods._shared.bank import Bank, BankParams, annotate
-from cbmbench_methods._shared.candidates import with_unique_names
-from cbmbench_methods._shared.proposals import LONG_NAMES
 from cbmbench_methods._shared.topic_requests import naming_request, topic_requests
 from cbmbench_methods._shared.topics import TopicBank
+from cbmbench_methods.toolkit.libraries import with_unique_names
+from cbmbench_methods.toolkit.proposals import LONG_NAMES
 
 Source = Literal["topics", "c3m", "union"]
 

@@ -4,8 +4,8 @@ import json
 from collections.abc import Sequence
 
 from cbmbench import Context, Request
-from cbmbench_methods._shared import schemas
-from cbmbench_methods._shared.prompting import fit_texts, prompt_file
+from cbmbench_methods.toolkit import schemas
+from cbmbench_methods.toolkit.prompting import fit_texts, prompt_file
 
 TOPICS_A_TEXT = 4
 

@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from cbmbench import Concept, Context, read_library, write_library
-from cbmbench_methods._shared.candidates import MAX_NAME_CHARACTERS, CopyDetector, proposed_concepts
-from cbmbench_methods._shared.prompting import one_line
 from cbmbench_methods._shared.topic_requests import naming_request, topic_requests
+from cbmbench_methods.toolkit.libraries import MAX_NAME_CHARACTERS, CopyDetector, proposed_concepts
+from cbmbench_methods.toolkit.prompting import one_line
 
 DIMENSIONS = 5
 MIN_CLUSTER_SIZE = 5

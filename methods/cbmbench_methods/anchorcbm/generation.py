@@ -3,17 +3,17 @@
 from collections.abc import Iterator
 
 from cbmbench import Answer, Concept, Context, Estimate, Task
-from cbmbench_methods._shared.candidates import (
+from cbmbench_methods.anchorcbm.geometry import class_similarities, nearest_classes
+from cbmbench_methods.anchorcbm.params import AnchorCBMParams
+from cbmbench_methods.anchorcbm.requests import MAX_RIVALS, class_requests
+from cbmbench_methods.toolkit.libraries import (
     MAX_NAME_CHARACTERS,
     CopyDetector,
     proposed_concepts,
     with_unique_names,
     words,
 )
-from cbmbench_methods._shared.prompting import one_line
-from cbmbench_methods.anchorcbm.geometry import class_similarities, nearest_classes
-from cbmbench_methods.anchorcbm.params import AnchorCBMParams
-from cbmbench_methods.anchorcbm.requests import MAX_RIVALS, class_requests
+from cbmbench_methods.toolkit.prompting import one_line
 
 STEP = "propose concepts"
 

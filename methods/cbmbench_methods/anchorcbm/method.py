@@ -8,13 +8,12 @@ import numpy as np
 from safetensors.numpy import load_file, save_file
 
 from cbmbench import Context, Estimate, Task, Traits
-from cbmbench_methods._shared.candidates import with_unique_names
-from cbmbench_methods._shared.class_library import read_class_library
-from cbmbench_methods._shared.linear import LinearBottleneck, LinearHead
 from cbmbench_methods.anchorcbm import geometry
 from cbmbench_methods.anchorcbm.generation import estimate_generation, generate
 from cbmbench_methods.anchorcbm.params import AnchorCBMParams
 from cbmbench_methods.anchorcbm.tuning import tuned_embedder
+from cbmbench_methods.toolkit.libraries import read_class_library, with_unique_names
+from cbmbench_methods.toolkit.linear import LinearBottleneck, LinearHead
 
 
 class AnchorCBM(LinearBottleneck[AnchorCBMParams]):

@@ -4,9 +4,9 @@ import json
 from collections.abc import Sequence
 
 from cbmbench import Context, Request, Task
-from cbmbench_methods._shared import schemas
-from cbmbench_methods._shared.prompting import Groups, fit_shots, prompt_file
 from cbmbench_methods.anchorcbm.params import AnchorCBMParams
+from cbmbench_methods.toolkit import schemas
+from cbmbench_methods.toolkit.prompting import Groups, fit_shots, prompt_file
 
 CUES = 4
 TOKENS_PER_CONCEPT = 140

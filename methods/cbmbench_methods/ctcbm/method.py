@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from cbmbench import Concept, Context, Estimate, InputError, Task, Traits
-from cbmbench_methods._shared.bottleneck import EncoderBottleneck, presence_levels
+from cbmbench_methods._shared.bottleneck import EncoderBottleneck
 from cbmbench_methods._shared.encoder import black_box, padding_features
 from cbmbench_methods._shared.heads import Rows
-from cbmbench_methods._shared.linear import LinearHead
 from cbmbench_methods._shared.sourced_bank import SourcedBank, check_sources, estimate_sources
 from cbmbench_methods._shared.tuning import dev_targets, with_dev_rows
 from cbmbench_methods.ctcbm import selection
 from cbmbench_methods.ctcbm.params import CTCBMParams
+from cbmbench_methods.toolkit.linear import LinearHead, presence_levels
 
 
 class CTCBM(EncoderBottleneck[CTCBMParams]):

@@ -8,11 +8,11 @@ import numpy as np
 
 from cbmbench import Context, Estimate, Task, Traits
 from cbmbench_methods._shared.bank import Bank, BankParams, annotate
-from cbmbench_methods._shared.linear import LinearBottleneck, LinearHead
 from cbmbench_methods.sparsecbm.intervention import intervene
 from cbmbench_methods.sparsecbm.network import Network
 from cbmbench_methods.sparsecbm.params import SparseCBMParams
 from cbmbench_methods.sparsecbm.training import Trainer
+from cbmbench_methods.toolkit.linear import LinearBottleneck, LinearHead
 
 AFTER_TRAINING = {"intervention_rate"}
 

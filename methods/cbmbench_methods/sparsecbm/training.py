@@ -10,10 +10,10 @@ from torch.utils.checkpoint import checkpoint
 
 from cbmbench import Context, Task
 from cbmbench_methods._shared.backbone import Backbone, shuffled_batches
-from cbmbench_methods._shared.linear import LinearHead
 from cbmbench_methods.sparsecbm import pruning
 from cbmbench_methods.sparsecbm.network import Batch, Network
 from cbmbench_methods.sparsecbm.params import SparseCBMParams
+from cbmbench_methods.toolkit.linear import LinearHead
 
 # Sigmoid activations span only 0 to 1, so the classifier needs large weights within few steps.
 CLASSIFIER_RATE_FACTOR = 10

@@ -4,12 +4,12 @@ from itertools import permutations
 from math import ceil
 
 from cbmbench import Concept, Context, Estimate, Task, Work
-from cbmbench_methods._shared.proposals import LONG_NAMES, MAX_HINTS
-from cbmbench_methods._shared.schemas import LONG_DESCRIPTION
 from cbmbench_methods.structcbm.generation import texts_to_annotate
 from cbmbench_methods.structcbm.params import StructCBMParams
 from cbmbench_methods.structcbm.requests import proposal_request, rewrite_request
 from cbmbench_methods.structcbm.tuning import SCHEDULES
+from cbmbench_methods.toolkit.proposals import LONG_NAMES, MAX_HINTS
+from cbmbench_methods.toolkit.schemas import LONG_DESCRIPTION
 
 
 def estimate_fit(task: Task, params: StructCBMParams, context: Context, given: int | None) -> Estimate:

@@ -7,10 +7,10 @@ from itertools import permutations
 import numpy as np
 
 from cbmbench import Concept, Context, Task
-from cbmbench_methods._shared.candidates import CopyDetector, proposed_concepts, words
 from cbmbench_methods.structcbm import selection
 from cbmbench_methods.structcbm.params import StructCBMParams
 from cbmbench_methods.structcbm.requests import proposal_request
+from cbmbench_methods.toolkit.libraries import CopyDetector, proposed_concepts, words
 
 
 @dataclass

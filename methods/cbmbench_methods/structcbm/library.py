@@ -5,11 +5,10 @@ from dataclasses import asdict
 from pathlib import Path
 
 from cbmbench import Concept, Context, Task, read_library, write_library
-from cbmbench_methods._shared.candidates import with_unique_names
-from cbmbench_methods._shared.class_library import read_class_library
 from cbmbench_methods.structcbm.generation import Entry, Generator
 from cbmbench_methods.structcbm.params import AFTER_THE_LIBRARY, StructCBMParams
 from cbmbench_methods.structcbm.tuning import Tuner
+from cbmbench_methods.toolkit.libraries import read_class_library, with_unique_names
 
 
 def build_library(task: Task, params: StructCBMParams, context: Context) -> list[Concept]:

@@ -4,9 +4,9 @@ import json
 from collections.abc import Sequence
 
 from cbmbench import Concept, Context, Request, Task
-from cbmbench_methods._shared import proposals, schemas
-from cbmbench_methods._shared.prompting import Groups, fit_shots, one_line, prompt_file
 from cbmbench_methods.structcbm.params import StructCBMParams
+from cbmbench_methods.toolkit import proposals, schemas
+from cbmbench_methods.toolkit.prompting import Groups, fit_shots, one_line, prompt_file
 
 
 def proposal_request(

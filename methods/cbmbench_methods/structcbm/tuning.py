@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from cbmbench import Context, Task
-from cbmbench_methods._shared.candidates import MAX_DESCRIPTION_CHARACTERS, CopyDetector, words
-from cbmbench_methods._shared.prompting import one_line
 from cbmbench_methods.structcbm.generation import Entry, Generator, Unit
 from cbmbench_methods.structcbm.params import StructCBMParams
 from cbmbench_methods.structcbm.prediction import Structure, decide
 from cbmbench_methods.structcbm.requests import rewrite_request
+from cbmbench_methods.toolkit.libraries import MAX_DESCRIPTION_CHARACTERS, CopyDetector, words
+from cbmbench_methods.toolkit.prompting import one_line
 
 SCHEDULES = {"efficiency": ("semantic", "semantic", "logical"), "performance": ("semantic", "logical") * 5}
 

@@ -8,12 +8,12 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from cbmbench import Concept, Context, Estimate, Params, Task, Traits, Work, read_library
-from cbmbench_methods._shared.candidates import CopyDetector, proposed_concepts, with_unique_names, words
-from cbmbench_methods._shared.linear import LinearBottleneck, LinearHead
-from cbmbench_methods._shared.proposals import LONG_NAMES
-from cbmbench_methods._shared.schemas import LONG_DESCRIPTION
 from cbmbench_methods.tbm import selection
 from cbmbench_methods.tbm.requests import generation_request, repair_request
+from cbmbench_methods.toolkit.libraries import CopyDetector, proposed_concepts, with_unique_names, words
+from cbmbench_methods.toolkit.linear import LinearBottleneck, LinearHead
+from cbmbench_methods.toolkit.proposals import LONG_NAMES
+from cbmbench_methods.toolkit.schemas import LONG_DESCRIPTION
 
 
 class TBMParams(Params):

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from cbmbench import Concept, Context, Request, Task
-from cbmbench_methods._shared import schemas
-from cbmbench_methods._shared.prompting import Groups, fit_shots, one_line, prompt_file
-from cbmbench_methods._shared.proposals import MAX_HINTS
+from cbmbench_methods.toolkit import schemas
+from cbmbench_methods.toolkit.prompting import Groups, fit_shots, one_line, prompt_file
+from cbmbench_methods.toolkit.proposals import MAX_HINTS
 
 
 def generation_request(

@@ -1,0 +1,159 @@
+"""What a method asks of an LLM and gets back, and what a plugin implements to offer LLMs."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Literal
+
+Range = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Request:
+    """One chat request.
+
+    `examples` are earlier (user, assistant) turns. With a JSON `schema`, the answer comes back parsed.
+    `choices` are the only answers that the embedded LLM can give; a hosted one must be told in the prompt.
+    Above temperature 0, requests that differ in `sample` or in the cell's seed get independent answers.
+    """
+
+    prompt: str
+    system: str = ""
+    examples: Sequence[tuple[str, str]] = ()
+    schema: dict[str, Any] | None = None
+    choices: Sequence[str] = ()
+    temperature: float = 0.0
+    max_tokens: int = 256
+    sample: int = 0
+
+    def messages(self) -> list[dict[str, str]]:
+        turns = [("system", self.system)] if self.system else []
+        for question, answer in self.examples:
+            turns += [("user", question), ("assistant", answer)]
+        return [{"role": role, "content": content} for role, content in [*turns, ("user", self.prompt)]]
+
+
+@dataclass(frozen=True)
+class Answer:
+    """`usable` is false if every attempt was refused, empty, cut off or outside the schema."""
+
+    text: str
+    data: Any = None
+    usable: bool = True
+
+
+def full_text(request: Request) -> str:
+    return "\n".join(message["content"] for message in request.messages())
+
+
+def portable_schema(schema: Any) -> Any:
+    """Drop the string limits that steer the embedded LLM: hosted APIs reject them, and they are no error."""
+    if isinstance(schema, list):
+        return [portable_schema(part) for part in schema]
+    if not isinstance(schema, dict):
+        return schema
+    dropped = ("minLength", "maxLength", "pattern") if schema.get("type") == "string" else ()
+    return {key: portable_schema(value) for key, value in schema.items() if key not in dropped}
+
+
+def schema_instruction(request: Request) -> str:
+    """For servers that enforce no schema."""
+    if request.schema is None:
+        return ""
+    return f"\n\nReply with JSON alone, valid under this schema: {json.dumps(portable_schema(request.schema))}"
+
+
+def first_json_object(text: str) -> Any:
+    """Models wrap JSON in fences and prose. Raises ValueError if there is none."""
+    return json.JSONDecoder().raw_decode(text, text.index("{"))[0]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Work:
+    """One step's use of one model. Get it from `context.llm.estimate` or `context.annotator.estimate`."""
+
+    step: str
+    model: str
+    calls: Range
+    judgements: Range
+    input_tokens: Range
+    output_tokens: Range
+
+    def times(self, least: int, most: int) -> "Work":
+        def scaled(pair: Range) -> Range:
+            return pair[0] * least, pair[1] * most
+
+        return replace(
+            self,
+            calls=scaled(self.calls),
+            judgements=scaled(self.judgements),
+            input_tokens=scaled(self.input_tokens),
+            output_tokens=scaled(self.output_tokens),
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Estimate:
+    """`Estimate()` says that a method calls no LLM.
+
+    `n_concepts` sizes the judge's work, and `bank_labels` is the most that `bank_labels` asks for one text.
+    """
+
+    fit: Sequence[Work] = ()
+    predict: Sequence[Work] = ()
+    bank_labels: Sequence[Work] = ()
+    n_concepts: Range | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Completion:
+    """An answer that arrived. Cached and reasoning tokens are parts of the two totals, not additions."""
+
+    text: str
+    input_tokens: int
+    output_tokens: int
+    cached_input_tokens: int = 0
+    reasoning_tokens: int = 0
+    finish: Literal["stop", "length", "refusal"] = "stop"
+    served_by: str | None = None
+
+
+class TransportError(Exception):
+    """No answer with its usage arrived.
+
+    `maybe_billed` is false only if the server certainly did no work. `retry` says whether the same request
+    may yet succeed, and `stop_run` that no other can: a wrong key, an empty balance.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        maybe_billed: bool = True,
+        retry: bool = True,
+        retry_after: float | None = None,
+        stop_run: bool = False,
+    ) -> None:
+        super().__init__(message)
+        self.maybe_billed = maybe_billed
+        self.retry = retry and not stop_run
+        self.retry_after = retry_after
+        self.stop_run = stop_run
+
+
+class Provider(ABC):
+    """Sends one request at a time, from many threads. The harness caches, retries, prices and limits."""
+
+    price_id: ClassVar[str | None] = None  # the provider's id in genai-prices
+    endpoint: str | None = None  # part of every cache key, and stored with results
+
+    def __init__(self, model: str, base_url: str | None = None) -> None:
+        self.model = model
+
+    def check(self) -> None:  # noqa: B027
+        """Raise `InputError` if a key or a setting is missing. Must not call the service."""
+
+    @abstractmethod
+    def complete(self, request: Request, seed: int) -> Completion:
+        """Make exactly one attempt; raise `TransportError` if it fails."""

@@ -1,0 +1,165 @@
+"""What a method implements, and the task that it is given."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, Generic, TypeVar, cast
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from cbmbench.api.concepts import Concept
+from cbmbench.api.context import Context
+from cbmbench.api.llm import Estimate
+from cbmbench.errors import CbmbenchError, abridged
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task:
+    """Training rows, class names and a description. Dev rows are given only with `--shots all`."""
+
+    description: str
+    classes: tuple[str, ...]
+    texts: tuple[str, ...]
+    labels: tuple[str, ...]
+    dev_texts: tuple[str, ...] = ()
+    dev_labels: tuple[str, ...] = ()
+
+    @property
+    def targets(self) -> np.ndarray:
+        """Each training row's position in `classes`."""
+        positions = {name: position for position, name in enumerate(self.classes)}
+        return np.array([positions[label] for label in self.labels])
+
+    def texts_of(self, label: str) -> list[str]:
+        return [text for text, own in zip(self.texts, self.labels, strict=True) if own == label]
+
+
+class Params(BaseModel):
+    """A method's settings. The content of a `Path` field, not its location, counts towards freshness."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Traits:
+    """What a method says of itself, for the papers' qualitative tables; None where it says nothing."""
+
+    few_shot: bool | None = None
+    predicts_without_llm: bool | None = None
+    classifier_free: bool | None = None
+    needs_given_concepts: bool | None = None
+    needs_llm: bool | None = None
+    annotates_every_pair: bool | None = None
+    checks_completeness: bool | None = None
+    checks_detection: bool | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """A class name a text, or None where the answer was unparsed. Scores are (texts, classes)."""
+
+    labels: Sequence[str | None]
+    scores: np.ndarray | None = None
+
+    @classmethod
+    def from_scores(cls, scores: np.ndarray, classes: Sequence[str]) -> "Predictions":
+        return cls([classes[best] for best in scores.argmax(axis=1)], scores)
+
+
+P = TypeVar("P", bound=Params)
+
+
+class Method(ABC, Generic[P]):
+    """A text classifier. The constructor only stores parameters, and `fit` starts afresh."""
+
+    params_type: ClassVar[type[Params]] = Params
+    traits: ClassVar[Traits] = Traits()
+
+    def __init__(self, params: P | None = None) -> None:
+        self.params = cast(P, self.params_type()) if params is None else params
+
+    @abstractmethod
+    def fit(self, task: Task, context: Context) -> None: ...
+
+    @abstractmethod
+    def predict(self, texts: Sequence[str], context: Context) -> Predictions: ...
+
+    def check(self, task: Task, context: Context) -> None:
+        """Raise `InputError` if the task cannot be done. Runs while planning, before anything is spent."""
+
+    def estimate(self, task: Task, texts: Sequence[str], context: Context) -> Estimate | None:
+        """The work of fitting and of predicting `texts`, for `--dry-run`; None if unknown."""
+        return None
+
+    def save(self, folder: Path) -> None:
+        """Write the fitted state into an empty folder, without pickle."""
+        raise NotImplementedError
+
+    def load(self, folder: Path, classes: Sequence[str]) -> None:
+        """Restore what `save` wrote. `classes` are those of the task that was fitted."""
+        raise NotImplementedError
+
+
+class ConceptMethod(Method[P]):
+    """A method whose decision depends on a text only through named concepts.
+
+    `fit` and `load` set `concepts`, and for each the activation that means `present` and the one that
+    means `absent`, taken from training rows. A concept counts as detected above their midpoint.
+    """
+
+    concepts: Sequence[Concept]
+    present: np.ndarray
+    absent: np.ndarray
+
+    @abstractmethod
+    def activations(self, texts: Sequence[str], context: Context) -> np.ndarray:
+        """Shape (texts, concepts)."""
+
+    @abstractmethod
+    def decide(self, activations: np.ndarray) -> Predictions: ...
+
+    @abstractmethod
+    def contributions(self, activations: np.ndarray) -> np.ndarray:
+        """Shape (texts, concepts, classes). Summed over concepts, plus `bias`, they give the scores."""
+
+    def bias(self) -> np.ndarray | float:
+        return 0.0
+
+    def bank_labels(self, texts: Sequence[str], context: Context) -> np.ndarray | None:
+        """Whether each concept is in each text, labelled as the training rows were; None if they were not."""
+        return None
+
+    def intervene(
+        self, texts: Sequence[str], activations: np.ndarray, truth: np.ndarray, context: Context
+    ) -> np.ndarray | None:
+        """For a method with its own way to act on true concept labels: the activations afterwards."""
+        return None
+
+    def shortlist(self, activations: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+        """For a method with two stages: each class's first-stage score, and whether it stays a candidate."""
+        return None
+
+    def word_attributions(self, text: str, concept: int, context: Context) -> list[tuple[str, float]] | None:
+        """Each word's share in one concept's activation. With None, the harness leaves out words to find it."""
+        return None
+
+    def predict(self, texts: Sequence[str], context: Context) -> Predictions:
+        return self.decide(self.activations(texts, context))
+
+
+def can_save(method: Method[Any]) -> bool:
+    return type(method).save is not Method.save
+
+
+def checked(predictions: object, n_texts: int, classes: Sequence[str]) -> Predictions:
+    """Hold a method to its contract, so that a slip in a plugin never becomes a figure."""
+    if not isinstance(predictions, Predictions) or len(predictions.labels) != n_texts:
+        raise CbmbenchError(f"The method must return Predictions with one label for each of the {n_texts} texts.")
+    if strange := set(predictions.labels) - {None, *classes}:
+        raise CbmbenchError(f"The method predicted {abridged(strange)}. A label is a class name, or None.")
+    scores = predictions.scores
+    if scores is not None and (np.shape(scores) != (n_texts, len(classes)) or not np.isfinite(scores).all()):
+        raise CbmbenchError("The method's scores must be finite, with one row a text and one column a class.")
+    return predictions

@@ -1,0 +1,130 @@
+"""The commands that use a saved model."""
+
+import sys
+from contextlib import nullcontext
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from cbmbench.cli import options
+from cbmbench.errors import CbmbenchError, InputError, unambiguous, unknown_name
+
+Model = Annotated[Path, Argument(metavar="MODEL", help="A run folder, a cell's folder or its model folder.")]
+Which = Annotated[str | None, Option("-m", "--method", metavar="NAME", help="Which method or variant of a run.")]
+MODEL_OPTIONS = ("llm", "base_url", "price", "budget", "max_calls", "concurrency", "precision", "device", "cache_dir")
+STATES = {"present": True, "absent": False}
+
+
+def predict(
+    model: Model,
+    file: Annotated[Path, Argument(metavar="FILE", help="CSV, TSV, JSON, JSON Lines, Parquet or xlsx.")],
+    method: Which = None,
+    out: Annotated[Path | None, Option(metavar="FILE", help="A .csv or .jsonl file. Default: standard output.")] = None,
+    format: Annotated[str | None, Option("--format", metavar="NAME", help="csv or jsonl.")] = None,
+    text_column: options.TextColumn = None,
+    no_header: options.NoHeader = False,
+    encoding: options.Encoding = None,
+    base_url: options.BaseUrl = None,
+    price: options.Price = None,
+    budget: options.Budget = None,
+    max_calls: options.MaxCalls = None,
+    concurrency: options.Concurrency = None,
+    precision: options.Precision = None,
+    device: options.Device = None,
+    cache_dir: options.CacheDir = None,
+) -> None:
+    """Label each row of a file, with its scores and top concepts."""
+    given = {name: value for name, value in locals().items() if name in MODEL_OPTIONS}
+
+    from cbmbench.files import writing
+    from cbmbench.inference.predict import Survey, check_target, source_for, write_labels
+    from cbmbench.inference.saved_model import load_model
+    from cbmbench.tables.formats import check_format
+
+    format = format or (out and out.suffix.lower().removeprefix(".")) or "csv"
+    check_format(format, ("csv", "jsonl"))
+    loaded = load_model(model, method, **given)
+    source = source_for(loaded, file, text_column or (), encoding, no_header)
+    if out:
+        check_target(out, source, loaded)
+    survey = Survey.of(source)
+    # Without a byte-order mark, Excel misreads UTF-8.
+    with writing(out, "utf-8-sig" if format == "csv" else "utf-8") if out else nullcontext(sys.stdout) as stream:
+        write_labels(loaded, source, survey, stream, format)
+    if out:
+        typer.echo(f"Wrote {survey.rows:,} rows to {out}")
+
+
+def explain(
+    model: Model,
+    text: Annotated[str, Argument(metavar="TEXT")],
+    method: Which = None,
+    set_concept: Annotated[
+        list[str] | None, Option(metavar="NAME=present|absent", help="Overrule a concept. Repeat for more.")
+    ] = None,
+    versus: Annotated[str | None, Option(metavar="TEXT", help="Show which concepts differ in this text.")] = None,
+    flip: Annotated[bool, Option("--flip", help="Find a similar text that gets another label.")] = False,
+    flip_by: Annotated[str | None, Option(metavar="swaps|llm", help="How to find it. Default: swaps.")] = None,
+    format: Annotated[str, Option("--format", metavar="NAME", help="markdown or json.")] = "markdown",
+    llm: Annotated[str | None, Option(metavar=options.MODEL, help="Rewrites. Default: the model's own.")] = None,
+    base_url: options.BaseUrl = None,
+    price: options.Price = None,
+    budget: options.Budget = None,
+    max_calls: options.MaxCalls = None,
+    precision: options.Precision = None,
+    device: options.Device = None,
+    cache_dir: options.CacheDir = None,
+) -> None:
+    """Show why a concept method gives a text its label."""
+    given = {name: value for name, value in locals().items() if name in MODEL_OPTIONS}
+
+    from cbmbench.inference.explain import Explanation, concept_column, explain
+    from cbmbench.inference.explanation_tables import explanation_text
+    from cbmbench.inference.inputs import texts_of
+    from cbmbench.inference.perturb import Flipper
+    from cbmbench.inference.saved_model import load_model
+    from cbmbench.tables.formats import as_json, check_format
+
+    check_format(format, ("markdown", "json"))
+    flip_by = flip_by or ("swaps" if flip else None)
+    if flip_by not in (None, "swaps", "llm"):
+        raise unknown_name("--flip-by", flip_by, ("swaps", "llm"))
+    if sum(map(bool, (flip_by, versus is not None, set_concept))) > 1:
+        raise InputError("--flip, --versus and --set-concept each ask another question. Give one at a time.")
+    if not text.strip() or (versus is not None and not versus.strip()):
+        raise InputError("The text is empty. Give it in quotes.")
+    forced = unambiguous(map(_forced, set_concept or ()), "--set-concept")
+    loaded = load_model(model, method, **given)
+    fitted = loaded.concept_method()
+    for name in forced:
+        concept_column(fitted, name)
+
+    with loaded.session(needs_llm=flip_by == "llm") as context:
+
+        def explained(own: str, forced: dict[str, bool] | None = None) -> Explanation:
+            activations = fitted.activations(texts_of([own]), context)[0]
+            return explain(fitted, loaded.classes, own.strip(), activations, forced)
+
+        first = explained(text, forced)
+        if flip_by:
+            flipper = Flipper(fitted, loaded.classes, first, context)
+            versus = flipper.by_swaps() if flip_by == "swaps" else flipper.by_rewriting()
+        other = None if versus is None else explained(versus)
+        unforced = explained(text) if forced else None
+    if format == "json":
+        typer.echo(as_json(asdict(first) | ({"versus": asdict(other)} if other else {})))
+    else:
+        typer.echo(explanation_text(first, other, unforced))
+    if flip_by and other is None:
+        way = "llm" if flip_by == "swaps" else "swaps"
+        raise CbmbenchError(f"No similar text with another label was found. Try --flip-by {way}, or --versus TEXT.")
+
+
+def _forced(option: str) -> tuple[str, bool]:
+    name, _, state = option.rpartition("=")
+    if not name or state.strip().lower() not in STATES:
+        raise InputError(f"--set-concept takes NAME=present or NAME=absent, not '{option}'.")
+    return name, STATES[state.strip().lower()]

@@ -1,1 +1,0 @@
-"""What a method implements, and what it is handed."""

@@ -1,1 +1,0 @@
-"""Sentence embeddings, cached on disk."""

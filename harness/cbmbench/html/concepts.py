@@ -1,0 +1,130 @@
+"""What a saved concept model adds to the report: top texts, explained mistakes, and CT-CBM's diagram (Figure 9)."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from statistics import fmean
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cbmbench.api.concepts import Concept
+from cbmbench.api.context import Context
+from cbmbench.api.method import ConceptMethod
+from cbmbench.errors import CbmbenchError, InputError
+from cbmbench.inference.explain import Explanation, explain
+from cbmbench.inference.perturb import word_attributions
+from cbmbench.inference.saved_model import SavedModel, open_context
+from cbmbench.metrics.scores import ConceptScore, levels
+from cbmbench.results import Prediction, Result
+
+CONCEPTS_DRAWN = 6
+TEXTS_A_CONCEPT = 3
+WORDS_A_CONCEPT = 4
+CLASSES_A_CONCEPT = 2
+WORDS_READ = 60
+
+TEXTS_SEARCHED = 300
+TOP_TEXTS = 3
+
+
+class Link(NamedTuple):
+    """`weight` is from -1 to 1, relative to the strongest link of its kind."""
+
+    name: str
+    weight: float
+
+
+class Node(NamedTuple):
+    concept: str
+    words: list[Link]
+    classes: list[Link]
+
+
+@dataclass(frozen=True)
+class Diagram:
+    nodes: list[Node]
+    classes: list[str]
+
+
+def class_effects(method: ConceptMethod[Any], activations: np.ndarray) -> np.ndarray:
+    """(concepts, classes): how making a concept present, not absent, moves each class against the mean class."""
+    effects = []
+    for column in range(len(method.concepts)):
+        present, absent = activations.copy(), activations.copy()
+        present[:, column], absent[:, column] = (level[column] for level in levels(method))
+        shift = (np.asarray(method.decide(present).scores) - np.asarray(method.decide(absent).scores)).mean(axis=0)
+        effects.append(shift - shift.mean())
+    return np.array(effects)
+
+
+def draw_diagram(
+    method: ConceptMethod[Any], classes: Sequence[str], texts: Sequence[str], activations: np.ndarray, context: Context
+) -> Diagram:
+    effects = class_effects(method, activations[-50:])
+    effects /= np.abs(effects).max() or 1
+    favoured = effects.argmax(axis=1)
+    strongest = np.argsort(-effects.max(axis=1), kind="stable").tolist()
+    # Every class's best concept comes before any class's second.
+    turns = [sum(favoured[strongest[:rank]] == favoured[column]) for rank, column in enumerate(strongest)]
+    drawn = [strongest[rank] for rank in np.argsort(turns, kind="stable")[:CONCEPTS_DRAWN]]
+    nodes = []
+    for done, column in enumerate(sorted(drawn, key=lambda column: favoured[column])):
+        context.progress("attribute words", done, len(drawn))
+        top = [texts[row] for row in np.argsort(-activations[:, column], kind="stable")[:TEXTS_A_CONCEPT]]
+        linked = np.lexsort((-effects[column], -np.abs(effects[column]).round(9)))[:CLASSES_A_CONCEPT]
+        links = [Link(classes[own], float(effects[column, own])) for own in linked]
+        nodes.append(Node(method.concepts[column].name, _top_words(method, top, column, context), links))
+    reached = {link.name for node in nodes for link in node.classes}
+    return Diagram(nodes, [name for name in classes if name in reached])
+
+
+def _top_words(method: ConceptMethod[Any], texts: Sequence[str], column: int, context: Context) -> list[Link]:
+    shares = defaultdict(list)
+    for text in texts:
+        for word, share in word_attributions(method, " ".join(text.split()[:WORDS_READ]), column, context):
+            shares[word.casefold()].append(share)
+    means = sorted(((fmean(own), word) for word, own in shares.items()), reverse=True)[:WORDS_A_CONCEPT]
+    return [Link(word, mean / means[0][0]) for mean, word in means if mean > 0]
+
+
+@dataclass
+class Mistake:
+    row: Prediction
+    text: str
+    explanation: Explanation | None = None
+
+
+@dataclass
+class ConceptView:
+    concept: Concept
+    score: ConceptScore | None
+    top_texts: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, concepts: Sequence[Concept], result: Result) -> list["ConceptView"]:
+        scores = {score.name: score for score in result.concept_scores}
+        return [cls(concept, scores.get(concept.name)) for concept in concepts]
+
+
+def describe(
+    model: SavedModel, result: Result, scored: Sequence[str], mistakes: Sequence[Mistake]
+) -> tuple[list[ConceptView], Diagram | None]:
+    """Also explains the `mistakes`. Nothing is bought: a method that needs an annotator gets cached answers alone."""
+    method, asks = model.concept_method(), model.info.calls_models
+    spread = scored[:: -(-len(scored) // TEXTS_SEARCHED)]
+    texts = list(dict.fromkeys([*(mistake.text for mistake in mistakes), *spread]))
+    settings = model.settings.model_copy(update={"replay": True})
+    with open_context(settings, result.seed, result.variant, quiet=True) as context:
+        try:
+            activations = method.activations(texts, context)
+        except CbmbenchError:
+            if not asks:
+                raise
+            raise InputError("Its answers are not in this cache. Give the run's --cache-dir.") from None
+        views = ConceptView.of(method.concepts, result)
+        for view, column in zip(views, activations.T, strict=True):
+            view.top_texts = [texts[row] for row in np.argsort(-column, kind="stable")[:TOP_TEXTS]]
+        for mistake in mistakes:
+            mistake.explanation = explain(method, model.classes, mistake.text, activations[texts.index(mistake.text)])
+        return views, None if asks else draw_diagram(method, model.classes, texts, activations, context)

@@ -1,0 +1,168 @@
+"""Gather a run's stored results, data and models into one page."""
+
+import base64
+import logging
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from cbmbench.accounting.prices import Price
+from cbmbench.api.concepts import read_library
+from cbmbench.data.dataset import Dataset, find_config
+from cbmbench.data.loading import load_dataset
+from cbmbench.errors import CbmbenchError, InputError
+from cbmbench.files import write_text
+from cbmbench.html.concepts import ConceptView, Diagram, Mistake, describe
+from cbmbench.inference.explanation_tables import explanation_sections, verdict
+from cbmbench.inference.saved_model import load_model
+from cbmbench.results import Prediction, Result, StoredCell, read_cells
+from cbmbench.runner.rows import row_hash
+from cbmbench.sources import noted_sources
+from cbmbench.tables.groups import Group, group_cells, settings_of
+from cbmbench.tables.leaderboard import standings
+from cbmbench.tables.plots import accuracy_against_cost
+from cbmbench.tables.scores import FIGURES, figure_text, table_notes, varying_settings
+
+log = logging.getLogger(__name__)
+
+COLUMNS = ("macro_f1", "concept_f1", "n_concepts", "calls", "cost_usd")
+CLASSES_IN_A_MATRIX = 20
+MISTAKES_SHOWN = 20
+
+
+class ScoredTexts:
+    def __init__(self, run: Path, data_dir: Path | None) -> None:
+        self._run = run
+        self._data_dir = data_dir
+        self._found: dict[str, Dataset | InputError] = {}
+
+    def of(self, cell: StoredCell) -> dict[int, str]:
+        """By the `index` of its predictions. Raises `InputError` if the data is gone or has changed."""
+        result = cell.result
+        if result.data_fingerprint not in self._found:
+            try:
+                self._found[result.data_fingerprint] = self._load(result)
+            except InputError as error:
+                self._found[result.data_fingerprint] = error
+        dataset = self._found[result.data_fingerprint]
+        if isinstance(dataset, InputError):
+            raise dataset
+        # In every split, since a file may be split otherwise than it was for that run.
+        at_position: dict[int, list[str]] = {}
+        for row in [*dataset.train, *dataset.validation, *dataset.test]:
+            at_position.setdefault(row.position, []).append(row.text)
+        texts = {
+            scored.index: text
+            for scored, wanted in zip(cell.predictions(), cell.row_hashes()["scored"], strict=True)
+            for text in at_position.get(scored.index, ())
+            if row_hash(text, scored.gold) == wanted
+        }
+        if len(texts) < result.n_test:
+            raise InputError("Its rows have changed since the run. Restore them, or run it again.")
+        return texts
+
+    def _load(self, result: Result) -> Dataset:
+        noted = noted_sources(self._run).get(result.data_fingerprint)
+        config = noted.config if noted else find_config(result.dataset)
+        return load_dataset(config, self._data_dir or (noted.data_dir if noted else None))
+
+
+@dataclass
+class Detail:
+    """One row of the leaderboard, from its first seed."""
+
+    group: Group
+    classes: list[str]
+    confusions: Counter[tuple[str, str | None]]
+    concepts: list[ConceptView] = field(default_factory=list)
+    mistakes: list[Mistake] = field(default_factory=list)
+    diagram: Diagram | None = None
+
+    @property
+    def wrong(self) -> list[tuple[tuple[str, str | None], int]]:
+        return [(pair, count) for pair, count in self.confusions.most_common() if pair[0] != pair[1]]
+
+
+def write_report(
+    run: Path, target: Path, data_dir: Path | None, price_as: tuple[str, Price] | None, options: Mapping[str, Any]
+) -> None:
+    if target.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"--out {target} must end in .html.")
+    cells = read_cells(run)
+    groups = group_cells(cells)
+    ranked = standings(groups)
+    texts, left_out = ScoredTexts(run, data_dir), list[str]()
+    details = [_detail(own.group, texts, options, left_out) for own in ranked]
+    left_out = list(dict.fromkeys(left_out))
+    for line in left_out:
+        log.warning("Left out: %s", line)
+
+    templates = Environment(
+        loader=FileSystemLoader(Path(__file__).parent / "templates"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters["share"] = lambda value: "–" if value is None else f"{value:.3f}"
+    templates.globals.update(
+        figure_text=figure_text, settings_of=settings_of, sections=explanation_sections, verdict=verdict
+    )
+    page = templates.get_template("page.html").render(
+        name=run.resolve().name,
+        ranked=ranked,
+        columns={name: FIGURES[name][0] for name in COLUMNS},
+        varying=varying_settings(groups),
+        notes=table_notes(cells, groups),
+        plot=base64.b64encode(accuracy_against_cost(ranked, price_as).encode()).decode() if ranked else None,
+        priced_as=price_as and price_as[0],
+        details=details,
+        left_out=left_out,
+        classes_in_a_matrix=CLASSES_IN_A_MATRIX,
+    )
+    write_text(target, page)
+
+
+def _detail(group: Group, texts: ScoredTexts, options: Mapping[str, Any], left_out: list[str]) -> Detail:
+    cell = group.cells[0]
+    rows, result = cell.predictions(), cell.result
+    classes = sorted({row.gold for row in rows} | {row.predicted for row in rows if row.predicted is not None})
+    detail = Detail(group, classes, Counter((row.gold, row.predicted) for row in rows))
+    log.info("%s on %s", group.name, result.dataset)
+    try:
+        detail.concepts = _stored_concepts(cell)
+        by_index = texts.of(cell)
+    except CbmbenchError as error:
+        left_out.append(f"the texts, explanations and diagrams of {result.dataset}. {error}")
+        return detail
+    detail.mistakes = [Mistake(row, by_index[row.index]) for row in _varied_mistakes(rows)]
+    if result.metrics.n_concepts:
+        try:
+            model = load_model(cell.folder, **options)
+            scored = [by_index[row.index] for row in rows]
+            detail.concepts, detail.diagram = describe(model, result, scored, detail.mistakes)
+            if detail.diagram is None:
+                left_out.append(f"the diagram of {group.name}, which would need new annotations.")
+        except CbmbenchError as error:
+            left_out.append(f"the explanations and the diagram of {group.name} on {result.dataset}. {error}")
+    return detail
+
+
+def _stored_concepts(cell: StoredCell) -> list[ConceptView]:
+    library = cell.folder / "model" / "library.json"
+    return ConceptView.of(read_library(library), cell.result) if library.is_file() else []
+
+
+def _varied_mistakes(rows: Sequence[Prediction]) -> list[Prediction]:
+    """Each kind of confusion takes its turn, so that the commonest does not fill the list."""
+    seen: Counter[object] = Counter()
+    turns = []
+    for row in rows:
+        if row.gold != row.predicted:
+            seen[row.gold, row.predicted] += 1
+            turns.append((seen[row.gold, row.predicted], row))
+    return [row for _, row in sorted(turns, key=lambda turn: turn[0])[:MISTAKES_SHOWN]]

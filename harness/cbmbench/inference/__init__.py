@@ -1,0 +1,1 @@
+"""Predict and explain with a fitted method."""

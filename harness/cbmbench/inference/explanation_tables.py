@@ -1,0 +1,122 @@
+"""An explanation as headed tables, for the terminal and for the report."""
+
+from collections.abc import Sequence
+
+from cbmbench.inference.explain import Evidence, Explanation
+from cbmbench.tables.formats import Table, markdown_text
+
+CLASSES_SHOWN = 6
+CONCEPTS_SHOWN = 10
+
+Section = tuple[str, Table]
+
+
+def verdict(explanation: Explanation) -> str:
+    return f"{explanation.label}, ahead of {explanation.runner_up} by {explanation.margin:.3f}"
+
+
+def explanation_text(first: Explanation, other: Explanation | None, unforced: Explanation | None) -> str:
+    """With `other`, a comparison of two texts. `unforced` is `first` without the concepts that the user set."""
+    lines = [f"Text: {first.text}", f"Label: {verdict(first)}"]
+    if unforced:
+        lines.append(f"Without --set-concept: {verdict(unforced)}")
+    if other:
+        lines += [f"Other text: {other.text}", f"Other label: {verdict(other)}"]
+    parts = ["\n".join(f"- {markdown_text(line)}" for line in lines)]
+    for heading, table in [change_section(first, other)] if other else explanation_sections(first):
+        parts += [f"## {markdown_text(heading)}", table.markdown()]
+    return "\n\n".join(parts)
+
+
+def explanation_sections(explanation: Explanation, most: int = CONCEPTS_SHOWN) -> list[Section]:
+    own, rival = explanation.label, explanation.runner_up
+    why = f"Why {own}, and why not {rival}", _terms(explanation, most)
+    if explanation.first_stage is None:
+        return [why]
+    ranked = sorted(explanation.first_stage.items(), key=lambda pair: -pair[1])[:CLASSES_SHOWN]
+    candidates = explanation.candidates or []
+    first = [
+        [name, "yes" if name in candidates else "no", _nearest_prototype(explanation, name), f"{support:.3f}"]
+        for name, support in ranked
+    ]
+    second = [
+        [str(concept.label), str(concept.against), _described(concept), f"{concept.activation:.3f}"]
+        for concept in sorted(explanation.concepts, key=lambda concept: concept.label != own)
+        if concept.against is not None and any(concept.contributions.values())
+    ]
+    return [
+        ("Stage 1: prototypes choose the candidates", Table(["Class", "Candidate", "Nearest", "Support"], first, 3)),
+        (
+            "Stage 2: discriminative concepts compare the candidates",
+            Table(["For", "Against", "Nearest", "Activation"], second or [["", "", "none has a say here", ""]], 3),
+        ),
+        why,
+    ]
+
+
+def change_section(before: Explanation, after: Explanation) -> Section:
+    """The margin is that of the second text's label over the first's, or over its runner-up if they agree."""
+    own, rival = after.label, before.label if before.label != after.label else after.runner_up
+    shifts = [
+        (old, new, new.margin(own, rival) - old.margin(own, rival))
+        for old, new in zip(before.concepts, after.concepts, strict=True)
+    ]
+    shifts.sort(key=lambda shift: -abs(shift[2]))
+    shown = [
+        (old, new, shift)
+        for rank, (old, new, shift) in enumerate(shifts)
+        if shift and (rank < CONCEPTS_SHOWN or old.present != new.present)
+    ]
+    rows = [
+        [old.name, _change(old, new), f"{old.activation:.3f}", f"{new.activation:.3f}", f"{shift:+.3f}"]
+        for old, new, shift in shown
+    ]
+    total = sum(shift for _, _, shift in shifts)
+    if len(shown) < sum(shift != 0 for _, _, shift in shifts):
+        rows.append(["Other concepts", "", "", "", f"{total - sum(shift for _, _, shift in shown):+.3f}"])
+    rows.append(["Total", "", "", "", f"{total:+.3f}"])
+    return "What changed", Table(["Concept", "Change", "Before", "After", f"{own} − {rival}"], rows, 2)
+
+
+def _terms(explanation: Explanation, most: int) -> Table:
+    own, rival = explanation.label, explanation.runner_up
+    deciding = explanation.deciding()
+    largest = {concept.name for concept, _ in sorted(deciding, key=lambda pair: -abs(pair[1]))[:most]}
+    shown = [concept for concept, _ in deciding if concept.name in largest and not concept.set_by_user]
+    shown = [concept for concept in explanation.concepts if concept.set_by_user] + shown
+    rest = [concept for concept in explanation.concepts if concept not in shown]
+
+    def row(start: Sequence[str], first: float, second: float) -> list[str]:
+        return [*start, *[""] * (3 - len(start)), f"{first:.3f}", f"{second:.3f}", f"{first - second:+.3f}"]
+
+    rows = [
+        row(
+            [concept.name, _state(concept), f"{concept.activation:.3f}"],
+            concept.contributions[own],
+            concept.contributions[rival],
+        )
+        for concept in shown
+    ]
+    if any(others := [sum(concept.contributions[name] for concept in rest) for name in (own, rival)]):
+        rows.append(row(["Other concepts"], *others))
+    if explanation.bias[own] or explanation.bias[rival]:
+        rows.append(row(["Bias"], explanation.bias[own], explanation.bias[rival]))
+    rows.append(row(["Score"], explanation.scores[own], explanation.scores[rival]))
+    return Table(["Concept", "In the text", "Activation", own, rival, "Difference"], rows, 2)
+
+
+def _nearest_prototype(explanation: Explanation, name: str) -> str:
+    own = [concept for concept in explanation.concepts if concept.label == name and concept.against is None]
+    return _described(max(own, key=lambda concept: concept.activation)) if own else ""
+
+
+def _described(concept: Evidence) -> str:
+    return f"{concept.name}: {concept.description}"
+
+
+def _state(concept: Evidence) -> str:
+    return ("present" if concept.present else "absent") + (", as you set it" if concept.set_by_user else "")
+
+
+def _change(old: Evidence, new: Evidence) -> str:
+    return "" if old.present == new.present else "appears" if new.present else "disappears"

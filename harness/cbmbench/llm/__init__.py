@@ -1,1 +1,0 @@
-"""The cached, metered way to a language model."""

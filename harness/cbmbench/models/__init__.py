@@ -1,0 +1,1 @@
+"""LLMs, annotators and embedders, behind the cache."""

@@ -1,0 +1,205 @@
+"""Who says whether a concept is in a text: a hosted LLM table by table, or an embedded model pair by pair."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from cbmbench.api.llm import Request, Work
+from cbmbench.files import digest, read_text
+from cbmbench.models import tokens
+from cbmbench.models.backend import AnswerSink, Pair
+from cbmbench.models.client import CachedClient, ChatClient
+
+Group = tuple[Sequence[str], Sequence[str]]
+
+PAIR_PROMPT = read_text(Path(__file__).parent / "prompts" / "judge_pair.txt").strip()
+TABLE_PROMPT = read_text(Path(__file__).parent / "prompts" / "judge_table.txt").strip()
+# flan-t5 seldom says yes outright. docs/llms.md has the measurement behind this margin.
+YES_MARGINS = {"google/flan-t5-base": -1.5}
+TEXTS_PER_CALL = 20
+CONCEPTS_PER_CALL = 10
+TOKENS_PER_ROW = 8
+
+
+class Annotator(ABC):
+    @abstractmethod
+    def annotate(self, groups: Sequence[Group], step: str) -> list[np.ndarray]:
+        """For each group of (texts, concept descriptions), a (texts, concepts) array.
+
+        1 means that the text shows the concept, -1 its opposite, 0 neither. Yes-or-no models never give -1.
+        """
+
+    @abstractmethod
+    def estimate(self, groups: Sequence[Group], step: str) -> Work: ...
+
+    @abstractmethod
+    def sample(self, group: Group, step: str, temperature: float, trial: int) -> np.ndarray:
+        """One of several independent trials, to measure how steady the verdicts are."""
+
+
+def annotator_for(client: CachedClient) -> Annotator:
+    return PairAnnotator(client) if client.identity.is_local else TableAnnotator(client)
+
+
+def verdict(score: Sequence[float], model: str) -> int:
+    """A score is the logit of yes minus that of no, or the logits of (entailment, neutral, contradiction)."""
+    if len(score) == 1:
+        return int(score[0] > YES_MARGINS.get(model, 0.0))
+    return 1 - int(np.argmax(score))
+
+
+class PairAnnotator(Annotator):
+    def __init__(self, client: CachedClient) -> None:
+        self._client = client
+
+    def annotate(self, groups: Sequence[Group], step: str) -> list[np.ndarray]:
+        scores = self.scores(groups, step)
+        model = self._client.identity.model
+        return [
+            np.array(
+                [verdict(scores[text, concept], model) for text in texts for concept in concepts], dtype=int
+            ).reshape(len(texts), len(concepts))
+            for texts, concepts in groups
+        ]
+
+    def sample(self, group: Group, step: str, temperature: float, trial: int) -> np.ndarray:
+        scores, model = self.scores([group], step), self._client.identity.model
+        logits = np.array([[scores[text, concept] for concept in group[1]] for text in group[0]])
+        # With this noise, the best logit is a draw from their softmax at that temperature.
+        random = np.random.default_rng(trial)
+        noise = random.logistic(size=logits.shape) if logits.shape[2] == 1 else random.gumbel(size=logits.shape)
+        return np.array([[verdict(score, model) for score in row] for row in logits + temperature * noise])
+
+    def scores(self, groups: Sequence[Group], step: str) -> dict[tuple[str, str], list[float]]:
+        pairs = self._pairs(groups)
+
+        def buy(keys: list[str], sink: AnswerSink) -> None:
+            self._client.backend.score([pairs[key] for key in keys], sink)
+
+        entries = self._client.fetch(pairs, step, buy, 0, dict.fromkeys(pairs, 1))
+        if any(entry.get("shortened") for entry in entries.values()):
+            self._client.tracker.warn(f"{step}: texts longer than the annotator reads were cut at their end.")
+        return {(pair.text, pair.concept): entries[key]["score"] for key, pair in pairs.items()}
+
+    def estimate(self, groups: Sequence[Group], step: str) -> Work:
+        prompts = [PAIR_PROMPT.format(text=pair.text, concept=pair.concept) for pair in self._pairs(groups).values()]
+        inputs = [tokens.input_range(Request(prompt)) for prompt in prompts]
+        return Work(
+            step=step,
+            model=self._client.identity.name,
+            calls=(0, 0),
+            judgements=(len(prompts), len(prompts)),
+            input_tokens=(len(prompts), sum(most for _, most in inputs)),
+            output_tokens=(len(prompts), len(prompts)),
+        )
+
+    def _pairs(self, groups: Sequence[Group]) -> dict[str, Pair]:
+        model = self._client.identity.key
+        return {
+            key: Pair(key, text, concept)
+            for texts, concepts in groups
+            for text in texts
+            for concept in concepts
+            for key in [digest([model, "judge", PAIR_PROMPT, text, concept])]
+        }
+
+
+class _Table(NamedTuple):
+    group: int
+    rows: range
+    columns: range
+    request: Request
+    shortened: bool
+
+
+class TableAnnotator(Annotator):
+    def __init__(self, client: CachedClient) -> None:
+        self._llm = ChatClient(client, seed=0)
+        self._tracker = client.tracker
+
+    def annotate(self, groups: Sequence[Group], step: str) -> list[np.ndarray]:
+        return self._verdicts(groups, step)
+
+    def sample(self, group: Group, step: str, temperature: float, trial: int) -> np.ndarray:
+        return self._verdicts([group], step, temperature, trial)[0]
+
+    def _verdicts(
+        self, groups: Sequence[Group], step: str, temperature: float = 0.0, trial: int = 0
+    ) -> list[np.ndarray]:
+        tables = list(self._tables(groups))
+        if any(table.shortened for table in tables):
+            self._tracker.warn(f"{step}: texts were cut at their end to fit the annotator's context.")
+        answers = self._llm._ask(
+            [replace(table.request, temperature=temperature, sample=trial) for table in tables],
+            step,
+            [len(table.rows) * len(table.columns) for table in tables],
+        )
+        verdicts = [np.zeros((len(texts), len(concepts)), dtype=int) for texts, concepts in groups]
+        for table, answer in zip(tables, answers, strict=True):
+            if answer.usable:
+                rows = [answer.data[f"T{number}"] for number in range(1, len(table.rows) + 1)]
+                verdicts[table.group][np.ix_(table.rows, table.columns)] = rows
+        return verdicts
+
+    def estimate(self, groups: Sequence[Group], step: str) -> Work:
+        tables = {table.request.prompt: table for table in self._tables(groups)}.values()
+        judgements = sum(len(table.rows) * len(table.columns) for table in tables)
+        work = self._llm.estimate([table.request for table in tables], step)
+        return replace(work, judgements=(judgements, judgements))
+
+    def _tables(self, groups: Sequence[Group]) -> Iterator[_Table]:
+        for group, (texts, concepts) in enumerate(groups):
+            for columns in _chunks(len(concepts), CONCEPTS_PER_CALL):
+                asked = [concepts[at] for at in columns]
+                for rows in _chunks(len(texts), TEXTS_PER_CALL):
+                    yield from self._fitted(group, texts, rows, columns, asked)
+
+    def _fitted(
+        self, group: int, texts: Sequence[str], rows: range, columns: range, concepts: list[str]
+    ) -> Iterator[_Table]:
+        """Halve a table until it fits the context; only a text that is too long by itself is cut."""
+        request = _table_request([texts[at] for at in rows], concepts)
+        room = self._llm.room(request)
+        if room >= 0:
+            yield _Table(group, rows, columns, request, shortened=False)
+        elif len(rows) > 1:
+            for half in (rows[: len(rows) // 2], rows[len(rows) // 2 :]):
+                yield from self._fitted(group, texts, half, columns, concepts)
+        else:
+            text = texts[rows[0]]
+            start = tokens.shorten(text, max(tokens.most_tokens(text) + room, TOKENS_PER_ROW))
+            yield _Table(group, rows, columns, _table_request([start], concepts), shortened=True)
+
+
+def _chunks(count: int, size: int) -> list[range]:
+    return [range(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def _table_request(texts: Sequence[str], concepts: Sequence[str]) -> Request:
+    row = {
+        "type": "array",
+        "items": {"type": "integer", "enum": [-1, 0, 1]},
+        "minItems": len(concepts),
+        "maxItems": len(concepts),
+    }
+    ids = [f"T{number}" for number in range(1, len(texts) + 1)]
+    return Request(
+        TABLE_PROMPT.format(
+            texts="\n".join(
+                f"{id_}: {json.dumps(text, ensure_ascii=False)}" for id_, text in zip(ids, texts, strict=True)
+            ),
+            concepts="\n".join(f"{number}. {concept}" for number, concept in enumerate(concepts, start=1)),
+        ),
+        schema={
+            "type": "object",
+            "properties": dict.fromkeys(ids, row),
+            "required": ids,
+            "additionalProperties": False,
+        },
+        max_tokens=32 + len(texts) * (TOKENS_PER_ROW + 4 * len(concepts)),
+    )

@@ -1,0 +1,107 @@
+"""Find model weights, and say exactly which ones they are."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from cbmbench.errors import InputError
+from cbmbench.files import content_digest, read_json
+from cbmbench.integrity import missing_model_files
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A hub model at one commit, or a folder with the hash of its content. `folder` is where its files lie."""
+
+    name: str
+    revision: str
+    config: dict[str, Any]
+    on_hub: bool
+    folder: Path
+
+    def load(self, loader: Any, **options: Any) -> Any:
+        """Call `loader.from_pretrained` for exactly these weights. What is on disk loads without the network."""
+        is_tokenizer = "Tokenizer" in loader.__name__
+        on_disk = not any(missing_model_files(self.folder, weights=not is_tokenizer, tokenizer=is_tokenizer))
+        return self._load(loader.from_pretrained, on_disk, options)
+
+    def load_sentence_transformer(self, **options: Any) -> Any:
+        from huggingface_hub import try_to_load_from_cache
+        from sentence_transformers import SentenceTransformer
+
+        # A model that was downloaded as a backbone lacks its pooling, and would silently get the default one.
+        knows_modules = not self.on_hub or try_to_load_from_cache(self.name, "modules.json", revision=self.revision)
+        on_disk = bool(knows_modules) and not any(missing_model_files(self.folder))
+        return self._load(SentenceTransformer, on_disk, options)
+
+    def _load(self, load: Callable[..., Any], on_disk: bool, options: dict[str, Any]) -> Any:
+        if on_disk or not self.on_hub:  # by its name, even local_files_only asks the hub
+            return load(str(self.folder), **options)
+        try:
+            return load(self.name, revision=self.revision, **options)
+        except OSError as error:
+            raise _unavailable(self.name, error) from None
+
+
+def find_checkpoint(name: str, revision: str | None = None) -> Checkpoint:
+    """A hub model comes at `revision`, if one is given. A folder comes as it is now."""
+    folder = Path(name)
+    if not folder.is_dir():
+        return _hub_checkpoint(name, _hub_config(name, revision))
+    files = [(str(file.resolve()), file.stat()) for file in folder.rglob("*")]
+    return _folder_checkpoint(name, tuple(sorted((file, stat.st_size, stat.st_ctime_ns) for file, stat in files)))
+
+
+def is_downloaded(name: str, revision: str) -> bool:
+    from huggingface_hub import try_to_load_from_cache
+
+    return not Path(name).is_dir() and isinstance(try_to_load_from_cache(name, "config.json", revision=revision), str)
+
+
+@cache
+def _folder_checkpoint(name: str, _state: object) -> Checkpoint:
+    folder = Path(name)
+    is_static_embedder = (folder / "modules.json").is_file() and not (folder / "config.json").is_file()
+    config = {} if is_static_embedder and read_json(folder / "modules.json") else read_json(folder / "config.json")
+    if missing := next(missing_model_files(folder), None):
+        raise InputError(f"{folder / missing} is missing. Copy the whole model folder again.")
+    return Checkpoint(name, content_digest(folder), config, False, folder)
+
+
+@cache
+def _hub_checkpoint(name: str, config: Path) -> Checkpoint:
+    if any(missing_model_files(config.parent, tokenizer=False)):
+        log.info("%s is downloaded when it is first used, which can take minutes.", name)
+    content = read_json(config) if config.name == "config.json" else {}
+    return Checkpoint(name, config.parent.name, content, True, config.parent)
+
+
+@cache
+def _hub_config(name: str, revision: str | None) -> Path:
+    """config.json, or the modules.json of a static embedder, which has none."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from huggingface_hub.errors import RemoteEntryNotFoundError
+
+    try:
+        # The downloaded revision wins, so that an upstream commit does not orphan cached answers.
+        for file in ("config.json", "modules.json"):
+            if isinstance(found := try_to_load_from_cache(name, file, revision=revision), str):
+                return Path(found)
+        try:
+            return Path(hf_hub_download(name, "config.json", revision=revision))
+        except RemoteEntryNotFoundError:
+            return Path(hf_hub_download(name, "modules.json", revision=revision))
+    except Exception as error:
+        raise _unavailable(name, error) from None
+
+
+def _unavailable(name: str, error: Exception) -> InputError:
+    return InputError(
+        f"Cannot get the model '{name}' from the Hugging Face hub ({type(error).__name__}). "
+        "Check its full id and your network, set HF_TOKEN if it is gated, or give a local folder."
+    )

@@ -1,0 +1,84 @@
+"""A frozen sentence embedder behind a disk cache."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from cbmbench.accounting.usage import ModelIdentity, Tracker
+from cbmbench.api.context import Embedder
+from cbmbench.cache.database import Database
+from cbmbench.errors import CbmbenchError
+from cbmbench.files import digest
+from cbmbench.models.checkpoints import find_checkpoint
+from cbmbench.models.runtime import batches_by_length, choose_device, emulate_if_needed, torch_dtype
+from cbmbench.models.tokens import text_start, transformers_tokenizer
+
+# On a CPU, small batches are faster: they hold less padding, and stay in its cache.
+CPU_BATCH_TOKENS = 512
+GPU_BATCH_TOKENS = 8192
+MAX_TOKENS = 2**17  # a static embedder has no limit of its own
+
+
+class CachedEmbedder(Embedder):
+    def __init__(
+        self, identity: ModelIdentity, device: str, vectors: Database, tracker: Tracker, reported_cuts: set[str]
+    ) -> None:
+        self._identity = identity
+        self._device = device
+        self._vectors = vectors
+        self._tracker = tracker
+        self._reported_cuts = reported_cuts
+
+    def encode(self, texts: Sequence[str]) -> np.ndarray:
+        if not texts:
+            return self.encode([""])[:0]
+        # The revision stands for the weights, so a moved model folder keeps its vectors.
+        keys = {text: digest([self._identity.revision, self._identity.precision, text]) for text in texts}
+        found = self._vectors.get_many(keys.values())
+        missing = [text for text, key in keys.items() if key not in found]
+        if missing:
+            found |= self._compute(missing, keys)
+        cut = {key for key, value in found.items() if value[0]}
+        # A training loop embeds the same shots in every step.
+        if not cut <= self._reported_cuts:
+            self._reported_cuts |= cut
+            self._tracker.warn(f"{len(cut)} of {len(keys)} texts are longer than the embedder reads, and were cut.")
+        return np.stack([np.frombuffer(found[keys[text]], dtype="<f4", offset=1) for text in texts])
+
+    def trainable_copy(self) -> Any:
+        return _load(self._identity, "fp32", self._device)
+
+    def _compute(self, texts: list[str], keys: dict[str, str]) -> dict[str, bytes]:
+        """A stored value is one byte, set if the text was truncated, and then the vector."""
+        model = _shared_model(self._identity, self._device)
+        tokenizer, limit = transformers_tokenizer(model), min(model.max_seq_length, MAX_TOKENS)
+        starts = [text_start(text, tokenizer, limit) for text in texts]
+        lengths = [len(tokenizer(start, truncation=True, max_length=limit + 1)["input_ids"]) for start in starts]
+        stored: dict[str, bytes] = {}
+        for batch in batches_by_length(lengths, CPU_BATCH_TOKENS if model.device.type == "cpu" else GPU_BATCH_TOKENS):
+            vectors = model.encode([starts[at] for at in batch], batch_size=len(batch), show_progress_bar=False)
+            vectors = (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype("<f4")
+            if not np.isfinite(vectors).all():
+                raise CbmbenchError("The embedder gave vectors that are not finite. Try --precision fp32.")
+            stored |= self._vectors.add_many(
+                {
+                    keys[texts[at]]: bytes([lengths[at] > limit]) + vector.tobytes()
+                    for at, vector in zip(batch, vectors, strict=True)
+                }
+            )
+            self._tracker.progress("embed", len(stored), len(texts))
+        return stored
+
+
+@lru_cache(maxsize=2)
+def _shared_model(identity: ModelIdentity, device: str) -> Any:
+    return _load(identity, str(identity.precision), device)
+
+
+def _load(identity: ModelIdentity, precision: str, device: str) -> Any:
+    emulate_if_needed(precision, device)
+    return find_checkpoint(identity.model, identity.revision).load_sentence_transformer(
+        device=choose_device(device), model_kwargs={"dtype": torch_dtype(precision)}
+    )

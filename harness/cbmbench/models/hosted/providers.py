@@ -1,0 +1,172 @@
+"""Providers that speak OpenAI's chat API, each in its own dialect."""
+
+import logging
+import os
+import time
+from functools import cached_property
+from typing import Any, ClassVar
+from urllib.parse import urlsplit
+
+from cbmbench.api.llm import Completion, Provider, Request, TransportError, portable_schema, schema_instruction
+from cbmbench.errors import InputError
+from cbmbench.models.hosted.replies import Rejection, read_completion
+
+log = logging.getLogger(__name__)
+
+SECONDS_PER_REQUEST = 600.0
+SECONDS_TO_CONNECT = 10.0
+
+
+class _ChatAPI(Provider):
+    key_variable: ClassVar[str]
+    max_tokens_field: ClassVar[str] = "max_tokens"
+    json_modes: ClassVar[tuple[str, ...]] = ("json_schema", "json_object")
+    extra_body: ClassVar[dict[str, Any]] = {}
+    quota_errors_pass: ClassVar[bool] = False
+
+    def __init__(self, model: str, base_url: str | None = None) -> None:
+        super().__init__(model)
+        self._refused: set[str] = set()  # options that this server turned out not to take
+
+    def check(self) -> None:
+        if not self._key:
+            raise InputError(
+                f"{self.key_variable} is not set. Put your API key in that environment variable, or leave "
+                "out --llm to use the embedded model."
+            )
+        if not self._key.isascii() or not self._key.isprintable():
+            raise InputError(f"{self.key_variable} holds characters that no API key has. Copy the key again.")
+
+    def complete(self, request: Request, seed: int) -> Completion:
+        import httpx2
+        import openai
+
+        options = self._options(request)
+        deadline = time.monotonic() + SECONDS_PER_REQUEST
+        body = bytearray()
+        try:
+            with self._client.chat.completions.with_streaming_response.create(**options) as response:
+                # The client's own timeout is for each read, and a server under load drips blank lines.
+                for chunk in response.iter_bytes():
+                    body += chunk
+                    if time.monotonic() > deadline:
+                        raise TransportError(f"No answer within {SECONDS_PER_REQUEST:g} seconds.")
+        except openai.APIStatusError as error:
+            raise self._rejected(Rejection.of(error, self._key), options) from None
+        except (openai.APIConnectionError, httpx2.HTTPError) as error:
+            cause = error.__cause__ if isinstance(error, openai.APIConnectionError) else error
+            if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout):
+                raise TransportError(f"Cannot connect to {self.endpoint}.", maybe_billed=False) from None
+            raise TransportError(f"The connection to {self.endpoint} broke ({type(cause).__name__}).") from None
+        return read_completion(bytes(body), self._key)
+
+    def _options(self, request: Request) -> dict[str, Any]:
+        messages = request.messages()
+        messages[-1]["content"] += schema_instruction(request)
+        # In extra_body, the client passes them on without its slow walk over every type annotation.
+        body = {self.max_tokens_field: request.max_tokens, **self.extra_body}
+        if "temperature" not in self._refused:
+            body["temperature"] = request.temperature
+        if request.schema and (modes := [mode for mode in self.json_modes if mode not in self._refused]):
+            body["response_format"] = {"type": modes[0]}
+            if modes[0] == "json_schema":
+                schema = {"name": "answer", "strict": True, "schema": portable_schema(request.schema)}
+                body["response_format"]["json_schema"] = schema
+        return {"model": self.model, "messages": [], "extra_body": body | {"messages": messages}}
+
+    def _rejected(self, rejection: Rejection, options: dict[str, Any]) -> TransportError:
+        sent = options["extra_body"]
+        if "temperature" in sent and rejection.is_about("temperature"):
+            if "temperature" not in self._refused:
+                log.warning("%s takes no temperature, so it answers at its own.", self.model)
+            self._refused.add("temperature")
+        elif "response_format" in sent and rejection.is_about("response_format", "json_schema"):
+            self._refused.add(sent["response_format"]["type"])
+        else:
+            return rejection.as_error(self.key_variable, self.quota_errors_pass)
+        return TransportError(rejection.message, maybe_billed=False, retry_after=0.0)
+
+    @property
+    def _key(self) -> str:
+        return os.environ.get(self.key_variable, "").strip()
+
+    @cached_property
+    def _client(self) -> Any:
+        import httpx2
+        import openai
+
+        headers: dict[str, Any] = {}
+        if not isinstance(self, OpenAI):
+            # Left to itself, the client sends what the environment holds for OpenAI to any server it is given.
+            custom = [
+                line.partition(":")[0].strip() for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").split("\n")
+            ]
+            headers = dict.fromkeys(filter(None, ["OpenAI-Organization", "OpenAI-Project", *custom]), openai.omit)
+            headers = {name: omit for name, omit in headers.items() if name.lower() != "authorization"}
+            headers["Authorization"] = f"Bearer {self._key or 'none'}"
+        return openai.OpenAI(
+            api_key=self._key or "none",
+            base_url=self.endpoint,
+            default_headers=headers,
+            max_retries=0,
+            timeout=httpx2.Timeout(SECONDS_PER_REQUEST, connect=SECONDS_TO_CONNECT),
+            http_client=openai.DefaultHttpxClient(follow_redirects=False),
+        )
+
+
+class OpenAI(_ChatAPI):
+    endpoint = "https://api.openai.com/v1"
+    price_id = "openai"
+    key_variable = "OPENAI_API_KEY"
+    max_tokens_field = "max_completion_tokens"
+
+    def check(self) -> None:
+        if os.environ.get("OPENAI_BASE_URL", "").rstrip("/") not in ("", self.endpoint):
+            raise InputError(
+                "OPENAI_BASE_URL names another server, so OPENAI_API_KEY may not be OpenAI's. Unset it, or use "
+                "compatible:MODEL with --base-url and CBMBENCH_API_KEY."
+            )
+        super().check()
+
+
+class DeepSeek(_ChatAPI):
+    endpoint = "https://api.deepseek.com"
+    price_id = "deepseek"
+    key_variable = "DEEPSEEK_API_KEY"
+    json_modes = ("json_object",)
+    extra_body: ClassVar[dict[str, Any]] = {"thinking": {"type": "disabled"}}  # thinking ignores the temperature
+
+
+class Qwen(_ChatAPI):
+    endpoint = "https://dashscope-intl.aliyuncs.com/compatible-mode/v1"
+    key_variable = "DASHSCOPE_API_KEY"
+    json_modes = ("json_object",)
+    extra_body: ClassVar[dict[str, Any]] = {"enable_thinking": False}
+    quota_errors_pass = True  # its insufficient_quota is a throttle for the minute
+
+
+class Compatible(_ChatAPI):
+    key_variable = "CBMBENCH_API_KEY"
+
+    def __init__(self, model: str, base_url: str | None = None) -> None:
+        super().__init__(model)
+        if not _is_plain_url(base_url or ""):
+            raise InputError(
+                "compatible: needs --base-url with the server's address, such as http://localhost:8000/v1, "
+                f"without a password or a query. A key goes in {self.key_variable}."
+            )
+        self.endpoint = str(base_url).rstrip("/")
+
+    def check(self) -> None:
+        if self._key:
+            super().check()
+
+
+def _is_plain_url(url: str) -> bool:
+    """The address is stored with results, so it must not hold a secret."""
+    try:
+        parts = urlsplit(url)
+        has_host = bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
+    return has_host and parts.scheme in ("http", "https") and not ("@" in parts.netloc or parts.query or parts.fragment)

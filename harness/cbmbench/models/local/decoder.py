@@ -1,0 +1,168 @@
+"""A chat model in this process: constrained, seeded generation, and yes-or-no scores."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from jinja2 import TemplateError
+from llguidance import LLMatcher
+from llguidance.hf import from_tokenizer
+from transformers import AttentionInterface, AutoModelForCausalLM, AutoTokenizer
+
+from cbmbench.api.llm import Completion, Request
+from cbmbench.cache.answers import Entry
+from cbmbench.errors import CbmbenchError, InputError
+from cbmbench.models.annotator import PAIR_PROMPT
+from cbmbench.models.backend import KeyedRequest, Pair
+from cbmbench.models.checkpoints import Checkpoint
+from cbmbench.models.local.attention import IMPLEMENTATION, attend
+from cbmbench.models.local.engine import Engine, Job
+from cbmbench.models.local.loading import load_for_inference
+from cbmbench.models.local.scorers import cut_to_fit, first_tokens, yes_margin
+
+AttentionInterface.register(IMPLEMENTATION, attend)
+_JSON_LAYOUT: Any = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
+
+
+class _Writer:
+    """One answer as it grows. Its noise depends on its seed alone, never on its batch."""
+
+    def __init__(self, request: Request, seed: int, matcher: LLMatcher | None, stops: set[int]) -> None:
+        self.tokens: list[int] = []
+        self.complete = False
+        self._request = request
+        self._random = np.random.default_rng(seed)
+        self._matcher = matcher
+        self._stops = stops
+
+    def forced(self) -> list[int]:
+        """Take the tokens that the grammar leaves no choice about; they are read in one step."""
+        if self._matcher is None:
+            return []
+        tokens = self._matcher.compute_ff_tokens()[: self._request.max_tokens - len(self.tokens)]
+        self._matcher.consume_tokens(tokens)
+        self.tokens += tokens
+        self.complete = self._matcher.is_stopped() and not self._matcher.is_error()
+        return tokens
+
+    def advance(self, logits: torch.Tensor) -> list[int]:
+        if self.complete or len(self.tokens) >= self._request.max_tokens:
+            return []
+        scores = logits.numpy()
+        if self._request.temperature:
+            scores = scores / self._request.temperature + self._random.gumbel(size=len(scores))
+        if self._matcher:
+            allowed = np.frombuffer(self._matcher.compute_logit_bias(), dtype=np.uint8)[: len(scores)]
+            scores = np.where(allowed, scores, -np.inf)
+        token = int(scores.argmax())
+        if token in self._stops:
+            self.complete = True
+            return []
+        self.tokens.append(token)
+        if self._matcher:
+            self._matcher.consume_token(token)
+        new = [token, *self.forced()]
+        return [] if self.complete or len(self.tokens) >= self._request.max_tokens else new
+
+
+class Decoder:
+    def __init__(self, checkpoint: Checkpoint, precision: str, device: str) -> None:
+        self._name = checkpoint.name
+        self.tokenizer = checkpoint.load(AutoTokenizer)
+        if not self.tokenizer.chat_template:
+            raise InputError(f"{self._name} has no chat template. Choose an instruction-tuned model.")
+        self._model = load_for_inference(
+            checkpoint, AutoModelForCausalLM, precision, device, attn_implementation=IMPLEMENTATION
+        )
+        self._config = self._model.config.get_text_config()
+        self._window = self._config.max_position_embeddings
+        ends = self._model.generation_config.eos_token_id
+        self._stops = {self.tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
+        self.engine = Engine(self._model)
+
+    def generate(
+        self, orders: Sequence[KeyedRequest], on_step: Callable[[], None] = lambda: None
+    ) -> Iterator[tuple[KeyedRequest, Completion]]:
+        started = {}
+        for order in orders:
+            prompt = self.encode(order.request)
+            if len(prompt) + order.request.max_tokens > self._window:
+                raise CbmbenchError(
+                    f"A prompt of {len(prompt)} tokens and its answer overflow the {self._window} that "
+                    f"{self._name} reads. Give a smaller --context-window, or fewer --shots."
+                )
+            writer = _Writer(order.request, order.seed, self._matcher(order.request), self._stops)
+            job = Job(prompt + writer.forced(), order.request.max_tokens, writer.advance)
+            started[job] = order, writer, len(prompt)
+        for job in self.engine.run(list(started), on_step):
+            order, writer, input_tokens = started[job]
+            yield (
+                order,
+                Completion(
+                    text=self.tokenizer.decode(writer.tokens, skip_special_tokens=True),
+                    input_tokens=input_tokens,
+                    output_tokens=len(writer.tokens),
+                    finish="stop" if writer.complete else "length",
+                ),
+            )
+
+    def score(self, pairs: Sequence[Pair]) -> Iterator[dict[str, Entry]]:
+        yes, no = first_tokens(self.tokenizer, "yes"), first_tokens(self.tokenizer, "no")
+        entries: dict[str, Entry] = {}
+
+        def job_for(pair: Pair) -> Job:
+            prompt, shortened = cut_to_fit(
+                pair.text,
+                lambda text: self.encode(Request(PAIR_PROMPT.format(text=text, concept=pair.concept))),
+                self._window,
+            )
+
+            def read(logits: torch.Tensor) -> list[int]:
+                entries[pair.key] = {"score": [yes_margin(logits, yes, no)], "tokens": [len(prompt), 1]}
+                if shortened:
+                    entries[pair.key]["shortened"] = True
+                return []
+
+            return Job(prompt, 0, read)
+
+        for _ in self.engine.run([job_for(pair) for pair in pairs]):
+            if len(entries) >= 32:
+                yield dict(entries)
+                entries.clear()
+        yield entries
+
+    def encode(self, request: Request) -> list[int]:
+        messages = request.messages()
+        if request.system and not self._takes_system:
+            messages = messages[1:]
+            messages[0]["content"] = f"{request.system}\n\n{messages[0]['content']}"
+        text = self.tokenizer.apply_chat_template(messages, add_generation_prompt=True, tokenize=False)
+        return self.tokenizer.encode(text, add_special_tokens=False)
+
+    @cached_property
+    def _takes_system(self) -> bool:
+        """Gemma's template refuses a system message."""
+        try:
+            self.tokenizer.apply_chat_template(Request("a", system="b").messages(), tokenize=False)
+        except TemplateError:
+            return False
+        return True
+
+    @cached_property
+    def _vocabulary(self) -> Any:
+        return from_tokenizer(self.tokenizer, self._config.vocab_size, self.tokenizer.eos_token_id)
+
+    def _matcher(self, request: Request) -> LLMatcher | None:
+        if request.schema:
+            grammar = LLMatcher.grammar_from_json_schema(request.schema, defaults=_JSON_LAYOUT)
+        elif request.choices:
+            grammar = "start: " + " | ".join(json.dumps(choice, ensure_ascii=False) for choice in request.choices)
+        else:
+            return None
+        matcher = LLMatcher(self._vocabulary, grammar, log_level=0)
+        if matcher.is_error():
+            raise CbmbenchError(f"The embedded LLM cannot follow this schema: {matcher.get_error()[:200]}")
+        return matcher

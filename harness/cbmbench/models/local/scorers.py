@@ -1,0 +1,93 @@
+"""Embedded annotators that read a text and a concept in one pass: yes-or-no models and NLI classifiers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, ClassVar
+
+import torch
+from transformers import AutoModelForSeq2SeqLM, AutoModelForSequenceClassification, AutoTokenizer
+
+from cbmbench.cache.answers import Entry
+from cbmbench.errors import CbmbenchError
+from cbmbench.models.annotator import PAIR_PROMPT
+from cbmbench.models.backend import Pair
+from cbmbench.models.checkpoints import Checkpoint
+from cbmbench.models.local.loading import load_for_inference
+from cbmbench.models.runtime import batches_by_length
+
+MAX_TOKENS = 512
+MOST_CHARACTERS_A_TOKEN = 64
+NLI_LABELS = ("entailment", "neutral", "contradiction")
+
+
+def cut_to_fit(text: str, encode: Callable[[str], list[int]], limit: int) -> tuple[list[int], bool]:
+    """Shorten the text, never the question around it. Also says whether it had to."""
+    kept = min(len(text), MOST_CHARACTERS_A_TOKEN * limit)
+    while len(tokens := encode(text[:kept])) > limit:
+        if not kept:
+            raise CbmbenchError(f"A concept is longer than the {limit} tokens that the annotator reads. Shorten it.")
+        kept = min(kept - 1, kept * limit * 19 // (len(tokens) * 20))
+    return tokens, kept < len(text)
+
+
+def first_tokens(tokenizer: Any, word: str) -> list[int]:
+    return sorted({tokenizer.encode(form, add_special_tokens=False)[0] for form in (word, word.title())})
+
+
+def yes_margin(logits: torch.Tensor, yes: list[int], no: list[int]) -> float:
+    return round(float(logits[yes].logsumexp(0) - logits[no].logsumexp(0)), 2)
+
+
+class _Scorer(ABC):
+    loader: ClassVar[Any]
+
+    def __init__(self, checkpoint: Checkpoint, precision: str, device: str) -> None:
+        self._tokenizer = checkpoint.load(AutoTokenizer)
+        self._model = load_for_inference(checkpoint, self.loader, precision, device)
+
+    def score(self, pairs: Sequence[Pair]) -> Iterator[dict[str, Entry]]:
+        encoded = [self._fitted(pair) for pair in pairs]
+        for batch in batches_by_length([len(ids) for ids, _ in encoded]):
+            inputs = self._tokenizer.pad({"input_ids": [encoded[at][0] for at in batch]}, return_tensors="pt")
+            with torch.inference_mode():
+                scores = self._scores(inputs.to(self._model.device))
+            entries: dict[str, Entry] = {}
+            for at, score in zip(batch, scores, strict=True):
+                entries[pairs[at].key] = {"score": score, "tokens": [len(encoded[at][0]), 1]}
+                if encoded[at][1]:
+                    entries[pairs[at].key]["shortened"] = True
+            yield entries
+
+    def _fitted(self, pair: Pair) -> tuple[list[int], bool]:
+        return cut_to_fit(pair.text, lambda text: self._encode(text, pair.concept), MAX_TOKENS)
+
+    @abstractmethod
+    def _encode(self, text: str, concept: str) -> list[int]: ...
+
+    @abstractmethod
+    def _scores(self, inputs: Any) -> list[list[float]]: ...
+
+
+class YesNoScorer(_Scorer):
+    loader = AutoModelForSeq2SeqLM
+
+    def _encode(self, text: str, concept: str) -> list[int]:
+        return self._tokenizer.encode(PAIR_PROMPT.format(text=text, concept=concept), verbose=False)
+
+    def _scores(self, inputs: Any) -> list[list[float]]:
+        start = torch.full_like(inputs["input_ids"][:, :1], self._model.config.decoder_start_token_id)
+        logits = self._model(**inputs, decoder_input_ids=start, use_cache=False).logits[:, 0].float()
+        yes, no = first_tokens(self._tokenizer, "yes"), first_tokens(self._tokenizer, "no")
+        return [[yes_margin(row, yes, no)] for row in logits]
+
+
+class EntailmentScorer(_Scorer):
+    loader = AutoModelForSequenceClassification
+
+    def _encode(self, text: str, concept: str) -> list[int]:
+        return self._tokenizer.encode(text, concept, verbose=False)
+
+    def _scores(self, inputs: Any) -> list[list[float]]:
+        columns = {name.lower(): at for at, name in self._model.config.id2label.items()}
+        logits = self._model(**inputs).logits[:, [columns[name] for name in NLI_LABELS]]
+        return [[round(logit, 2) for logit in row] for row in logits.float().tolist()]

@@ -1,0 +1,219 @@
+"""Print a table in its paper's layout, with the published figure beside each measured one."""
+
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from cbmbench.papers.layout import Headings, Layout, Slot, kind_of, setting_of
+from cbmbench.papers.measure import Measured
+from cbmbench.results import StoredCell
+from cbmbench.tables.formats import NOT_APPLICABLE, Table, as_csv, as_json, markdown_text
+from cbmbench.tables.groups import Group
+from cbmbench.tables.leaderboard import WORSE, WORSE_NOTE, Standing, leaderboard_tables, standings
+from cbmbench.tables.plots import panels
+from cbmbench.tables.scores import MARKS, concept_marks
+
+COUNTS = ("n_concepts", "calls", "judgements", "data")
+RECORD_KEYS = (
+    "table",
+    "row",
+    "column",
+    "figure",
+    "measured",
+    "sd",
+    "runs",
+    "published",
+    "difference",
+    "text",
+    "reason",
+)
+
+OPTIONS = ("llm", "annotator", "judge", "embedder", "shots", "test_size", "concept_sample", "context_window")
+
+
+@dataclass(frozen=True)
+class PaperTable:
+    layout: Layout
+    measured: Sequence[Measured]
+
+    @property
+    def title(self) -> str:
+        return f"{self.layout.spec.id}: {self.layout.spec.title} ({self.layout.scale} scale)"
+
+    def markdown(self) -> str:
+        return "\n\n".join([f"## {markdown_text(self.title)}", *(table.markdown() for table in self._tables())])
+
+    def latex(self) -> str:
+        return "\n\n".join([f"% {self.title}", *(table.latex() for table in self._tables())])
+
+    def records(self) -> list[dict[str, Any]]:
+        """Figures are in the table's own unit, as are the published ones."""
+        records = []
+        for own in self.measured:
+            slot, factor = own.slot, self._factor(own.slot)
+            mean, spread = (None if value is None else value * factor for value in (own.mean, own.spread))
+            place = (
+                self.layout.spec.id,
+                heading_name(slot.row, slot),
+                heading_name(slot.column, slot),
+                slot.to_run.figure,
+            )
+            compared = slot.published and slot.published.lstrip("~"), self._difference(own)
+            values = *place, mean, spread, len(own.cells), *compared, own.text, own.reason
+            records.append(dict(zip(RECORD_KEYS, values, strict=True)))
+        return records
+
+    def plot(self) -> str:
+        """A line a row, as SVG."""
+        target = io.StringIO()
+        with panels(1, target) as (axes,):
+            for line in self._lines():
+                if points := [own for own in line if own.values]:
+                    places = [heading_name(own.slot.column, own.slot) for own in points]
+                    label = heading_name(line[0].slot.row, line[0].slot)
+                    axes.errorbar(places, [p.mean for p in points], [p.spread or 0 for p in points], label=label)
+            axes.set(title=self.title, ylabel="Accuracy")
+        return target.getvalue()
+
+    def _tables(self) -> list[Table]:
+        lines = self._lines()
+        depth = len(lines[0][0].slot.row)
+        header = [""] * depth + [heading_name(own.slot.column, own.slot) for own in lines[0]]
+        rows = [
+            [heading_name((heading,), line[0].slot, line) for heading in line[0].slot.row] + list(map(self._text, line))
+            for line in lines
+        ]
+        return [Table(header, rows, depth, self._notes(rows)), *leaderboard_tables(list(self._standings.values()))]
+
+    def _lines(self) -> list[list[Measured]]:
+        lines: dict[tuple[int, ...], list[Measured]] = {}
+        for own in self.measured:
+            lines.setdefault(tuple(map(id, own.slot.row)), []).append(own)
+        return list(lines.values())
+
+    @cached_property
+    def _standings(self) -> dict[str, Standing]:
+        """By the id of a slot's first cell."""
+        rivals: dict[tuple[int, ...], list[Measured]] = {}
+        for own in self.measured:
+            if own.slot.to_run.figure == "accuracy":
+                rivals.setdefault(tuple(map(id, _rival(own.slot))), []).append(own)
+        groups = {
+            own.cells[0].result.cell: Group(own.cells, heading_name(_rival(own.slot), own.slot, line))
+            for line in rivals.values()
+            for own in line
+            if own.cells
+        }
+        return {own.group.first.cell: own for own in standings(list(groups.values()))}
+
+    def _text(self, own: Measured) -> str:
+        slot, factor, digits = own.slot, self._factor(own.slot), self._digits(own)
+        text = own.text or NOT_APPLICABLE
+        if own.mean is not None:
+            text = f"{own.mean * factor:.{digits}f}"
+            text += "" if own.spread is None else f" ± {own.spread * factor:.{digits}f}"
+            if slot.to_run.figure == "accuracy" and self._standings[own.cells[0].result.cell].is_worse:
+                text += WORSE
+            if slot.to_run.figure == "concept_f1":
+                text += concept_marks(own.cells[0].result)
+        if slot.published is None:
+            return text
+        difference = self._difference(own)
+        return f"{text} ({slot.published.lstrip('~')}{'' if difference is None else f', {difference:+.{digits}f}'})"
+
+    def _factor(self, slot: Slot) -> int:
+        return 100 if self.layout.spec.percent and kind_of(slot.to_run)[0] not in (*COUNTS, "evidence") else 1
+
+    def _digits(self, own: Measured) -> int:
+        kind = kind_of(own.slot.to_run)[0]
+        if kind in COUNTS:
+            return 0 if own.mean is None or (own.mean == round(own.mean) and not own.spread) else 1
+        return 2 if kind == "evidence" else 1 if self.layout.spec.percent else 3
+
+    def _difference(self, own: Measured) -> float | None:
+        published = own.slot.published
+        if own.mean is None or published is None or published.startswith("~"):
+            return None
+        return own.mean * self._factor(own.slot) - float(published.partition("±")[0])
+
+    def _notes(self, rows: Sequence[Sequence[str]]) -> list[str]:
+        printed = "".join(text for row in rows for text in row)
+        results = [cell.result for own in self.measured for cell in own.cells]
+        notes = []
+        if any(own.slot.published for own in self.measured):
+            subtracted = any(self._difference(own) is not None for own in self.measured)
+            notes.append(f"In brackets: as in {self.layout.setup.citation}{', and ours minus theirs' * subtracted}.")
+        notes += ["± is the standard deviation over seeds or random draws."] * any(o.spread for o in self.measured)
+        notes += [WORSE_NOTE] * (WORSE in printed) + [f"{mark} {MARKS[mark]}" for mark in MARKS if mark in printed]
+        notes += self.layout.spec.notes + differences(self.layout, self.measured)
+        judges = [result.models["judge"].model for result in results if result.concept_sample]
+        notes += [f"Concept figures are model-labelled; the judge is {judge}." for judge in judges]
+        notes += [f"{str(own.text).capitalize()}: {own.reason}" for own in self.measured if own.reason]
+        notes += [f"{result.dataset}: {warning}" for result in results for warning in result.data_warnings]
+        notes += ["Some cells have warnings, which 'cbmbench table RUN' shows."] * any(r.warnings for r in results)
+        return list(dict.fromkeys(notes))
+
+
+def print_tables(tables: Sequence[PaperTable], format: str) -> str:
+    if format in ("markdown", "latex"):
+        return "\n\n".join(table.markdown() if format == "markdown" else table.latex() for table in tables)
+    records = [record for table in tables for record in table.records()]
+    return as_json(records) if format == "json" else as_csv(RECORD_KEYS, [list(own.values()) for own in records])
+
+
+def heading_name(headings: Headings, slot: Slot, line: Sequence[Measured] = ()) -> str:
+    """Along a `line`, shots may differ by data set, and are then given as a range."""
+    names = {name: str(slot.setting(name)).split(":")[-1].split("/")[-1] for name in ("llm", "embedder", "backbone")}
+    shots = {own.slot.setting("shots") for own in line} or {slot.setting("shots")}
+    names["shots"] = "all rows" if "all" in shots else "–".join(map(str, sorted({min(shots), max(shots)}))) + "-shot"
+    return " ".join(heading.name.format_map(names) for heading in headings)
+
+
+def _rival(slot: Slot) -> Headings:
+    """The headings that are the same on every data set."""
+    return tuple(heading for heading in (*slot.row, *slot.column) if not heading.dataset and not heading.figure)
+
+
+def differences(layout: Layout, measured: Sequence[Measured]) -> list[str]:
+    ran = [own for own in measured if own.cells]
+    places: dict[str, list[Measured]] = {}
+    for own in ran:
+        for change in _changes(own):
+            places.setdefault(change, []).append(own)
+    notes = [f"Differs from the paper: {change}{_where(among, ran)}." for change, among in places.items()]
+
+    for own in measured:
+        dataset = own.planned.dataset
+        if dataset and own.slot.setting("data_dir") and (own.cells or own.values):
+            name, sizes = dataset.config.name, f"{len(dataset.train):,} train and {len(dataset.test):,} test rows"
+            notes.append(f"{name} is a local copy with {sizes} (paper: {layout.setup.split_sizes[name]}).")
+    return list(dict.fromkeys(notes + (layout.setup.notes if ran else [])))
+
+
+def _changes(own: Measured) -> list[str]:
+    to_run, in_paper = own.slot.to_run, own.slot.in_paper
+    names = [name for name in OPTIONS if _matters(name, own.cells[0])] + sorted(to_run.params)
+    pairs = {name: (setting_of(to_run, name), setting_of(in_paper, name)) for name in names}
+    return [f"{name} {_shown(name, a)} (paper: {_shown(name, b)})" for name, (a, b) in pairs.items() if a != b]
+
+
+def _matters(option: str, cell: StoredCell) -> bool:
+    role = {"concept_sample": "judge", "context_window": "llm"}.get(option, option)
+    return option in ("shots", "test_size") or role in cell.result.models
+
+
+def _shown(name: str, value: object) -> str:
+    if value is None:
+        return {"test_size": "all", "annotator": "the LLM"}.get(name, "no set value")
+    return str(value)
+
+
+def _where(among: Sequence[Measured], everything: Sequence[Measured]) -> str:
+    text = ""
+    for word, key in (("for", "method"), ("on", "dataset")):
+        names = dict.fromkeys(getattr(own.slot.to_run, key) for own in among)
+        if len(names) < len({getattr(own.slot.to_run, key) for own in everything}):
+            text += f" {word} {', '.join(names)}"
+    return text

@@ -1,0 +1,239 @@
+"""What a run folder holds, and reading it. Nothing here loads a model, a data set or a plugin."""
+
+import logging
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ValidationError
+
+from cbmbench.accounting.ledger import Ledger, LedgerEntry
+from cbmbench.accounting.prices import Price
+from cbmbench.accounting.usage import ModelIdentity, Usage
+from cbmbench.api.context import Note
+from cbmbench.errors import DamagedFileError, InputError
+from cbmbench.files import read_json_lines, read_record, write_record
+from cbmbench.metrics.scores import ConceptScore
+
+RESULT_FILE = "result.json"
+PREDICTIONS_FILE = "predictions.jsonl"
+FAILED_RERUN_FILE = "failed-rerun.json"
+ROWS_FILE = "rows.json"
+METHOD_PHASES = ("fit", "predict")
+
+log = logging.getLogger(__name__)
+
+CELLS_FOLDER = "cells"
+
+
+class StepUsage(BaseModel):
+    """What one step needs of one model when the cache is empty."""
+
+    phase: str
+    step: str
+    model: str
+    calls: int = 0
+    cached_calls: int = 0
+    judgements: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+
+class Metrics(BaseModel):
+    accuracy: float | None = None
+    macro_f1: float | None = None
+    unparsed: int | None = None
+    n_concepts: int | None = None
+    concept_f1: float | None = None
+    concept_auc: float | None = None
+    concept_auc_within_classes: float | None = None
+    bank_f1: float | None = None
+    diversity: float | None = None
+    leakage: float | None = None
+    accuracy_by_interventions: list[float] | None = None
+    accuracy_by_interventions_on_errors: list[float] | None = None
+    accuracy_after_own_intervention: float | None = None
+
+
+class Result(BaseModel):
+    cell: str
+    method: str
+    variant: str
+    params: dict[str, Any]
+    dataset: str
+    shots: int | Literal["all"]
+    seed: int
+    eval_split: str
+    status: Literal["ok", "failed"] = "ok"
+    reason: str | None = None
+    n_train: int
+    n_test: int
+    overlap: dict[str, int]
+    metrics: Metrics = Metrics()
+    concept_sample: int | None = None
+    concept_scores: list[ConceptScore] = []
+    usage: list[StepUsage] = []
+    prices: dict[str, Price | None] = {}
+    seconds: dict[str, float] = {}
+    data_warnings: list[str] = []
+    warnings: list[str] = []
+    notes: dict[str, Note] = {}
+    models: dict[str, ModelIdentity] = {}
+    trained_on_data: list[str] = []
+    fingerprint: str
+    data_fingerprint: str
+    source_fingerprint: str
+    file_fingerprints: dict[str, str] = {}
+    location: str | None = None  # a hash of where its data and concept files lay
+    versions: dict[str, str] = {}
+    finished: str = ""
+
+    @classmethod
+    def read(cls, folder: Path, name: str = RESULT_FILE) -> "Result":
+        try:
+            return cls.model_validate(read_record(folder / name, "result"))
+        except (ValidationError, DamagedFileError):
+            raise damaged(folder / name) from None
+
+    def write(self, folder: Path, name: str = RESULT_FILE) -> None:
+        write_record(folder / name, "result", self.model_dump(mode="json"))
+
+
+def damaged(file: Path) -> DamagedFileError:
+    return DamagedFileError(f"{file} is damaged or missing. Repeat the run that made it, which redoes that cell.")
+
+
+def usage_by_step(phases: Mapping[str, Usage]) -> list[StepUsage]:
+    steps: dict[tuple[str, str, str], StepUsage] = {}
+    bought_earlier: set[str] = set()
+    for phase, usage in phases.items():
+        for key, call in usage.by_key.items():
+            if key in bought_earlier:
+                continue
+            step = steps.setdefault(
+                (phase, call.step, call.model), StepUsage(phase=phase, step=call.step, model=call.model)
+            )
+            step.calls += call.calls
+            step.cached_calls += call.calls * call.cached
+            step.judgements += call.judgements
+            step.input_tokens += call.input_tokens
+            step.output_tokens += call.output_tokens
+        bought_earlier.update(usage.by_key)
+    return list(steps.values())
+
+
+def total(amounts: Iterable[float | None]) -> float | None:
+    """Unknown if any part is."""
+    known = list(amounts)
+    return None if None in known else sum(amount or 0.0 for amount in known)
+
+
+@dataclass(frozen=True)
+class Prediction:
+    index: int
+    gold: str
+    predicted: str | None
+
+
+@dataclass(frozen=True)
+class StoredCell:
+    folder: Path
+    result: Result
+    ledger_entries: Sequence[LedgerEntry] = ()
+    failed_rerun: Result | None = None
+
+    @classmethod
+    def read(cls, folder: Path, ledger_entries: Sequence[LedgerEntry] = ()) -> "StoredCell":
+        """Raises `DamagedFileError` unless its result, predictions and row hashes are whole."""
+        rerun = Result.read(folder, FAILED_RERUN_FILE) if (folder / FAILED_RERUN_FILE).is_file() else None
+        cell = cls(folder, Result.read(folder), ledger_entries, rerun)
+        if cell.result.status == "ok":
+            cell.predictions()
+            cell.row_hashes()
+        return cell
+
+    def predictions(self) -> list[Prediction]:
+        path = self.folder / PREDICTIONS_FILE
+        try:
+            rows = [Prediction(line["index"], line["gold"], line["predicted"]) for _, line in read_json_lines(path)]
+        except (KeyError, TypeError, DamagedFileError):
+            rows = []
+        if len(rows) != self.result.n_test:
+            raise damaged(path)
+        return rows
+
+    def row_hashes(self) -> dict[str, list[str]]:
+        try:
+            hashes = {part: str(text).split() for part, text in read_record(self.folder / ROWS_FILE, "rows").items()}
+        except DamagedFileError:
+            hashes = {}
+        if len(hashes.get("scored", ())) != self.result.n_test:
+            raise damaged(self.folder / ROWS_FILE)
+        return hashes
+
+    def text_ids(self) -> list[str]:
+        """One for each scored row, equal for copies of a text."""
+        hashes = self.row_hashes()
+        return hashes.get("scored_texts", hashes["scored"])
+
+    def cost(self, usage: StepUsage) -> float | None:
+        price = self.result.prices.get(usage.model)
+        return price.of(usage.input_tokens, usage.output_tokens) if price else None
+
+    def summary(self) -> dict[str, Any]:
+        result = self.result
+        own = [usage for usage in result.usage if usage.phase in METHOD_PHASES]
+        judging = [usage for usage in result.usage if usage.phase not in METHOD_PHASES]
+        counts = ("calls", "cached_calls", "judgements", "input_tokens", "output_tokens")
+        figures = (
+            result.metrics.model_dump()
+            | {name: sum(getattr(usage, name) for usage in own) for name in counts}
+            | {"cost_usd": total(map(self.cost, own))}
+            | {"judge_cost_usd": total(map(self.cost, judging)) if judging else None}
+            | {f"{phase}_seconds": result.seconds.get(phase) for phase in METHOD_PHASES}
+        )
+        asked = ("method", "variant", "params", "dataset", "shots", "seed", "eval_split", "status", "reason")
+        return {
+            **{name: getattr(result, name) for name in (*asked, "n_train", "n_test")},
+            **(figures if result.status == "ok" else dict.fromkeys(figures)),
+            "paid_usd": total(entry.usd for entry in self.ledger_entries if entry.phase in METHOD_PHASES),
+            "models": {role: identity.name for role, identity in result.models.items() if role != "torch"},
+            "warnings": result.data_warnings + result.warnings,
+            "notes": result.notes,
+            "data_fingerprint": result.data_fingerprint,
+            "path": str(self.folder),
+        }
+
+
+def read_cells(
+    run: Path, ids: Collection[str] | None = None, last_attempts: bool = False, strict: bool = False
+) -> list[StoredCell]:
+    """The cells with these ids, in their order, or else all of the run's.
+
+    A damaged cell is left out with a warning, unless `strict`. With `last_attempts`, a finished cell whose rerun
+    failed comes as that failure.
+    """
+    if ids is None:
+        stored = (RESULT_FILE, PREDICTIONS_FILE)
+        ids = sorted({file.parent.name for name in stored for file in (run / CELLS_FOLDER).glob(f"[!.]*/{name}")})
+    if not ids:
+        raise InputError(f"{run} holds no results. Give a folder that 'cbmbench run --out' wrote.")
+    ledger_entries: dict[str, list[LedgerEntry]] = {}
+    for entry in Ledger(run).entries():
+        ledger_entries.setdefault(entry.cell, []).append(entry)
+    cells, faults = [], []
+    for name in ids:
+        folder, booked = run / CELLS_FOLDER / name, ledger_entries.get(name, [])
+        try:
+            if last_attempts and (folder / FAILED_RERUN_FILE).is_file():
+                cells.append(StoredCell(folder, Result.read(folder, FAILED_RERUN_FILE), booked))
+            else:
+                cells.append(StoredCell.read(folder, booked))
+        except DamagedFileError as fault:
+            faults.append(fault)
+    if faults and (strict or not cells):
+        raise faults[0]
+    for error in faults:
+        log.warning("%s Until then it is left out.", error)
+    return cells

@@ -1,0 +1,157 @@
+"""The starting process: hand cells to workers, answer their calls, and store what comes back."""
+
+import logging
+import os
+import socket
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from operator import attrgetter
+from pathlib import Path
+from typing import Any
+
+from dask.system import CPU_COUNT
+from distributed import Client, Future, KilledWorker, LocalCluster, as_completed
+
+from cbmbench.accounting.usage import Tracker
+from cbmbench.cache.store import Store
+from cbmbench.errors import InputError, RunStoppedError, stop_if_disk_full
+from cbmbench.files import digest, draft_folder
+from cbmbench.models.backend import AnswerSink, KeyedRequest
+from cbmbench.runner.cluster.rpc import answering, pack, unpack
+from cbmbench.runner.cluster.worker import Assignment, run_cell
+from cbmbench.runner.execute import store_cell, store_failure
+from cbmbench.runner.models import Models
+from cbmbench.runner.plan import Cell
+from cbmbench.runner.settings import Settings
+
+log = logging.getLogger(__name__)
+
+CONNECT_SECONDS = 15
+
+
+class Coordinator:
+    def __init__(self, store: Store, models: Models) -> None:
+        self.store = store
+        self.models = models
+        self.stop: RunStoppedError | None = None
+
+    def handle(self, target: str, *arguments: Any) -> Any:
+        """`target` is a path of attributes, such as 'store.ledger.book'."""
+        try:
+            with stop_if_disk_full(self.store.cache_dir):
+                return attrgetter(target)(self)(*arguments)
+        except RunStoppedError as error:
+            self.halt(error)
+            raise
+
+    def halt(self, cause: RunStoppedError) -> None:
+        """No further cell starts, and nothing more is bought. Running cells that need nothing may finish."""
+        self.stop = self.stop or cause
+
+    def may_start(self, title: str) -> bool:
+        if self.stop is None:
+            log.info("%s: started", title)
+        return self.stop is None
+
+    def log(self, level: int, message: str) -> None:
+        log.log(level, "%s", message)
+
+    def buy(
+        self, role: str, orders: Sequence[KeyedRequest], step: str, cell: str, title: str, phase: str
+    ) -> tuple[set[str], list[str], Exception | None]:
+        """The keys bought, the warnings, and what ended the buying early, if anything did."""
+        if self.stop:
+            raise self.stop
+        tracker = Tracker(cell, title, self.store.budget.__str__, quiet=True)
+        sink = AnswerSink(self.models.identity(role), step, self.store, tracker, len(orders))
+        failure = None
+        try:
+            with tracker.phase(phase), stop_if_disk_full(self.store.cache_dir):
+                self.models.backend(role).buy(orders, sink)
+        except Exception as error:
+            failure = error
+            if isinstance(error, RunStoppedError):
+                self.halt(error)
+        return sink.bought, tracker.phases[phase].warnings, failure
+
+
+def run_on_workers(cells: Mapping[Path, Cell], settings: Settings, store: Store, models: Models) -> None:
+    """`cells` are by the folder that each goes to."""
+    coordinator = Coordinator(store, models)
+    cache = store.cache_dir.resolve()
+    if settings.scheduler:  # an artifact is valid only beside the answers that it was made from
+        cache = Path("workers", digest([socket.gethostname(), str(cache)]))
+    with _client(settings, len(cells)) as client, answering(client, coordinator.handle) as rpc:
+        try:
+            places = {_submit(client, cell, cache, rpc): place for place, cell in cells.items()}
+            for done, future in enumerate(as_completed(places, loop=client.loop), start=1):
+                place = places.pop(future)
+                if _collect(future, cells[place], place):
+                    log.info("[%d/%d] %s: back from its worker", done, len(cells), cells[place].title)
+        finally:
+            store.budget.close()
+    if coordinator.stop:
+        raise coordinator.stop
+
+
+def _submit(client: Client, cell: Cell, cache: Path, rpc: str) -> Future:
+    files = {name: pack(value) for name, value in cell.variant.params if isinstance(value, Path)}
+    # Inside `partial`, Dask does not walk through the rows in search of futures.
+    work = partial(run_cell, Assignment(cell, cell.fingerprint, files, cache, rpc))
+    return client.submit(work, key=f"{cell.id}-{uuid.uuid4().hex}")
+
+
+def _collect(future: Future, cell: Cell, place: Path) -> bool:
+    try:
+        packed = future.result()
+    except CancelledError:
+        raise RunStoppedError("The scheduler is gone. Run the command again; all that is stored is kept.") from None
+    except KilledWorker:
+        store_failure(cell, place, "Every worker that ran it died. Give each more memory, or use fewer --jobs.")
+        return True
+    except Exception as error:
+        store_failure(cell, place, f"Its worker could not run it: {error}")
+        return True
+    finally:
+        future.release()
+    if packed:
+        with stop_if_disk_full(place.parent), draft_folder(place.parent) as draft:
+            unpack(packed, draft)
+            store_cell(draft / place.name, place)
+    return bool(packed)
+
+
+@contextmanager
+def _client(settings: Settings, cells: int) -> Iterator[Client]:
+    with ExitStack() as stack:
+        cluster = settings.scheduler or stack.enter_context(_local_cluster(min(settings.jobs, cells, CPU_COUNT)))
+        try:
+            client = stack.enter_context(Client(cluster, timeout=CONNECT_SECONDS, set_as_default=False))
+        except (OSError, ValueError):
+            raise InputError(
+                f"No Dask scheduler answers at {settings.scheduler}. Start one, and give its tcp://HOST:PORT."
+            ) from None
+        if not client.nthreads():
+            log.info("The scheduler has no worker yet. Waiting for one.")
+        yield client
+
+
+@contextmanager
+def _local_cluster(workers: int) -> Iterator[LocalCluster]:
+    """The cores are shared out among the workers."""
+    threads = {f"{library}_NUM_THREADS": str(CPU_COUNT // workers) for library in ("OMP", "MKL", "OPENBLAS", "NUMBA")}
+    before = {name: os.environ.get(name) for name in threads}
+    os.environ.update(threads)  # workers inherit it, also those that are started again
+    try:
+        options: dict[str, Any] = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": logging.CRITICAL}
+        with LocalCluster(n_workers=workers, threads_per_worker=1, memory_limit=0, **options) as cluster:
+            yield cluster
+    finally:
+        for name, value in before.items():
+            if value is None:
+                del os.environ[name]
+            else:
+                os.environ[name] = value

@@ -1,0 +1,102 @@
+"""The `Context` that methods are handed. The harness also uses its `models`, `store`, `tracker` and `judge`."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Literal
+
+from cbmbench.accounting.usage import ModelIdentity, Tracker
+from cbmbench.api.context import Context, Note
+from cbmbench.cache.store import Store
+from cbmbench.files import digest
+from cbmbench.integrity import file_digests
+from cbmbench.models.annotator import PairAnnotator, TableAnnotator, annotator_for
+from cbmbench.models.checkpoints import Checkpoint, find_checkpoint
+from cbmbench.models.client import CachedClient, ChatClient
+from cbmbench.models.embedder import CachedEmbedder
+from cbmbench.models.runtime import choose_device, emulate_if_needed
+from cbmbench.runner.fingerprint import source_digest
+from cbmbench.runner.models import Models
+from cbmbench.version import __version__
+
+
+class CellContext(Context):
+    def __init__(self, seed: int, models: Models, store: Store, tracker: Tracker) -> None:
+        self.seed = seed
+        self.models = models
+        self.store = store
+        self.tracker = tracker
+        self._reported_cuts: set[str] = set()
+
+    @property
+    def llm(self) -> ChatClient:
+        return ChatClient(self._client("llm"), self.seed)
+
+    @property
+    def annotator(self) -> PairAnnotator | TableAnnotator:
+        return annotator_for(self._client("annotator"))
+
+    @property
+    def judge(self) -> PairAnnotator | TableAnnotator:
+        return annotator_for(self._client("judge"))
+
+    @property
+    def embedder(self) -> CachedEmbedder:
+        return self._embedder(self._use("embedder"))
+
+    @property
+    def device(self) -> str:
+        return choose_device(self.models.settings.device)
+
+    @property
+    def precision(self) -> str:
+        precision = str(self._use("torch").precision)
+        emulate_if_needed(precision, self.models.settings.device)
+        return precision
+
+    def require(self, *roles: Literal["llm", "annotator", "embedder"]) -> None:
+        for role in roles:
+            self._use(role)
+
+    def checkpoint(self, name: str) -> Checkpoint:
+        return find_checkpoint(name, self._use(f"checkpoint:{name}").revision)
+
+    def load_embedder(self, folder: Path) -> CachedEmbedder:
+        revision = find_checkpoint(str(folder)).revision
+        return self._embedder(ModelIdentity("folder", str(folder), revision=revision, precision=self.precision))
+
+    def folder_digest(self, folder: Path) -> str:
+        return digest(file_digests(folder))
+
+    def artifact(self, name: str, inputs: object, build: Callable[[Path], None]) -> Path:
+        source = source_digest(getattr(build, "func", build).__module__)
+        key = f"{name}-{digest([inputs, self.seed, source, __version__])}"
+        found = self.store.artifacts.find(key, self.models.are_current)
+        if found is None:
+            return self.store.artifacts.build(key, build, self.tracker)
+        folder, usage = found
+        self.tracker.add_cached(usage)
+        self.store.used_keys.add(list(usage.by_key), list(usage.models.values()))
+        return folder
+
+    def warn(self, message: str) -> None:
+        self.tracker.warn(message)
+
+    def note(self, name: str, value: Note) -> None:
+        self.tracker.note(name, value)
+
+    def progress(self, step: str, done: int, total: int) -> None:
+        self.tracker.progress(step, done, total)
+
+    def _use(self, role: str) -> ModelIdentity:
+        identity = self.models.identity(role)
+        self.tracker.use(role, identity)
+        self.store.used_keys.add((), [identity])
+        return identity
+
+    def _client(self, role: str) -> CachedClient:
+        return CachedClient(self._use(role), self.models.backend(role), self.store, self.tracker)
+
+    def _embedder(self, identity: ModelIdentity) -> CachedEmbedder:
+        return CachedEmbedder(
+            identity, self.models.settings.device, self.store.vectors, self.tracker, self._reported_cuts
+        )

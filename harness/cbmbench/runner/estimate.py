@@ -1,0 +1,116 @@
+"""What a run would ask of its models with an empty cache, worked out without a call."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import ceil
+from typing import Any
+
+from cbmbench.accounting.prices import Price
+from cbmbench.accounting.usage import Tracker
+from cbmbench.api.llm import Estimate, Work
+from cbmbench.cache.store import Store
+from cbmbench.models.annotator import CONCEPTS_PER_CALL
+from cbmbench.runner.context import CellContext
+from cbmbench.runner.measure import JUDGE_STEP, judged_rows
+from cbmbench.runner.models import Models
+from cbmbench.runner.plan import Cell, plan
+from cbmbench.runner.settings import Settings
+from cbmbench.tables.costs import COST_FORMATS, COUNTS, price_notes
+from cbmbench.tables.formats import Table, as_json, check_format, dollars
+
+LONG_DESCRIPTION = "word " * 80
+SETTINGS = {"shots": "Shots", "llm": "LLM", "embedder": "Embedder"}
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """`works` is None where the method gives no estimate."""
+
+    cell: Cell
+    part: str
+    works: Sequence[Work] | None
+    prices: dict[str, Price | None]
+
+
+def forecast(settings: Settings) -> list[Forecast]:
+    with Store(settings.cache_dir) as store:
+        cells = plan(settings, store, Models(settings, store.answers), will_call=False)
+        return [part for cell in cells for part in forecast_cell(cell, store)]
+
+
+def forecast_cell(cell: Cell, store: Store) -> list[Forecast]:
+    models = Models(cell.settings, store.answers)
+    context = CellContext(cell.seed, models, store, Tracker())
+    texts = [row.text for row in cell.sample.evaluation]
+    estimate = cell.variant.create().estimate(cell.sample.task, texts, context)
+    parts = {"method": None if estimate is None else [*estimate.fit, *estimate.predict]}
+    if cell.is_judged:
+        parts["judge"] = _judge_work(cell, estimate, context) if estimate else None
+    return [
+        Forecast(cell, part, works, {work.model: models.price(work.model) for work in works or ()})
+        for part, works in parts.items()
+    ]
+
+
+def _judge_work(cell: Cell, estimate: Estimate, context: CellContext) -> list[Work] | None:
+    if estimate.n_concepts is None:
+        return None
+    texts = [row.text for row in judged_rows(cell)]
+
+    def work(count: int, description: str) -> Work:
+        return context.judge.estimate([(texts, [f"{n} {description}" for n in range(count)])], JUDGE_STEP)
+
+    # One call's worth of concepts, multiplied up: a range may reach tens of thousands of them.
+    least, most = estimate.n_concepts
+    return [
+        work(min(least, CONCEPTS_PER_CALL), "").times(max(least // CONCEPTS_PER_CALL, 1), 0),
+        work(min(most, CONCEPTS_PER_CALL), LONG_DESCRIPTION).times(0, ceil(most / CONCEPTS_PER_CALL)),
+        *(one_text.times(0, len(texts)) for one_text in estimate.bank_labels),
+    ]
+
+
+def forecast_report(forecasts: Sequence[Forecast], format: str) -> str:
+    check_format(format, COST_FORMATS)
+    records = [_forecast_record(forecast) for forecast in forecasts]
+    if format == "json":
+        return as_json(records)
+    varying = [name for name in SETTINGS if len({record[name] for record in records}) > 1]
+    rows = [
+        [*(str(r[name]) for name in ("dataset", "variant", *varying, "seed", "part")), *_ranges([r])] for r in records
+    ]
+    for part in dict.fromkeys(record["part"] for record in records):
+        totals = _ranges([record for record in records if record["part"] == part])
+        rows.append(["Total", "", *("" for _ in varying), "", part, *totals])
+    notes = [
+        "From cold: cached answers make a run cheaper, and retries of unusable answers dearer.",
+        *price_notes({name: price for forecast in forecasts for name, price in forecast.prices.items()}),
+    ]
+    named = ["Data set", "Method", *(SETTINGS[name] for name in varying), "Seed", "Part"]
+    return Table([*named, *COUNTS.values(), "Cost"], rows, len(named), notes).markdown()
+
+
+def _forecast_record(forecast: Forecast) -> dict[str, Any]:
+    cell, works = forecast.cell, forecast.works
+    record: dict[str, Any] = {"method": cell.variant.method, "variant": cell.variant.name}
+    record |= {"dataset": cell.dataset.name, "seed": cell.seed, "part": forecast.part}
+    record |= cell.settings.model_dump(include=set(SETTINGS))
+    record |= dict.fromkeys([*COUNTS, "cost_usd"])
+    if works is not None:
+        record |= {name: [sum(getattr(work, name)[end] for work in works) for end in (0, 1)] for name in COUNTS}
+        priced = [(price, work) for work in works if (price := forecast.prices[work.model])]
+        if len(priced) == len(works):
+            record["cost_usd"] = [
+                sum(price.of(work.input_tokens[end], work.output_tokens[end]) for price, work in priced)
+                for end in (0, 1)
+            ]
+    return record
+
+
+def _ranges(records: Sequence[dict[str, Any]]) -> list[str]:
+    texts = []
+    for name in [*COUNTS, "cost_usd"]:
+        known = [record[name] for record in records if record[name] is not None]
+        show = dollars if name == "cost_usd" else "{:,}".format
+        amount = " to ".join(dict.fromkeys(show(sum(ends[end] for ends in known)) for end in (0, 1)))
+        texts.append(amount + " + unknown" * (len(known) < len(records)) if known else "unknown")
+    return texts

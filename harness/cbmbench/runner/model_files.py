@@ -1,0 +1,124 @@
+"""A fitted method on disk: `model.json`, beside what the method itself saves."""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from cbmbench.accounting.usage import ModelIdentity, Tracker
+from cbmbench.api.method import Method
+from cbmbench.errors import CbmbenchError, DamagedFileError, InputError
+from cbmbench.files import digest, read_record, write_record
+from cbmbench.integrity import file_digests, find_change, find_damage
+from cbmbench.runner.experiment import method_class
+from cbmbench.runner.plan import Cell
+
+MODEL_FILE = "model.json"
+LIBRARY_FILE = "library.json"
+# Not base_url: a model from someone else must not decide where an API key goes.
+KEPT_SETTINGS = {"llm", "annotator", "embedder", "context_window"}
+MEND = "Copy the whole model folder again, or repeat the run that made it."
+
+
+class ModelInfo(BaseModel):
+    """Version 1 has no `digests`, `training_files` or `checksum`, but the sizes of the weights in `files`."""
+
+    method: str
+    params: dict[str, Any]
+    classes: tuple[str, ...]
+    seed: int
+    settings: dict[str, Any]
+    models: dict[str, ModelIdentity]
+    text_column: str | list[str] = "text"
+    no_header: bool = False
+    concepts_fingerprint: str | None = None
+    files: dict[str, int] = {}
+    digests: dict[str, str] | None = None
+    training_files: list[str] | None = None  # hashes of the data files' paths and contents
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The settings under which it predicts as it did when it was scored."""
+        precision = next((model.precision for model in self.models.values() if model.precision), "auto")
+        kept = {name: value for name, value in self.settings.items() if name in KEPT_SETTINGS}
+        return kept | {"precision": precision}
+
+    @property
+    def calls_models(self) -> bool:
+        return bool({"llm", "annotator"} & self.models.keys())
+
+    @property
+    def text_columns(self) -> list[str]:
+        return [self.text_column] if isinstance(self.text_column, str) else self.text_column
+
+
+def save_model(folder: Path, method: Method[Any], cell: Cell, tracker: Tracker) -> None:
+    folder.mkdir()
+    method.save(folder)
+    info = ModelInfo(
+        method=cell.variant.method,
+        params=cell.variant.portable_params,
+        classes=cell.sample.task.classes,
+        seed=cell.seed,
+        settings=cell.settings.model_dump(include=KEPT_SETTINGS),
+        models=tracker.phases["predict"].models,
+        text_column=cell.dataset.text_columns if cell.dataset.files else "text",
+        no_header=cell.dataset.no_header,
+        concepts_fingerprint=_concepts_fingerprint(method),
+        digests=file_digests(folder),
+        training_files=list(cell.data_file_hashes),
+    )
+    record = info.model_dump(mode="json", exclude={"files"})
+    write_record(folder / MODEL_FILE, "model", record | {"checksum": digest(record)})
+
+
+def read_info(folder: Path) -> ModelInfo:
+    """Raises `DamagedFileError`, naming the file, if the model is incomplete or altered."""
+    record = read_record(folder / MODEL_FILE, "model")
+    try:
+        checksum, info = record.pop("checksum", None), ModelInfo.model_validate(record)
+    except ValidationError:
+        raise DamagedFileError(f"{folder / MODEL_FILE} is damaged. {MEND}") from None
+    if info.digests is None:
+        cut = [name for name, size in info.files.items() if _size(folder / name) != size]
+        fault = f"{folder / cut[0]} is missing or cut short." if cut else find_damage(folder)
+    elif checksum != digest(record):
+        fault = f"{folder / MODEL_FILE} is altered."
+    else:
+        fault = find_change(folder, info.digests)
+    if fault:
+        is_edit = fault.startswith(str(folder / LIBRARY_FILE)) and (folder / LIBRARY_FILE).is_file()
+        raise DamagedFileError(f"{fault} {MEND}" + (f" {_how_to_edit(info)}" if is_edit else ""))
+    return info
+
+
+def read_model(folder: Path) -> tuple[Method[Any], ModelInfo]:
+    info = read_info(folder)
+    method_type = method_class(info.method)
+    try:
+        method = method_type(method_type.params_type.model_validate(info.params))
+    except ValidationError:
+        raise InputError(f"{folder / MODEL_FILE} needs a newer version of the plugin for {info.method}.") from None
+    try:
+        method.load(folder.resolve(), info.classes)
+    except CbmbenchError:
+        raise
+    except Exception as error:  # version 1 does not list a method's other files
+        raise DamagedFileError(f"Cannot load {folder} ({type(error).__name__}: {error}). {MEND}") from None
+    if info.concepts_fingerprint not in (None, _concepts_fingerprint(method)):
+        raise DamagedFileError(f"{folder / LIBRARY_FILE} is altered. {_how_to_edit(info)}")
+    return method, info
+
+
+def _how_to_edit(info: ModelInfo) -> str:
+    parameter = "bank" if "bank" in info.params else "library"
+    return f"To use edited concepts, copy that file elsewhere and run again with --set {info.method}.{parameter}=FILE."
+
+
+def _concepts_fingerprint(method: Method[Any]) -> str | None:
+    concepts = getattr(method, "concepts", ())
+    return digest([[concept.description, concept.label, concept.against] for concept in concepts]) if concepts else None
+
+
+def _size(file: Path) -> int | None:
+    return file.stat().st_size if file.is_file() else None

@@ -1,0 +1,126 @@
+"""Resolve a run's model settings, each only when a method first needs it."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from cbmbench import plugins
+from cbmbench.accounting.prices import FREE, Price, find_price, known_context_window, parse_prices
+from cbmbench.accounting.usage import ModelIdentity
+from cbmbench.api.llm import Provider
+from cbmbench.cache.answers import Answers
+from cbmbench.errors import InputError
+from cbmbench.models.backend import Backend, ReplayBackend
+from cbmbench.models.checkpoints import find_checkpoint
+from cbmbench.models.hosted.backend import HostedBackend
+from cbmbench.models.local.backend import LocalBackend, kind_of
+from cbmbench.models.runtime import choose_precision
+from cbmbench.runner.settings import Settings
+
+LLM_ROLES = ("llm", "annotator", "judge")
+
+
+class Models:
+    """Roles are those of `LLM_ROLES`, 'embedder', 'torch' (the precision) and 'checkpoint:NAME'."""
+
+    def __init__(self, settings: Settings, answers: Answers, revisions: Mapping[str, str] | None = None) -> None:
+        """`revisions` are those to load hub models at, by name, in place of the latest one on disk."""
+        self._revisions = revisions or {}
+        self.settings = settings
+        self._answers = answers
+        self._identities: dict[str, ModelIdentity] = {}
+        self._backends: dict[str, Backend] = {}
+        names = dict.fromkeys(settings.model_for(role) for role in LLM_ROLES)
+        self.hosted = [name for name in names if not name.startswith("local:")]
+        self._given_prices = parse_prices(settings.price, self.hosted)
+
+    def check(self, will_call: bool) -> None:
+        """Refuse now what would fail after the first cells have run."""
+        if self.settings.base_url and all(name.split(":")[0] in ("openai", "deepseek", "qwen") for name in self.hosted):
+            raise InputError("--base-url goes with compatible:MODEL. Use that provider, or leave it out.")
+        if self.settings.replay:
+            return
+        for name in self.hosted:
+            provider = self._provider(name)
+            if will_call:
+                provider.check()
+            if self.settings.budget is not None and self.price(name) is None:
+                raise InputError(
+                    f"--budget needs a price, and none is known for {name}. "
+                    f"Add --price {name}=IN,OUT in dollars a million tokens, or use --max-calls."
+                )
+
+    def identity(self, role: str) -> ModelIdentity:
+        if role not in self._identities:
+            self._identities[role] = self._resolve(role)
+        return self._identities[role]
+
+    def are_current(self, used: Mapping[str, ModelIdentity]) -> bool:
+        return all(self.identity(role) == identity for role, identity in used.items())
+
+    def backend(self, role: str) -> Backend:
+        identity = self.identity(role)
+        if self.settings.replay:
+            return ReplayBackend()
+        if identity.is_local:
+            return LocalBackend(identity, self.settings.device)
+        if identity.name not in self._backends:
+            provider, price = self._provider(identity.name), self.price(identity.name)
+            self._backends.setdefault(identity.name, HostedBackend(provider, price, self.settings.concurrency))
+        return self._backends[identity.name]
+
+    def price(self, name: str) -> Price | None:
+        if name.startswith("local:"):
+            return FREE
+        return self._given_prices.get(name) or find_price(name)
+
+    def _resolve(self, role: str) -> ModelIdentity:
+        if role in LLM_ROLES:
+            found = self._recalled(role) if self.settings.replay else self._language_model(role)
+            return replace(found, context_window=self.settings.context_window or found.context_window)
+        if role.startswith("checkpoint:"):
+            name = role.partition(":")[2]
+            return ModelIdentity("checkpoint", name, revision=find_checkpoint(name, self._revisions.get(name)).revision)
+        if role == "torch":
+            return ModelIdentity("torch", "precision", precision=self._precision())
+        name = self.settings.embedder
+        if "/" not in name and not Path(name).is_dir():
+            name = f"sentence-transformers/{name}"
+        return ModelIdentity(
+            "embedder",
+            name,
+            revision=find_checkpoint(name, self._revisions.get(name)).revision,
+            precision=self._precision(),
+        )
+
+    def _precision(self) -> str:
+        if self.settings.replay and self.settings.precision == "auto":
+            for name in ("torch:precision", f"embedder:{self.settings.embedder}"):
+                if recalled := self._answers.recall(name):
+                    return str(recalled.precision)
+        return choose_precision(self.settings.precision, self.settings.device)
+
+    def _recalled(self, role: str) -> ModelIdentity:
+        name = self.settings.model_for(role)
+        if found := self._answers.recall(name):
+            return found
+        raise InputError(
+            f"--replay: the cache has no answers of {name}. Run 'cbmbench cache import FILE' first, "
+            f"and give the --{role} that the export was made with."
+        )
+
+    def _language_model(self, role: str) -> ModelIdentity:
+        name = self.settings.model_for(role)
+        provider, _, model = name.partition(":")
+        if provider != "local":
+            endpoint = self._provider(name).endpoint
+            return ModelIdentity(provider, model, endpoint, context_window=known_context_window(name))
+        checkpoint = find_checkpoint(model, self._revisions.get(model))
+        if kind_of(checkpoint) != "decoder" and role == "llm":
+            raise InputError(f"{model} can annotate but not chat. Give it as --annotator, and a chat model as --llm.")
+        window = checkpoint.config.get("max_position_embeddings")
+        return ModelIdentity(provider, model, None, checkpoint.revision, self._precision(), window)
+
+    def _provider(self, name: str) -> Provider:
+        provider, _, model = name.partition(":")
+        return plugins.load_class("LLM provider", provider, Provider)(model, self.settings.base_url)

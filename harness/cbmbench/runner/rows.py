@@ -1,0 +1,67 @@
+"""Hashes of a cell's rows, by which the same rows are found in another copy of the data."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from cbmbench.data.dataset import Dataset, Row, canonical_text
+from cbmbench.data.sampling import Sample, sample_of
+from cbmbench.errors import InputError, abridged
+from cbmbench.files import digest, write_record
+from cbmbench.results import ROWS_FILE, read_cells
+from cbmbench.runner.settings import Settings
+
+
+def write_row_hashes(sample: Sample, folder: Path) -> None:
+    task = sample.task
+    parts: dict[str, Iterable[tuple[str, str]]] = {
+        "train": zip(task.texts, task.labels, strict=True),
+        "dev": zip(task.dev_texts, task.dev_labels, strict=True),
+        "scored": ((row.text, row.label) for row in sample.evaluation),
+    }
+    record = {part: " ".join(row_hash(*row) for row in parts[part]) for part in parts}
+    texts = [row_hash(canonical_text(row.text), "") for row in sample.evaluation]
+    copies = {"scored_texts": " ".join(texts)} if len(set(texts)) < len(texts) else {}
+    write_record(folder / ROWS_FILE, "rows", record | copies)
+
+
+def sample_as_in(run: Path, dataset: Dataset, settings: Settings, seed: int) -> Sample:
+    name, asked = dataset.config.name, (dataset.config.name, settings.shots, seed, settings.eval_split)
+    alike = [
+        cell
+        for cell in read_cells(run)
+        if (cell.result.dataset, cell.result.shots, cell.result.seed, cell.result.eval_split) == asked
+        and (cell.folder / ROWS_FILE).is_file()
+    ]
+    if not alike:
+        raise InputError(
+            f"--rows-from: {run} has no rows of {name} at {settings.shots} shots and seed {seed}, "
+            f"scored on {settings.eval_split}. Give the --shots, --seeds and --eval-split that it ran with."
+        )
+    source = max(alike, key=lambda cell: (cell.result.n_test == settings.test_size, cell.result.n_test))
+    stored = source.row_hashes()
+    learnable = [*dataset.train, *dataset.validation]
+    scorable = dataset.test if asked[3] == "test" else learnable
+    if "test" not in dataset.config.files and dataset.config.test_fraction:  # that run may have split it otherwise
+        learnable = scorable = sorted([*dataset.train, *dataset.test]) + list(dataset.validation)
+    pools = {"train": learnable, "dev": learnable, "scored": scorable}
+    found = {part: _find(stored.get(part, []), pool) for part, pool in pools.items()}
+    missing = [f"{part} row {at}" for part in found for at, row in enumerate(found[part], start=1) if row is None]
+    if missing:
+        raise InputError(
+            f"--rows-from: this copy of {name} lacks {len(missing):,} rows of {source.folder / ROWS_FILE}: "
+            f"{abridged(missing)}. Use a copy that has them, or leave --rows-from out."
+        )
+    train, dev, scored = ([row for row in rows if row] for rows in found.values())
+    return sample_of(dataset, train, dev, scored, settings.eval_split, list(dataset.warnings))
+
+
+def _find(hashes: Sequence[str], pool: Sequence[Row]) -> list[Row | None]:
+    """A text that occurs twice is taken from two rows."""
+    by_hash: dict[str, list[Row]] = {}
+    for row in reversed(pool):
+        by_hash.setdefault(row_hash(row.text, row.label), []).append(row)
+    return [by_hash[wanted].pop() if by_hash.get(wanted) else None for wanted in hashes]
+
+
+def row_hash(text: str, label: str) -> str:
+    return digest([" ".join(text.split()), label])[:12]

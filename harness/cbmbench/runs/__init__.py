@@ -1,1 +1,0 @@
-"""Plan cells, run them, store them."""

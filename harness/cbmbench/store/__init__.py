@@ -1,1 +1,0 @@
-"""Everything that outlives a cell: answers, vectors, artifacts, the ledger."""

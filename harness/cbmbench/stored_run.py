@@ -1,0 +1,23 @@
+"""A run as users get it in Python."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from cbmbench.results import StoredCell, read_cells
+from cbmbench.tables.scores import results_table
+
+
+class Run:
+    """Made by `run` and `load_run`. `cells` are the objects that `table --format json` prints."""
+
+    def __init__(self, path: Path, stored: Sequence[StoredCell]) -> None:
+        self.path = path
+        self.cells = [cell.summary() for cell in stored]
+        self._stored = stored
+
+    def table(self, format: str = "markdown") -> str:
+        return results_table(self._stored, format)
+
+
+def load_run(path: str | Path) -> Run:
+    return Run(Path(path), read_cells(Path(path)))

@@ -1,1 +1,0 @@
-"""What people do with a fitted method: predict, explain, intervene."""

@@ -1,0 +1,69 @@
+"""Clean up the concepts that an LLM proposes, and check those that a user brings."""
+
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from cbmbench import Answer, Concept, InputError, read_library
+from cbmbench_methods.toolkit.prompting import one_line
+
+COPIED_WORDS = 8
+MAX_NAME_CHARACTERS = 80
+MAX_DESCRIPTION_CHARACTERS = 400
+
+
+def words(text: str) -> tuple[str, ...]:
+    return tuple(re.findall(r"\w+", text.casefold()))
+
+
+class CopyDetector:
+    """A description that quotes a training text is no concept, and would leak the text into a shared library."""
+
+    def __init__(self, texts: Iterable[str]) -> None:
+        self._runs = {run for text in texts for run in _runs(text)}
+
+    def copies(self, description: str) -> bool:
+        return not self._runs.isdisjoint(_runs(description))
+
+
+def proposed_concepts(answer: Answer, detector: CopyDetector) -> list[Concept]:
+    """Read an answer to `schemas.concept_list`, without blank, copied or repeated descriptions."""
+    found: dict[tuple[str, ...], Concept] = {}
+    for entry in answer.data["concepts"] if answer.usable else []:
+        name = one_line(entry["name"])[:MAX_NAME_CHARACTERS]
+        description = one_line(entry["description"])[:MAX_DESCRIPTION_CHARACTERS]
+        if name and words(description) and not detector.copies(description) and not detector.copies(name):
+            found.setdefault(words(description), Concept(name=name, description=description))
+    return list(found.values())
+
+
+def with_unique_names(concepts: Sequence[Concept]) -> list[Concept]:
+    taken: set[str] = set()
+    renamed = []
+    for concept in concepts:
+        name, number = concept.name, 1
+        while name.casefold() in taken:
+            number += 1
+            name = f"{concept.name} ({number})"
+        taken.add(name.casefold())
+        renamed.append(concept.model_copy(update={"name": name}))
+    return renamed
+
+
+def _runs(text: str) -> list[tuple[str, ...]]:
+    found = words(text)
+    return [found[at : at + COPIED_WORDS] for at in range(len(found) - COPIED_WORDS + 1)]
+
+
+def read_class_library(path: Path, classes: Sequence[str]) -> list[Concept]:
+    concepts = read_library(path)
+    for concept in concepts:
+        if concept.label not in classes or concept.against not in (None, *classes) or concept.against == concept.label:
+            raise InputError(
+                f"{path}: the concept '{concept.name}' has label {concept.label!r} and against {concept.against!r}. "
+                f"Its label must be a class, and against another class or null. The classes: {', '.join(classes)}."
+            )
+    covered = {concept.label for concept in concepts if concept.against is None}
+    if missing := [name for name in classes if name not in covered]:
+        raise InputError(f"{path} has no prototype for {', '.join(missing)}. Add a concept whose against is null.")
+    return concepts
