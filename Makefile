@@ -2,18 +2,25 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test lint regression references results results-page
+.PHONY: demo test test-slow lint regression references results results-page
 
 demo: .venv/installed
 	$(BIN)/cbmbench demo
 
+# Two processes with a thread each finish sooner than one with two.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
+
 test: .venv/installed-dev
-	$(BIN)/pytest
+	$(PYTEST) -m "not slow"
+
+test-slow: .venv/installed-dev
+	$(PYTEST) -m slow
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 # The real shard runs only where its rows are.
 DATA_DIR ?= ../shared/data
@@ -38,16 +45,16 @@ references: .venv/installed-dev
 
 # The stored answers are bf16's, so every machine asks for that.
 TABLES ?= structcbm-3 structcbm-8 structcbm-4c structcbm-2 ctcbm-2 ctcbm-4 ctcbm-8
-REPRODUCE = $(BIN)/cbmbench reproduce $$table --scale cpu --precision bf16 --data-dir $(DATA_DIR) --out results/$$table
+REPRODUCE = $(BIN)/cbmbench reproduce $$table --scale cpu --precision bf16 --data-dir $(DATA_DIR) --out results/papers
 
 results: .venv/installed-dev
-	$(BIN)/cbmbench cache import results/*/answers.jsonl
-	set -e; for table in $(TABLES); do $(REPRODUCE) $(TRIM); $(BIN)/cbmbench cache export results/$$table; done
+	$(BIN)/cbmbench cache import results/papers
+	set -e; for table in $(TABLES); do $(REPRODUCE) $(TRIM); $(BIN)/cbmbench cache export results/papers; done
 	$(MAKE) results-page
 
 results-page: .venv/installed-dev
-	set -e; for table in $(TABLES); do if test -d results/$$table; then $(REPRODUCE) --stored > /dev/null; fi; done
-	$(BIN)/python -m results.page
+	set -e; for table in $(TABLES); do $(REPRODUCE) --stored > /dev/null; done
+	$(BIN)/python -m tools.results_page
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -73,12 +73,13 @@ class ScriptedServer(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.answer = sensible_answer
         self.fault = lambda number, body: None
+        self.shape = lambda reply, body: None  # edits a reply in place
         self.usage = lambda prompt, text: {
             "prompt_tokens": len(prompt) // 4 + 1,
             "completion_tokens": len(text) // 4 + 1,
         }
         self.latency = 0
-        self.gather = 0  # the first answers wait until so many requests are in flight
+        self.gather = 0  # some answers wait until so many requests are in flight
         self.requests, self.headers_seen, self.reported = [], [], []
         self.in_flight = self.most_in_flight = 0
         self.lock = threading.Lock()
@@ -109,7 +110,12 @@ class _Handler(BaseHTTPRequestHandler):
             server.in_flight += 1
             server.most_in_flight = max(server.most_in_flight, server.in_flight)
         deadline = time.monotonic() + 10
-        while server.most_in_flight < server.gather and time.monotonic() < deadline:
+        # The client admits more requests as answers arrive, so the very first must not wait.
+        while (
+            len(server.reported) >= server.gather // 2
+            and server.most_in_flight < server.gather
+            and time.monotonic() < deadline
+        ):
             time.sleep(0.01)
         time.sleep(server.latency)
         with server.lock:
@@ -130,9 +136,15 @@ class _Handler(BaseHTTPRequestHandler):
         text = {"empty": " ", "null": None, "cut off": text[:2], "invalid": "{oops", "refusal": None}.get(fault, text)
         message = {"role": "assistant", "content": text, "refusal": "I cannot help." if fault == "refusal" else None}
         choice = {"index": 0, "message": message, "finish_reason": "length" if fault == "cut off" else "stop"}
-        reply = {"id": "1", "object": "chat.completion", "model": f"{body['model']}-2026", "choices": [choice]}
+        reply = {
+            "id": self.server.url,
+            "object": "chat.completion",
+            "model": f"{body['model']}-2026",
+            "choices": [choice],
+        }
         if fault != "no usage":
             reply["usage"] = self.server.usage("\n".join(turn["content"] for turn in body["messages"]), text or "")
+            self.server.shape(reply, body)
             self.server.reported.append(reply["usage"])
         return reply
 

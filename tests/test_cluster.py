@@ -18,6 +18,8 @@ from cbmbench.models.checkpoints import find_checkpoint
 from cbmbench.runner.cluster import dispatch
 from conftest import SMALL_ANNOTATOR, flags, predictions_of, tickets
 
+pytestmark = pytest.mark.slow
+
 
 class Cluster:
     """A real scheduler and workers on loopback, each in a folder of its own and without any key."""
@@ -39,7 +41,11 @@ class Cluster:
         home = self.folder / f"{command}-{len(self.workers)}"
         home.mkdir()
         environment = {name: value for name, value in os.environ.items() if "API_KEY" not in name}
-        environment |= {"CBMBENCH_CACHE_DIR": str(home / "cache"), "OMP_NUM_THREADS": "1"}
+        environment |= {
+            "CBMBENCH_CACHE_DIR": str(home / "cache"),
+            "DASK_TEMPORARY_DIRECTORY": str(home / "scratch"),
+            "OMP_NUM_THREADS": "1",
+        }
         loopback = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
         arguments = [sys.executable, "-m", "dask", command, *options, *loopback]
         with (home / "log").open("w") as log:
@@ -82,6 +88,8 @@ def test_workers_give_the_serial_results_and_keep_no_answer_or_key(cluster, host
     assert outcome(cbmbench.run(**options, out="serial", cache_dir="cold")) == outcome(remote)
     assert {cell["status"] for cell in remote.cells} == {"ok"}
     assert cbmbench.load_model("remote", "probe").predict(["Fees."]).labels[0] in ("billing", "delivery", "account")
+    assert not list(cluster.folder.glob("*/cache/**/*.db")), "that folder may be shared between nodes"
+    assert len(list(cluster.folder.glob("*/scratch/**/vectors/cache.db"))) == 2
     on_workers = b"".join(file.read_bytes() for file in cluster.folder.rglob("*") if file.is_file())
     assert (b"only-here" in on_workers, b"scripted-2026" in on_workers) == (False, False)
 

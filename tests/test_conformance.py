@@ -11,6 +11,7 @@ from quick_methods import BUILT_IN, quick_params
 
 
 @pytest.mark.parametrize("name", BUILT_IN)
+@pytest.mark.slow
 def test_a_built_in_method_keeps_the_contract_with_real_models(name, tiny_bert):
     check_method(name, quick_params(name, tiny_bert), shots=2, test_size=3)
 

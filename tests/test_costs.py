@@ -43,6 +43,7 @@ def test_cost_splits_by_phase_and_step_and_bills_the_judge_apart(server, hosted,
     tokens = [structcbm[name] + icl[name] for name in ("input_tokens", "output_tokens")]
     assert as_gpt["cost_usd"] == pytest.approx((2.5 * tokens[0] + 10 * tokens[1]) / 1e6)
     assert cli("cost", "second", "--price-as", "qwen:qwen-plus").code == 2
+    assert "needs a hosted PROVIDER:MODEL" in cli("cost", "second", "--price-as", "local:foo").err
 
 
 def test_an_unknown_price_is_never_zero(hosted, cli):

@@ -40,6 +40,7 @@ def test_selection_finds_the_planted_concepts_and_stops(strategy):
     assert found.model.dev_accuracy > 0.95
 
 
+@pytest.mark.slow
 def test_an_incomplete_start_grows_until_the_residual_path_stops_helping():
     found = select_planted(coverage=0.0, strategy="sequential")
     assert found.simple_accuracies[0] < 0.6 < 0.95 < found.residual_accuracies[0]
@@ -97,6 +98,7 @@ def test_the_residual_path_is_never_delivered():
     assert (delivered == train.targets).mean() < 0.7 < with_residual.dev_accuracy
 
 
+@pytest.mark.slow
 def test_a_discovered_bank_has_named_clusters_that_label_new_texts(server, hosted, make_context):
     context = make_context(**hosted)
     texts = [f"Ticket {number} is about {words[number % 6]}." for number in range(40) for words in TOPICS.values()]

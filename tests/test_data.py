@@ -91,6 +91,7 @@ def test_other_columns_or_labels_are_named(layout, found):
         load_dataset(local_hub("agnews", *layout), None)
 
 
+@pytest.mark.slow
 def test_a_silent_hub_gets_a_message_that_names_data_dir():
     with socket.create_server(("127.0.0.1", 0)) as silent:
         environment = os.environ | {"HF_ENDPOINT": f"http://127.0.0.1:{silent.getsockname()[1]}", "HF_HUB_OFFLINE": "0"}

@@ -13,7 +13,7 @@ from cbmbench.errors import CbmbenchError
 from cbmbench.models.hosted import backend, providers
 from conftest import flags, predictions_of, tickets
 
-LOST = ["500", "503", "blank", "html", "error object", "no usage", "drop", "half", "hang", "drip"]
+LOST = ["500", "503", "blank", "html", "error object", "drop", "half", "hang", "drip"]
 BILLED = ["empty", "null", "cut off"]
 SCHEMA = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
 
@@ -23,6 +23,7 @@ def impatient(monkeypatch):
     monkeypatch.setattr(providers, "SECONDS_PER_REQUEST", 3.0)
 
 
+@pytest.mark.slow
 def test_a_thousand_classifications_survive_30_percent_faults(server, hosted, impatient):
     options = hosted | {"methods": "llm-direct", "datasets": tickets(1000), "concurrency": 32}
     clean = cbmbench.run(**options, out="clean", cache_dir="clean-cache").cells[0]
@@ -77,9 +78,9 @@ def test_json_outside_the_schema_stays_unusable_and_is_reported(server, hosted, 
 
 def test_a_model_that_never_answers_usably_is_given_up_on(server, hosted, make_context):
     server.fault = lambda number, body: "empty"
-    with pytest.raises(CbmbenchError, match="stronger model"):
+    with pytest.raises(CbmbenchError, match=r"16 of 16 answers.*stronger model"):
         make_context(**hosted).llm.ask([Request(str(number)) for number in range(500)], "step")
-    assert len(server.requests) < 70
+    assert len(server.requests) == 16
 
 
 def test_a_cut_off_answer_gets_more_room(server, hosted, make_context):

@@ -29,6 +29,10 @@ RELEVANCE = ["relevant", "not relevant"]
         ("other (misc).", ["Acme Inc.", "Other (misc)"], "Other (misc)"),
         ("「配送」。", ["配送", "ÄRGER"], "配送"),
         ("ärger", ["配送", "ÄRGER"], "ÄRGER"),
+        ("$Sports$", NEWS, "Sports"),
+        ("Not World.\n\\[ \\boxed{\\text{Sci/Tech}} \\]", NEWS, "Sci/Tech"),
+        ("\\boxed{top\\_k}", ["top_k", "$5"], "top_k"),
+        ("$5", ["5", "$5"], "$5"),
         ("us", ["US", "us"], "us"),
     ],
 )
@@ -46,6 +50,7 @@ def test_wrapped_labels_are_read(answer, classes, label):
         '{"label": ["World", "Sports"]}',
         "I'm sorry, I can't comment on World events.",
         "This is not Sports.",
+        "\\boxed{World} or \\boxed{Sports}",
         "irrelevant",
         "It isn't relevant",
         "Us",

@@ -33,6 +33,7 @@ def fake_plugin(name, source):
     Path("site", f"{name}.py").write_text(f"from cbmbench import hookimpl\n{source}")
 
 
+@pytest.mark.slow
 def test_the_example_plugin_installs_runs_and_passes_its_check():
     assert len((EXAMPLE / "cbmbench_nearest_mean.py").read_text().splitlines()) <= 50
     path = [install(EXAMPLE, "site")]
@@ -43,6 +44,18 @@ def test_the_example_plugin_installs_runs_and_passes_its_check():
     assert checked.returncode == 0, checked.stdout
 
 
+@pytest.mark.slow
+def test_the_example_concept_method_asks_the_llm_and_passes_its_check(hosted):
+    project = ROOT / "examples" / "asked-concepts"
+    path = [install(project, "site")]
+    command = ["run", "-m", "asked-concepts", "-d", "demo", "--format", "json", *flags(hosted)]
+    (cell,) = json.loads(python("-m", "cbmbench", *command, path=path).stdout)
+    assert (cell["calls"], cell["n_concepts"], cell["accuracy"] > 0.6) == (3, 9, True)
+    checked = python("-m", "pytest", "-p", "no:cacheprovider", project / "test_asked_concepts.py", path=path)
+    assert checked.returncode == 0, checked.stdout
+
+
+@pytest.mark.slow
 def test_the_demo_runs_from_the_installed_wheel(hosted):
     site = install(ROOT, "site")
     where = python(

@@ -98,6 +98,14 @@ def test_cached_input_is_cheaper_and_reasoning_is_not_added_twice(ask, server):
     assert ask("openai:gpt-4o", "Again.", price="1,2")[2].usd == pytest.approx((1000 + 80) / 1e6)
 
 
+def test_cache_writes_cost_a_quarter_more(ask, server):
+    details = {"prompt_tokens_details": {"cache_write_tokens": 800}}
+    server.usage = lambda prompt, text: {"prompt_tokens": 1000, "completion_tokens": 40, **details}
+    expected = pytest.approx((200 * 2 + 800 * 2.5 + 40 * 10) / 1e6)
+    assert ask("openai:gpt-6-sol")[2].usd == expected
+    assert ask("compatible:any", price="2,10")[2].usd == expected
+
+
 def test_the_paid_price_follows_the_hour_and_the_list_price_does_not(monkeypatch):
     price = prices.find_price("deepseek:deepseek-flash")
     assert price.rates == pytest.approx((0.30, 1.20))
@@ -114,6 +122,7 @@ def test_no_price_is_guessed(name):
     assert prices.find_price(name) is None
 
 
+@pytest.mark.slow
 def test_a_real_compatible_server(tmp_path):
     model = SMALL_LLM.removeprefix("local:")
     with socket.socket() as probe:

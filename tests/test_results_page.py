@@ -3,14 +3,16 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from conftest import ROOT
-from results.page.against_structcbm import concepts_table, needs_table, shared_cells
-from results.page.claims import CLAIMS
-from results.page.stored import StoredTable
-from results.page.verdicts import FAILS, HOLDS, INCOMPLETE, UNCLEAR, Gap, paired_gap, verdict
-from results.page.writing import pages
+from tools.results_page.against_structcbm import concepts_table, needs_table, shared_cells
+from tools.results_page.claims import CLAIMS
+from tools.results_page.few_shot import cells_of
+from tools.results_page.stored import StoredTable
+from tools.results_page.verdicts import FAILS, HOLDS, INCOMPLETE, UNCLEAR, Gap, paired_gap, verdict
+from tools.results_page.writing import pages
 
 RESULTS = ROOT / "results"
 ALL_CLAIMS = [claim for claims in CLAIMS.values() for claim in claims]
@@ -68,13 +70,16 @@ def test_a_claim_on_average_is_judged_on_the_mean_over_data_sets():
 
 
 def test_a_cell_of_another_size_does_not_stand_in(tmp_path):
-    shutil.copytree(RESULTS / "structcbm-8", tmp_path / "structcbm-2", ignore=shutil.ignore_patterns("model"))
+    shutil.copytree(RESULTS / "papers", tmp_path / "papers", ignore=shutil.ignore_patterns("model", "answers.jsonl"))
+    whole = StoredTable(tmp_path, "structcbm-2")
+    for cell in whole.cells_of(whole.slot("sst2", "StructCBM")):
+        shutil.rmtree(cell.folder)
     table = StoredTable(tmp_path, "structcbm-2")
     assert table.finished and table.cells_of(table.slot("sst2", "StructCBM")) == []
 
 
 def test_a_missing_seed_makes_a_cell_missing(tmp_path):
-    shutil.copytree(RESULTS / "structcbm-8", tmp_path / "structcbm-8", ignore=shutil.ignore_patterns("model"))
+    shutil.copytree(RESULTS / "papers", tmp_path / "papers", ignore=shutil.ignore_patterns("model", "answers.jsonl"))
     whole = StoredTable(tmp_path, "structcbm-8")
     slot = whole.slot("sst2", "Calls")
     assert [cell.result.seed for cell in whole.cells_of(slot)] == [0, 1, 2]
@@ -82,9 +87,9 @@ def test_a_missing_seed_makes_a_cell_missing(tmp_path):
     assert StoredTable(tmp_path, "structcbm-8").cells_of(slot) == []
 
 
-@pytest.mark.parametrize("runs", [("test", "test-structcbm"), ("test-concepts", "test-concepts")], ids=" and ".join)
+@pytest.mark.parametrize("runs", [("test-first-fits", "test"), ("test",)], ids=" and ".join)
 def test_anchorcbm_meets_structcbm_on_the_same_seeds_and_rows(runs):
-    sides = shared_cells(*(RESULTS / "few-shot" / run for run in runs))
+    sides = shared_cells(cells_of(*(RESULTS / "few-shot" / run for run in runs)))
     assert sides
     for ours, theirs in sides.values():
         for own, rival in zip(ours.cells, theirs.cells, strict=True):
@@ -113,7 +118,7 @@ def test_needs_are_averaged_over_seeds_and_summed_over_data_sets():
 def test_concept_auc_is_averaged_over_seeds_and_paired_by_data_set():
     def group(*aucs):
         cells = [{"concept_auc": auc, "concept_auc_within_classes": 0.5} for auc in aucs]
-        return SimpleNamespace(cells=cells, finished=cells)
+        return SimpleNamespace(cells=cells, finished=pd.DataFrame(cells))
 
     sides = {
         "sst2": (group(0.6, 0.8), group(0.6, 0.6)),

@@ -51,6 +51,7 @@ def test_a_mistake_exits_2_before_any_work(arguments, message, server, hosted, c
     assert not Path("runs").exists()
 
 
+@pytest.mark.slow
 def test_the_same_run_in_a_new_folder_buys_nothing_and_predicts_the_same():
     options = {"llm": SMALL_LLM, "annotator": SMALL_ANNOTATOR, "judge": SMALL_ANNOTATOR, "embedder": SMALL_EMBEDDER}
     options |= {"methods": [{"method": "structcbm", "params": QUICK["structcbm"] | {"refine": False}}]}

@@ -57,6 +57,7 @@ def test_each_concept_reads_through_its_own_mask(tiny_bert, make_context):
     assert np.array_equal(network.activations(tokens, context), after)
 
 
+@pytest.mark.slow
 def test_it_learns_with_sparse_distinct_masks_and_keeps_interventions_out_of_accuracy(hosted, tiny_bert):
     params = {"backbone": tiny_bert, "n_concepts": 3, "pruning_steps": 2, "fisher_batches": 2, "min_steps": 40}
     entry = {"method": "sparsecbm", "params": params, "grid": {"intervention_rate": [None, 0.1]}}

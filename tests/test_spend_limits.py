@@ -109,6 +109,7 @@ def test_ctrl_c_waits_for_a_slow_answer_that_is_paid_for(server, hosted, cli):
     assert len(server.requests) == 12
 
 
+@pytest.mark.slow
 def test_processes_that_share_a_cache_buy_each_answer_once(server, hosted):
     server.latency = 0.2
     command = ["run", "-m", "llm-direct", "-d", tickets(120), "--format", "json", *flags(hosted)]

@@ -8,6 +8,7 @@ from conftest import ROOT, predictions_of
 
 RESULTS = ROOT / "results"
 RUNS = sorted(folder.parent for pattern in ("*/cells", "few-shot/*/cells") for folder in RESULTS.glob(pattern))
+EXPORTS = sorted(RESULTS.glob("*/answers.jsonl"))
 SHARDS = sorted(folder.parent for folder in RESULTS.glob("regression/*/cells"))
 
 # Common phrases that the LLM wrote without seeing them: what it copies from a prompt is stored as offsets.
@@ -38,11 +39,24 @@ def test_a_stored_run_opens_and_matches_its_predictions(run, cli):
     for cell in stored.cells:
         rows = predictions_of(cell)
         assert cell["accuracy"] == sum(row["gold"] == row["predicted"] for row in rows) / cell["n_test"]
-    assert cli("cost", run).code == cli("cache", "import", run).code == 0
+    assert cli("cost", run).code == 0
 
 
+@pytest.mark.slow
+def test_stored_answers_import_and_none_is_stored_twice(cli):
+    imported = cli("cache", "import", *EXPORTS)
+    assert (imported.code, imported.out.count(", 0 already there")) == (0, 2)
+
+
+def test_no_cell_is_stored_twice():
+    cells = [(file.parent.name, file.read_text()) for run in RUNS for file in run.glob("cells/*/predictions.jsonl")]
+    assert len(set(cells)) == len(cells) > 300
+
+
+@pytest.mark.slow
 def test_stored_runs_quote_no_data_row(shared_data):
     files = [file for run in RUNS + SHARDS for file in run.rglob("*.json*") if "embedder" not in file.parts]
+    files += EXPORTS
     documents = [
         json.loads(part)
         for file in files

@@ -9,7 +9,7 @@ from sklearn.metrics import f1_score, roc_auc_score
 import cbmbench
 from cbmbench.metrics import scores
 from cbmbench.tables.formats import Table
-from conftest import SMALL_EMBEDDER, write_dataset
+from conftest import ROOT, SMALL_EMBEDDER, write_dataset
 
 CONTRACT = "method variant params dataset shots seed status reason n_test accuracy macro_f1 concept_f1 n_concepts"
 CONTRACT += " unparsed calls cached_calls input_tokens output_tokens cost_usd paid_usd path"
@@ -56,6 +56,13 @@ def test_tables_average_over_seeds_and_nothing_else(cli):
     accuracies = [cell["accuracy"] for cell in cells]
     assert f"{fmean(accuracies):.3f} ± {stdev(accuracies):.3f}" in cli("table", "run").out
     assert rf"{fmean(accuracies):.3f} $\pm$ " in cli("table", "run", "--format", "latex").out
+
+
+def test_a_run_is_one_frame_with_the_keys_of_the_json_table():
+    run = cbmbench.load_run(ROOT / "results/regression/real")
+    frame = run.to_frame()
+    assert (list(frame.columns), frame["accuracy"].tolist()) == (list(run.cells[0]), [c["accuracy"] for c in run.cells])
+    assert frame.pivot(index="method", columns="dataset", values="accuracy").shape == (3, 2)
 
 
 def test_a_method_judged_by_its_own_annotator_is_marked(hosted):

@@ -238,6 +238,7 @@ THAI_ROWS = [
 ]
 
 
+@pytest.mark.slow
 def test_texts_in_another_script_get_a_multilingual_embedder():
     (cell,) = run(methods="probe", datasets=saved(delimited(THAI_ROWS)), out="run").cells
     assert cell["accuracy"] > 0.5

@@ -95,3 +95,16 @@ def test_an_emptied_cache_is_noticed(stored):
     Path("cache/answers/cache.db").write_bytes(b"")
     with pytest.raises(cbmbench.errors.RunStoppedError, match="was emptied"):
         cbmbench.run(methods="llm-icl", **stored["options"])
+
+
+def test_answers_that_were_misread_are_read_anew_without_a_call(stored):
+    assert cbmbench.load_run("thinker-run").cells[1]["accuracy"] == 0
+    thinker = {"llm": "compatible:thinker", "annotator": "compatible:plain", "concept_sample": 0, "max_calls": 0}
+    direct, anchored = cbmbench.run(methods=["llm-direct", stored["methods"][3]], **stored["options"] | thinker).cells
+    assert (direct["accuracy"], anchored["n_concepts"], anchored["warnings"]) == (1, 6, [])
+
+
+def test_a_new_seed_joins_the_row_of_the_stored_one(stored, cli):
+    cbmbench.run(methods=stored["methods"][:1], out="run", seeds=1, **stored["options"])
+    assert "probe,3,test,9,2," in cli("table", "run", "--format", "csv").out
+    assert "ran on different versions" in cli("table", "run").out

@@ -23,6 +23,6 @@ def test_the_walk_through_runs_as_written(cli, hosted, tiny_bert):
             result = cli(*arguments, *(models if arguments[0] == "run" else []))
             assert result.code == 0, result.err
             printed += result.out
-    assert ("12 rows scored" in printed, "absent, as you set it" in printed) == (True, True)
+    assert ("12 scored texts" in printed, "absent, as you set it" in printed) == (True, True)
     rows = list(csv.DictReader(Path("labelled.csv").read_text("utf-8-sig").splitlines()))
     assert [row["predicted"] in ("Access", "Hardware", "Network") for row in rows] == [True] * 6

@@ -29,6 +29,10 @@ class CbmbenchError(Exception):
     exit_code = 1
 
 
+class UnusableAnswersError(CbmbenchError):
+    """Most of a model's answers cannot be used."""
+
+
 class InputError(CbmbenchError):
     """Something the user gave cannot be used. The message names the cause and the mend."""
 

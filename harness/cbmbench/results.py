@@ -20,6 +20,7 @@ RESULT_FILE = "result.json"
 PREDICTIONS_FILE = "predictions.jsonl"
 FAILED_RERUN_FILE = "failed-rerun.json"
 ROWS_FILE = "rows.json"
+SOURCE_HASH_PREFIX = "2:"  # version 0.1.0 hashed whole files, and wrote no prefix
 METHOD_PHASES = ("fit", "predict")
 
 log = logging.getLogger(__name__)

@@ -3,7 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import pandas as pd
+
 from cbmbench.results import StoredCell, read_cells
+from cbmbench.tables.groups import to_frame
 from cbmbench.tables.scores import results_table
 
 
@@ -14,6 +17,10 @@ class Run:
         self.path = path
         self.cells = [cell.summary() for cell in stored]
         self._stored = stored
+
+    def to_frame(self) -> pd.DataFrame:
+        """`cells` as one row each."""
+        return to_frame(self._stored)
 
     def table(self, format: str = "markdown") -> str:
         return results_table(self._stored, format)

@@ -13,6 +13,7 @@ from typing import Any
 from pydantic import PositiveFloat, PositiveInt
 
 from cbmbench import Context, Estimate, InputError, Method, Params, Predictions, Task, Traits
+from cbmbench_methods._shared.sentence_vectors import default_prompt
 from cbmbench_methods.toolkit.linear import LinearHead
 
 
@@ -79,5 +80,6 @@ class SetFit(Method[SetFitParams]):
             trainer = setfit.Trainer(model=model, args=arguments, callbacks=[Progress()])
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "'pin_memory' argument")
-                trainer.train_embeddings(list(task.texts), task.targets.tolist(), args=arguments)
+                texts = [default_prompt(model.model_body) + text for text in task.texts]
+                trainer.train_embeddings(texts, task.targets.tolist(), args=arguments)
         model.model_body.save(str(folder), create_model_card=False)

@@ -1,4 +1,5 @@
 # AnchorCBM without each of its parts, and SetFit's tuning, on dev rows.
+# The eight of these cells that were also judged are stored in dev-concepts.
 methods:
   - probe
   - anchorcbm

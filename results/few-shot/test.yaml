@@ -1,12 +1,13 @@
-# Every setting was fixed on dev rows, before these were scored.
+# Every setting was fixed on dev rows, before these were scored. Judging is slow, hence its small sample.
 methods:
   - probe
   - anchorcbm
   - {method: setfit, params: {learning_rate: 1.0e-4}}
+  - {method: structcbm, params: {learning_rate: 1.0e-4}}
 datasets: [medabs, ledgar, movie_genre, sst2, agnews, dbpedia]
 seeds: [0, 1, 2]
 test_size: 500
-concept_sample: 0
+concept_sample: 24
 embedder: sentence-transformers/all-MiniLM-L6-v2
 precision: bf16
 out: test

@@ -12,6 +12,7 @@ from cbmbench.api.llm import Completion, Provider
 from cbmbench.errors import InputError, unambiguous, unknown_name
 
 MILLION = 1_000_000
+CACHE_WRITE_SURCHARGE = 0.25  # as OpenAI and Anthropic bill it, for a price that the user gives
 
 
 @dataclass(frozen=True)
@@ -34,9 +35,10 @@ class Price:
         """What the provider bills at this moment. Reasoning tokens are already among the output tokens."""
         used = completion.input_tokens, completion.output_tokens
         if self.listed_as is None:
-            return self.of(*used)
+            return self.of(*used) + self.of(completion.cache_write_tokens, 0) * CACHE_WRITE_SURCHARGE
         cached = min(completion.cached_input_tokens, completion.input_tokens)
-        return float(_calculate(self.listed_as, datetime.now(UTC), *used, cached).total_price)
+        written = min(completion.cache_write_tokens, completion.input_tokens - cached)
+        return float(_calculate(self.listed_as, datetime.now(UTC), *used, cached, written).total_price)
 
     def at_most(self, input_tokens: int, output_tokens: int) -> float:
         """Also covers the dearer tier that some models have for long prompts."""
@@ -97,10 +99,14 @@ def _listing(name: str) -> tuple[str, str] | None:
         return None
 
 
-def _calculate(listed_as: tuple[str, str], when: datetime, tokens_in: int, tokens_out: int, cached: int = 0) -> Any:
+def _calculate(
+    listed_as: tuple[str, str], when: datetime, tokens_in: int, tokens_out: int, cached: int = 0, written: int = 0
+) -> Any:
     from genai_prices import Usage, calc_price
 
-    usage = Usage(input_tokens=tokens_in, cache_read_tokens=cached, output_tokens=tokens_out)
+    usage = Usage(
+        input_tokens=tokens_in, cache_read_tokens=cached, cache_write_tokens=written, output_tokens=tokens_out
+    )
     return calc_price(usage, listed_as[1], provider_id=listed_as[0], genai_request_timestamp=when)
 
 
@@ -109,6 +115,8 @@ def stand_in_price(model: str | None, rates: str | None) -> tuple[str, Price] | 
     if not model and not rates:
         return None
     name = model or "the given price"
+    if model and not rates and (model.startswith("local:") or ":" not in model):
+        raise InputError(f"--price-as needs a hosted PROVIDER:MODEL, and {model} is none. Or give --price IN,OUT.")
     found = parse_prices([rates], [name])[name] if rates else find_price(name)
     if found is None:
         raise InputError(f"No price is known for {name}. Check its name, or add --price IN,OUT.")

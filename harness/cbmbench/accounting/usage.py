@@ -4,11 +4,12 @@ import logging
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from cbmbench.api.context import Note
+from cbmbench.errors import UnusableAnswersError
 from cbmbench.files import digest
 
 log = logging.getLogger(__name__)
@@ -25,6 +26,11 @@ class ModelIdentity:
     precision: str | None = None
     # Decides how prompts are cut, but not the answer to a given prompt, so it is no part of `key`.
     context_window: int | None = None
+    reasoning_effort: str | None = None
+    prompt: str | None = None  # what an embedder's texts start with, if it has no default prompt of its own
+    # Set for local models that version 0.1.0 computed wrongly, so that its answers are not reused for them.
+    engine: int | None = None
+    copy_of: str | None = None  # the hub model that a folder holds, where that is known and matters
 
     @cached_property
     def name(self) -> str:
@@ -36,7 +42,15 @@ class ModelIdentity:
 
     @cached_property
     def key(self) -> str:
-        return digest([self.provider, self.model, self.endpoint, self.revision, self.precision])
+        later = filter(None, (self.reasoning_effort, self.prompt, self.engine))
+        return digest([self.provider, self.model, self.endpoint, self.revision, self.precision, *later])
+
+    @property
+    def hub_name(self) -> str:
+        return self.copy_of or self.model
+
+    def as_record(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if value is not None}
 
 
 class CallUsage(NamedTuple):
@@ -62,12 +76,39 @@ class Usage:
     seconds: float = 0.0
 
 
+@dataclass
+class AnswerCount:
+    """The final answers of one model in one step. `to_reopen` has a key for each that is unusable."""
+
+    role: str
+    model: str
+    step: str
+    usable: int = 0
+    to_reopen: list[str] = field(default_factory=list)
+    sample: str = ""
+
+    @property
+    def is_hopeless(self) -> bool:
+        """Whether the unusable ones exceed half by three standard errors."""
+        total = self.usable + len(self.to_reopen)
+        return len(self.to_reopen) - total / 2 > 1.5 * total**0.5
+
+    def error(self, mend: str = "") -> UnusableAnswersError:
+        mend = mend or "Check the server, or choose a stronger model."
+        return UnusableAnswersError(
+            f"{len(self.to_reopen):,} of {self.usable + len(self.to_reopen):,} answers of {self.model} in the step "
+            f"'{self.step}' were unusable, such as {self.sample}. {mend} "
+            "Running the command again asks for those answers anew."
+        )
+
+
 class Tracker:
     def __init__(self, cell: str = "", title: str = "", spend: Callable[[], object] = str, quiet: bool = False) -> None:
         """A `quiet` tracker records warnings without showing them."""
         self.cell = cell
         self.phase_name = ""
         self.phases: dict[str, Usage] = {}
+        self.answer_counts: dict[tuple[str, str], AnswerCount] = {}
         self.title = title
         self._spend = spend
         self._quiet = quiet
@@ -78,12 +119,12 @@ class Tracker:
     @contextmanager
     def phase(self, name: str) -> Iterator[None]:
         self.phase_name = name
-        with self.recording() as self.phases[name]:
+        with self.recording(self.phases.get(name)) as self.phases[name]:
             yield
 
     @contextmanager
-    def recording(self) -> Iterator[Usage]:
-        usage = Usage()
+    def recording(self, earlier: Usage | None = None) -> Iterator[Usage]:
+        usage = earlier or Usage()
         self._open.append(usage)
         start = time.monotonic()
         try:
@@ -105,6 +146,17 @@ class Tracker:
             usage.models.update(earlier.models)
             usage.notes.update(earlier.notes)
             usage.seconds += earlier.seconds
+
+    def answer_count(self, role: str, model: str, step: str) -> AnswerCount:
+        return self.answer_counts.setdefault((role, step), AnswerCount(role, model, step))
+
+    def unusable_majority(self) -> UnusableAnswersError | None:
+        """The error to raise if most answers so far, in any one role, were unusable."""
+        for role in {count.role for count in self.answer_counts.values()}:
+            counts = [count for count in self.answer_counts.values() if count.role == role]
+            if sum(len(count.to_reopen) - count.usable for count in counts) > 0:
+                return max(counts, key=lambda count: len(count.to_reopen) - count.usable).error()
+        return None
 
     def use(self, role: str, identity: ModelIdentity) -> None:
         for usage in self._open:

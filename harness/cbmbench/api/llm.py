@@ -27,20 +27,30 @@ class Request:
     max_tokens: int = 256
     sample: int = 0
 
-    def messages(self) -> list[dict[str, str]]:
-        turns = [("system", self.system)] if self.system else []
+    def messages(self, system_role: bool = True) -> list[dict[str, str]]:
+        """Without a `system_role`, the system text starts the first user message."""
+        turns = []
         for question, answer in self.examples:
             turns += [("user", question), ("assistant", answer)]
-        return [{"role": role, "content": content} for role, content in [*turns, ("user", self.prompt)]]
+        turns.append(("user", self.prompt))
+        if self.system:
+            turns[:1] = (
+                [("system", self.system), turns[0]] if system_role else [("user", f"{self.system}\n\n{turns[0][1]}")]
+            )
+        return [{"role": role, "content": content} for role, content in turns]
 
 
 @dataclass(frozen=True)
 class Answer:
-    """`usable` is false if every attempt was refused, empty, cut off or outside the schema."""
+    """`text` is the final answer, without the model's thinking, and `data` its JSON if the request has a schema.
+
+    `usable` is false if it was `refused` or not accepted, or if every attempt was empty, cut off or outside the schema.
+    """
 
     text: str
     data: Any = None
     usable: bool = True
+    refused: bool = False
 
 
 def full_text(request: Request) -> str:
@@ -62,11 +72,6 @@ def schema_instruction(request: Request) -> str:
     if request.schema is None:
         return ""
     return f"\n\nReply with JSON alone, valid under this schema: {json.dumps(portable_schema(request.schema))}"
-
-
-def first_json_object(text: str) -> Any:
-    """Models wrap JSON in fences and prose. Raises ValueError if there is none."""
-    return json.JSONDecoder().raw_decode(text, text.index("{"))[0]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,22 +113,28 @@ class Estimate:
 
 @dataclass(frozen=True, kw_only=True)
 class Completion:
-    """An answer that arrived. Cached and reasoning tokens are parts of the two totals, not additions."""
+    """An answer that arrived. Cached and reasoning tokens are parts of the two totals, not additions.
+
+    Without `has_usage`, the totals are the provider's own estimates, and the cost is booked as unconfirmed.
+    """
 
     text: str
     input_tokens: int
     output_tokens: int
     cached_input_tokens: int = 0
+    cache_write_tokens: int = 0
     reasoning_tokens: int = 0
+    has_usage: bool = True
     finish: Literal["stop", "length", "refusal"] = "stop"
     served_by: str | None = None
 
 
 class TransportError(Exception):
-    """No answer with its usage arrived.
+    """No answer arrived.
 
     `maybe_billed` is false only if the server certainly did no work. `retry` says whether the same request
-    may yet succeed, and `stop_run` that no other can: a wrong key, an empty balance.
+    may yet succeed, and `stop_run` that no other can: a wrong key, an empty balance. `billed` is the
+    usage of a failed attempt, if the server reported it.
     """
 
     def __init__(
@@ -134,12 +145,14 @@ class TransportError(Exception):
         retry: bool = True,
         retry_after: float | None = None,
         stop_run: bool = False,
+        billed: Completion | None = None,
     ) -> None:
         super().__init__(message)
         self.maybe_billed = maybe_billed
         self.retry = retry and not stop_run
         self.retry_after = retry_after
         self.stop_run = stop_run
+        self.billed = billed
 
 
 class Provider(ABC):
@@ -147,6 +160,7 @@ class Provider(ABC):
 
     price_id: ClassVar[str | None] = None  # the provider's id in genai-prices
     endpoint: str | None = None  # part of every cache key, and stored with results
+    reasoning_effort: str | None = None  # set by the harness, from --reasoning-effort
 
     def __init__(self, model: str, base_url: str | None = None) -> None:
         self.model = model

@@ -2,11 +2,10 @@
 
 import json
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict
 from pathlib import Path
-from typing import Literal, NotRequired
+from typing import Literal, NamedTuple, NotRequired
 
 from filelock import BaseFileLock, FileLock
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
@@ -24,12 +23,20 @@ class Entry(TypedDict):
     """An answer (`text`, `status`) or a local annotator's `score`, with its (input, output) tokens."""
 
     tokens: list[int]
-    text: NotRequired[str | list[str | list[int]]]  # see `quotes`
+    text: NotRequired[str | list[str | list[int]]]  # see `redaction`
     status: NotRequired[Status]
     served_by: NotRequired[str]
     date: NotRequired[str]
     score: NotRequired[list[float]]
     shortened: NotRequired[bool]
+    at_limit: NotRequired[bool]  # cut off with the most room that a model is given
+
+
+class Thinking(NamedTuple):
+    """The `room` that a model needs on top of a request's max_tokens, and the most that it was billed above them."""
+
+    room: int = 0
+    excess: int = 0
 
 
 class Answers:
@@ -78,11 +85,27 @@ class Answers:
 
     def remember(self, identity: ModelIdentity) -> None:
         """Keep a model's endpoint, revision and precision for `--replay`."""
-        self._identities.set(identity.name, compact_json(asdict(identity)))
+        self._identities.set(identity.name, compact_json(identity.as_record()))
 
     def recall(self, name: str) -> ModelIdentity | None:
         found = self._identities.get_many([name])
         return ModelIdentity(**json.loads(found[name])) if found else None
+
+    def thinking(self, identity: ModelIdentity) -> Thinking | None:
+        """None if the model has not answered yet, or needed no more than it was asked to."""
+        found = self._identities.get_many([key := f"thinking {identity.key}"])
+        return Thinking(*json.loads(found[key])) if found else None
+
+    def note_thinking(self, identity: ModelIdentity, thinking: Thinking) -> None:
+        self._identities.set(f"thinking {identity.key}", compact_json(thinking))
+
+    def reopen(self, keys: Iterable[str]) -> None:
+        self._identities.add_many({f"reopened {key}": "" for key in keys})
+
+    def started(self, keys: Sequence[str]) -> set[str]:
+        """Those that have an answer, or were reopened."""
+        reopened = self._identities.get_many(f"reopened {key}" for key in keys)
+        return {*self._entries.get_many(keys), *(name.removeprefix("reopened ") for name in reopened)}
 
     def __len__(self) -> int:
         return len(self._entries)

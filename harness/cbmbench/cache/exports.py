@@ -1,7 +1,7 @@
 """Note which answers a run uses, and carry them to another machine as JSON Lines without prompts."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +30,7 @@ class UsedKeys:
         new_keys = [key for key in keys if key not in self.keys]
         new_models = [model for model in models if self.models.get(model.name) != model]
         if new_keys or new_models:
-            self._file.append({"keys": new_keys, "models": [asdict(model) for model in new_models]})
+            self._file.append({"keys": new_keys, "models": [model.as_record() for model in new_models]})
             self._take(new_keys, new_models)
 
     def _take(self, keys: list[str], models: list[ModelIdentity]) -> None:
@@ -62,7 +62,7 @@ def export_answers(run: Path, answers: Answers, target: Path) -> int:
         raise InputError(f"The cache holds none of the answers of {run}. Give the --cache-dir that it used.")
     earlier_models, earlier = _read_export(run / EXPORT_FILE) if (run / EXPORT_FILE).is_file() else ([], {})
     models, entries = {model.name: model for model in earlier_models} | used_keys.models, earlier | entries
-    header = stamp("answers") | {"models": [asdict(models[name]) for name in sorted(models)], "count": len(entries)}
+    header = stamp("answers") | {"models": [models[name].as_record() for name in sorted(models)], "count": len(entries)}
     lines: list[object] = [header, *({"key": key} | dict(sorted(entries[key].items())) for key in sorted(entries))]
     write_text(target, "".join(compact_json(line) + "\n" for line in lines))
     return len(entries)

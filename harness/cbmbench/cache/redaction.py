@@ -8,17 +8,17 @@ _WORD = re.compile(r"\w+")
 Stored = str | list[str | list[int]]
 
 
-def redact_quotes(answer: str, prompt: str) -> Stored:
-    """Replace the words of every copied run of `RUN_WORDS` by [start, end] in the prompt."""
+def redact_quotes(answer: str, prompt: str, run_words: int = RUN_WORDS) -> Stored:
+    """Replace the words of every copied run of `run_words` by [start, end] in the prompt."""
     words = list(_WORD.finditer(answer))
-    if len(words) < RUN_WORDS:
+    if len(words) < run_words:
         return answer
     sources = list(_WORD.finditer(prompt))
-    starts = {run: at for at, run in reversed(list(enumerate(_runs(sources))))}
+    starts = {run: at for at, run in reversed(list(enumerate(_runs(sources, run_words))))}
     origins: dict[int, int] = {}
-    for at, run in enumerate(_runs(words)):
+    for at, run in enumerate(_runs(words, run_words)):
         if run in starts:
-            for step in range(RUN_WORDS):
+            for step in range(run_words):
                 origins.setdefault(at + step, starts[run] + step)
 
     parts: list[str | list[int]] = []
@@ -42,6 +42,12 @@ def restore_quotes(stored: Stored, prompt: str) -> str:
     return "".join(part if isinstance(part, str) else prompt[part[0] : part[1]] for part in stored)
 
 
-def _runs(words: list[re.Match[str]]) -> list[tuple[str, ...]]:
+def without_quotes(answer: str, prompt: str) -> str:
+    """For a message: even a short quotation gives way to an ellipsis."""
+    stored = redact_quotes(answer, prompt, run_words=3)
+    return "".join(part if isinstance(part, str) else "..." for part in stored)
+
+
+def _runs(words: list[re.Match[str]], size: int) -> list[tuple[str, ...]]:
     folded = [word[0].casefold() for word in words]
-    return [tuple(folded[at : at + RUN_WORDS]) for at in range(len(folded) - RUN_WORDS + 1)]
+    return [tuple(folded[at : at + size]) for at in range(len(folded) - size + 1)]

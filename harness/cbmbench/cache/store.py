@@ -53,6 +53,8 @@ class Artifacts:
             (draft / "files").mkdir()
             with tracker.recording() as usage:
                 fill(draft / "files")
+            if error := tracker.unusable_majority():  # stored, it would keep a rerun from asking again
+                raise error
             record = _USAGE.dump_python(usage, mode="json")
             write_record(draft / "receipt.json", "artifact", record | {"digests": file_digests(draft / "files")})
             target = self.folder / key / digest(record["models"])
@@ -81,6 +83,8 @@ class Store:
         self.used_keys = UsedKeys(run)
         self.ledger = Ledger(run)
         self.budget = Budget(max_usd, max_calls, self.ledger.entries())
+        if max_usd is not None and self.budget.has_unpriced:
+            raise InputError(f"{run} holds calls of unknown price, so --budget cannot count them. Use --max-calls.")
 
     def __enter__(self) -> Self:
         return self

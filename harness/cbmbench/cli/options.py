@@ -30,6 +30,10 @@ Annotator = Annotated[
     Option(metavar=MODEL, help="Labels concepts for methods. Default: a hosted --llm, else local:google/flan-t5-base."),
 ]
 Judge = Annotated[str | None, Option(metavar=MODEL, help="Scores concept F1. Default: local:google/flan-t5-base.")]
+ReasoningEffort = Annotated[
+    str | None,
+    Option(metavar="LEVEL", help="How much a hosted LLM thinks: none, minimal, low, medium, high, xhigh or max."),
+]
 BaseUrl = Annotated[str | None, Option(metavar="URL", help="The server of compatible: models.")]
 Embedder = Annotated[str | None, Option(metavar="ID", help="Default: sentence-transformers/all-mpnet-base-v2.")]
 Precision = Annotated[str | None, Option(metavar="auto|fp32|bf16", help="auto is bf16 where native.")]

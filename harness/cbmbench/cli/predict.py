@@ -1,7 +1,6 @@
 """The commands that use a saved model."""
 
 import sys
-from contextlib import nullcontext
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -39,8 +38,7 @@ def predict(
     """Label each row of a file, with its scores and top concepts."""
     given = {name: value for name, value in locals().items() if name in MODEL_OPTIONS}
 
-    from cbmbench.files import writing
-    from cbmbench.inference.predict import Survey, check_target, source_for, write_labels
+    from cbmbench.inference.predict import Labeller, check_target, source_for
     from cbmbench.inference.saved_model import load_model
     from cbmbench.tables.formats import check_format
 
@@ -50,12 +48,15 @@ def predict(
     source = source_for(loaded, file, text_column or (), encoding, no_header)
     if out:
         check_target(out, source, loaded)
-    survey = Survey.of(source)
-    # Without a byte-order mark, Excel misreads UTF-8.
-    with writing(out, "utf-8-sig" if format == "csv" else "utf-8") if out else nullcontext(sys.stdout) as stream:
-        write_labels(loaded, source, survey, stream, format)
+    labeller = Labeller(loaded, source)
     if out:
-        typer.echo(f"Wrote {survey.rows:,} rows to {out}")
+        written = labeller.write_file(out, format)
+        part = f", {labeller.labelled:,} of them with a label," * bool(labeller.stop)
+        typer.echo(f"Wrote {labeller.survey.rows:,} rows{part} to {written}")
+    else:
+        labeller.write(sys.stdout, format)
+    if labeller.stop:
+        raise labeller.stop
 
 
 def explain(

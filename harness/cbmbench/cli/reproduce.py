@@ -30,6 +30,7 @@ def reproduce(
     data_dir: options.DataDir = None,
     rows_from: options.RowsFrom = None,
     base_url: options.BaseUrl = None,
+    reasoning_effort: options.ReasoningEffort = None,
     precision: options.Precision = None,
     device: options.Device = None,
     price: options.Price = None,
@@ -88,5 +89,5 @@ def reproduce(
 def _swap(text: str) -> tuple[str, str]:
     old, _, new = text.partition("=")
     if not old or not new:
-        raise InputError(f"--replace takes OLD=NEW, such as openai:gpt-4o=openai:gpt-5; not '{text}'.")
+        raise InputError(f"--replace takes OLD=NEW, such as openai:gpt-4o=openai:gpt-6-sol; not '{text}'.")
     return old, new

@@ -38,6 +38,7 @@ def run(
         int | None, Option(metavar="N", help="Texts that the judge reads. Default: 200; 0 skips it.")
     ] = None,
     base_url: options.BaseUrl = None,
+    reasoning_effort: options.ReasoningEffort = None,
     context_window: Annotated[
         int | None,
         Option(metavar="TOKENS", help="Cut prompts to this. Default: the model's, or 4096 if unknown."),
@@ -86,6 +87,7 @@ def demo(
     annotator: options.Annotator = None,
     judge: options.Judge = None,
     base_url: options.BaseUrl = None,
+    reasoning_effort: options.ReasoningEffort = None,
     embedder: options.Embedder = None,
     out: options.Out = None,
     cache_dir: options.CacheDir = None,

@@ -59,13 +59,14 @@ def cost(
     run: Annotated[Path, Argument(metavar="RUN")],
     price_as: options.PriceAs = None,
     price: options.PriceOfThat = None,
+    against: Annotated[str, Option(metavar="METHOD", help="The method to break even with.")] = "llm-icl",
     format: Annotated[str, Option("--format", metavar="NAME", help="markdown or json.")] = "markdown",
 ) -> None:
     """Print what a run needed, paid and saved, step by step."""
     from cbmbench.accounting.prices import stand_in_price
     from cbmbench.tables.costs import cost_report, run_costs
 
-    typer.echo(cost_report(run_costs(run, stand_in_price(price_as, price)), format))
+    typer.echo(cost_report(run_costs(run, against, stand_in_price(price_as, price)), format))
 
 
 def check(

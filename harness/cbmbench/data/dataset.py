@@ -112,6 +112,12 @@ class Dataset:
     test: Sequence[Row]
     warnings: Sequence[str] = ()
     unlabelled_texts: Sequence[str] = ()  # those of the train split
+    numbered: Sequence[tuple[Sequence[Row], Sequence[int]]] = ()  # each file's rows, and their numbers in it
+
+    def number_of(self, row: Row) -> int:
+        """As a spreadsheet or an editor counts."""
+        files = (numbers for rows, numbers in self.numbered if row.position < len(rows) and rows[row.position] is row)
+        return numbers[row.position] if (numbers := next(files, None)) else row.position + 1
 
     @cached_property
     def fingerprint(self) -> str:

@@ -83,7 +83,11 @@ def load_dataset(config: DatasetConfig, data_dir: Path | None) -> Dataset:
         warnings.append(f"No training row has the class {abridged(untrained)}, so no method can predict it.")
     validation = [row for row in splits.get("validation", []) if row.label in trained]
     classes = tuple(name for name in listed if name in trained)
-    return Dataset(config, classes, train, validation, test, warnings, list(origins["train"].unlabelled.values()))
+    unlabelled, numbered = (
+        list(origins["train"].unlabelled.values()),
+        [(split.rows, split.numbers) for split in origins.values()],
+    )
+    return Dataset(config, classes, train, validation, test, warnings, unlabelled, numbered)
 
 
 def export_splits(config: DatasetConfig, data_dir: Path) -> Path:

@@ -19,6 +19,8 @@ class Sample:
     evaluation: Sequence[Row]
     overlap: dict[str, int]
     warnings: Sequence[str]
+    train_numbers: Sequence[int]  # of the rows in their files
+    scored_numbers: Sequence[int]
 
 
 def draw_sample(
@@ -91,7 +93,9 @@ def sample_of(
             f"{max(overlap.values())} of the {len(evaluation)} {eval_split} texts are also in the train split, "
             f"{overlap['with_training_rows'] or 'none'} of them among the rows that methods learn from."
         )
-    return Sample(task, evaluation, overlap, warnings)
+    return Sample(
+        task, evaluation, overlap, warnings, *(list(map(dataset.number_of, rows)) for rows in (train, evaluation))
+    )
 
 
 def ranked_by_class(rows: Sequence[Row], seed: int | str) -> dict[str, list[Row]]:

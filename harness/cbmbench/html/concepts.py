@@ -115,7 +115,7 @@ def describe(
     spread = scored[:: -(-len(scored) // TEXTS_SEARCHED)]
     texts = list(dict.fromkeys([*(mistake.text for mistake in mistakes), *spread]))
     settings = model.settings.model_copy(update={"replay": True})
-    with open_context(settings, result.seed, result.variant, quiet=True) as context:
+    with open_context(settings, result.seed, result.variant, True, model.info.models.values()) as context:
         try:
             activations = method.activations(texts, context)
         except CbmbenchError:

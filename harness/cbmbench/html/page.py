@@ -29,7 +29,7 @@ from cbmbench.tables.scores import FIGURES, figure_text, table_notes, varying_se
 
 log = logging.getLogger(__name__)
 
-COLUMNS = ("macro_f1", "concept_f1", "n_concepts", "calls", "cost_usd")
+COLUMNS = ("unparsed", "macro_f1", "concept_f1", "n_concepts", "calls", "cost_usd")
 CLASSES_IN_A_MATRIX = 20
 MISTAKES_SHOWN = 20
 
@@ -115,7 +115,11 @@ def write_report(
     page = templates.get_template("page.html").render(
         name=run.resolve().name,
         ranked=ranked,
-        columns={name: FIGURES[name][0] for name in COLUMNS},
+        columns={
+            name: FIGURES[name][0]
+            for name in COLUMNS
+            if name != "unparsed" or any(group.has_unparsed for group in groups)
+        },
         varying=varying_settings(groups),
         notes=table_notes(cells, groups),
         plot=base64.b64encode(accuracy_against_cost(ranked, price_as).encode()).decode() if ranked else None,

@@ -64,6 +64,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
             for warning in languages.check(context.tracker.phases["predict"].models):
                 context.warn(warning)
             fitted.fit(task, context)
+            context.require_usable_answers()
         self._fitted, self.classes_ = fitted, classes
         return self
 

@@ -6,21 +6,26 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TextIO
 
 import numpy as np
 
+from cbmbench.accounting.usage import Tracker
 from cbmbench.api.context import Context
 from cbmbench.api.method import ConceptMethod, checked
+from cbmbench.cache.store import default_cache_dir
 from cbmbench.data.readers import read_records
 from cbmbench.data.records import Record, Source, cell_text, distinct_names
-from cbmbench.errors import InputError, abridged
-from cbmbench.files import file_hashes, is_same_file
+from cbmbench.errors import CbmbenchError, InputError, abridged
+from cbmbench.files import content_digest, digest, draft_folder, file_hashes, is_same_file, write_text, writing
 from cbmbench.inference.explain import contest
 from cbmbench.inference.saved_model import SavedModel
 from cbmbench.results import CELLS_FOLDER
+from cbmbench.runner.context import CellContext
+from cbmbench.runner.models import Models
 from cbmbench.sources import noted_sources
 from cbmbench.tables.formats import no_formula
 
@@ -93,55 +98,109 @@ def _is_training_file(file: Path, model: SavedModel) -> bool:
     return model.info.text_columns[0].casefold() in start and "predicted" not in start
 
 
-def write_labels(model: SavedModel, source: Source, survey: Survey, stream: TextIO, format: str) -> None:
-    labelled = _label(model, source, survey)
-    if format == "jsonl":
-        for record, own in labelled:
-            scores = dict(zip(model.classes, own.scores, strict=True)) if own.scores else None
-            line = {"row": record.number, "predicted": own.predicted, "scores": scores, "concepts": own.concepts}
-            stream.write(json.dumps(line | {"input": record.cells}, ensure_ascii=False, default=cell_text) + "\n")
-        return
-    added = ["predicted", *(f"score {name}" for name in model.classes)]
-    added += [f"concept {number + 1}" for number in range(TOP_CONCEPTS if model.concepts else 0)]
-    writer = csv.writer(stream, lineterminator="\n")
-    # Ours keep their names if the file already has such columns.
-    names = distinct_names([*added, *survey.columns])
-    writer.writerow(map(no_formula, [*names[len(added) :], *added]))
-    for record, own in labelled:
-        results = [own.predicted, *(own.scores or (None for _ in model.classes)), *own.concepts]
-        padding = [None] * (len(added) - len(results))
-        given = [cell_text(record.cells.get(name)) for name in survey.columns]
-        writer.writerow(map(no_formula, [*given, *results, *padding]))
+class Labeller:
+    """Labels one file. If a spend limit or a fault ends that early, `stop` says why, and some rows get no label."""
 
-
-def _label(model: SavedModel, source: Source, survey: Survey) -> Iterator[tuple[Record, Labelled]]:
-    done = unparsed = 0
-    warnings: list[str] = []
-    with model.session(quiet=True) as context:
-        usage = context.tracker.phases["predict"]
-        for chunk in _chunks(read_records(source)):
-            texts = [record.text for record in chunk]
-            distinct = [text for text in dict.fromkeys(texts) if text]
-            found = dict(zip(distinct, _label_texts(model, distinct, context), strict=True)) if distinct else {}
-            yield from ((record, found.get(text, Labelled())) for record, text in zip(chunk, texts, strict=True))
-            done += len(chunk)
-            unparsed += sum(found[text].predicted is None for text in texts if text)
-            warnings += usage.warnings
-            usage.warnings.clear()
-            usage.by_key.clear()  # nothing reads them here, and they would grow with the file
-            if done < survey.rows:
-                log.info("%s of %s rows", f"{done:,}", f"{survey.rows:,}")
-    for warning in summed(warnings):
-        log.warning("%s", warning)
-    if survey.without_text:
-        log.warning(
-            "%d rows have no label, because their text is blank, an error, a list or over the limit: %s %s.",
-            len(survey.without_text),
-            source.place,
-            abridged(survey.without_text),
+    def __init__(self, model: SavedModel, source: Source) -> None:
+        self.survey = Survey.of(source)
+        self.stop: CbmbenchError | None = None
+        self.labelled = 0
+        self._model = model
+        self._source = source
+        # As a run's limit covers earlier commands into its folder, this one covers those with this model and file.
+        job = (
+            digest([model.info.model_dump(mode="json"), content_digest(source.path)]) if model.info.calls_models else ""
         )
-    if unparsed:
-        log.warning("%d rows have no label, because the LLM's answer named no single class.", unparsed)
+        self._ledger_folder = (model.settings.cache_dir or default_cache_dir()) / "predict" / job if job else None
+
+    def write_file(self, out: Path, format: str) -> Path:
+        """Returns where it wrote: labels that are not whole never replace a file, unless it holds fewer of them."""
+        with draft_folder(out.parent) as draft:
+            # Without a byte-order mark, Excel misreads UTF-8.
+            with writing(draft / out.name, "utf-8-sig" if format == "csv" else "utf-8") as stream:
+                self.write(stream, format)
+            target = out
+            if self.stop and self._ledger_folder:
+                mark = self._ledger_folder / "partial"
+                if out.exists() and not (mark / content_digest(out)).exists():
+                    target = out.with_suffix(f".partial{out.suffix}")
+                write_text(mark / content_digest(draft / out.name), "")
+            return (draft / out.name).replace(target)
+
+    def write(self, stream: TextIO, format: str) -> None:
+        model, columns = self._model, self.survey.columns
+        if format == "jsonl":
+            for record, found in self._rows():
+                scores = dict(zip(model.classes, found.scores, strict=True)) if found.scores else None
+                line = {
+                    "row": record.number,
+                    "predicted": found.predicted,
+                    "scores": scores,
+                    "concepts": found.concepts,
+                }
+                stream.write(json.dumps(line | {"input": record.cells}, ensure_ascii=False, default=cell_text) + "\n")
+            return
+        added = ["predicted", *(f"score {name}" for name in model.classes)]
+        added += [f"concept {number + 1}" for number in range(TOP_CONCEPTS if model.concepts else 0)]
+        writer = csv.writer(stream, lineterminator="\n")
+        # Ours keep their names if the file already has such columns.
+        names = distinct_names([*added, *columns])
+        writer.writerow(map(no_formula, [*names[len(added) :], *added]))
+        for record, found in self._rows():
+            results = [found.predicted, *(found.scores or (None for _ in model.classes)), *found.concepts]
+            given = [cell_text(record.cells.get(name)) for name in columns]
+            writer.writerow(map(no_formula, [*given, *results, *[None] * (len(added) - len(results))]))
+
+    def _rows(self) -> Iterator[tuple[Record, Labelled]]:
+        done, unparsed, warnings = 0, list[int](), list[str]()
+        with self._model.session(quiet=True, ledger_folder=self._ledger_folder) as context:
+            usage = context.tracker.phases["predict"]
+            for chunk in _chunks(read_records(self._source)):
+                found = (
+                    {}
+                    if self.stop
+                    else self._label(list(dict.fromkeys(row.text for row in chunk if row.text)), context)
+                )
+                yield from ((record, found.get(record.text, Labelled())) for record in chunk)
+                done += len(chunk)
+                unparsed += [row.number for row in chunk if row.text in found and found[row.text].predicted is None]
+                self.labelled += sum(row.text in found and found[row.text].predicted is not None for row in chunk)
+                warnings += usage.warnings
+                usage.warnings.clear()
+                usage.by_key.clear()  # nothing reads them here, and they would grow with the file
+                if done < self.survey.rows and not self.stop:
+                    log.info("%s of %s rows", f"{done:,}", f"{self.survey.rows:,}")
+            self.stop = self.stop or context.tracker.unusable_majority()
+        for warning in summed(warnings):
+            log.warning("%s", warning)
+        for rows, cause in (
+            (self.survey.without_text, "their text is blank, an error, a list or over the limit"),
+            (unparsed, "the LLM refused them or named no single class"),
+        ):
+            if rows:
+                log.warning(
+                    "%d rows have no label, because %s: %s %s.", len(rows), cause, self._source.place, abridged(rows)
+                )
+
+    def _label(self, texts: list[str], context: CellContext) -> dict[str, Labelled]:
+        try:
+            return dict(zip(texts, _label_texts(self._model, texts, context), strict=True)) if texts else {}
+        except CbmbenchError as error:
+            if not self._model.info.calls_models:
+                raise
+            self.stop = error
+        # What was paid for is in the cache.
+        settings = context.models.settings.model_copy(update={"replay": True})
+        models = Models(settings, context.store.answers, self._model.info.models.values())
+        found: dict[str, Labelled] = {}
+        for text in texts:
+            with suppress(CbmbenchError):
+                (found[text],) = _label_texts(
+                    self._model, [text], CellContext(context.seed, models, context.store, Tracker())
+                )
+        if not self.labelled and not any(row.predicted for row in found.values()):
+            raise self.stop
+        return found
 
 
 def _chunks(records: Iterator[Record]) -> Iterator[list[Record]]:

@@ -7,14 +7,13 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from cbmbench.accounting.usage import Tracker
+from cbmbench.accounting.usage import ModelIdentity, Tracker
 from cbmbench.api.concepts import Concept
 from cbmbench.api.method import ConceptMethod, Method, Predictions, checked
 from cbmbench.cache.store import Store
 from cbmbench.errors import InputError, abridged, unknown_name
 from cbmbench.inference.explain import explain
 from cbmbench.inference.inputs import texts_of
-from cbmbench.models.checkpoints import is_downloaded
 from cbmbench.results import CELLS_FOLDER, read_cells
 from cbmbench.runner.context import CellContext
 from cbmbench.runner.experiment import make_settings
@@ -56,11 +55,12 @@ class SavedModel:
         return self.method
 
     @contextmanager
-    def session(self, quiet: bool = False, needs_llm: bool = False) -> Iterator[CellContext]:
-        """One spend limit holds for all that is done within."""
-        fitted_with = [(model.model, model.revision) for model in self.info.models.values() if model.revision]
-        revisions = {name: revision for name, revision in fitted_with if is_downloaded(name, revision)}
-        with open_context(self.settings, self.info.seed, self.info.method, quiet, revisions) as context:
+    def session(
+        self, quiet: bool = False, needs_llm: bool = False, ledger_folder: Path | None = None
+    ) -> Iterator[CellContext]:
+        """One spend limit holds for all that is done within, and for what the `ledger_folder` holds."""
+        info = self.info
+        with open_context(self.settings, info.seed, info.method, quiet, info.models.values(), ledger_folder) as context:
             if needs_llm or self.info.calls_models:
                 context.models.check(will_call=True)
             for role, identity in self.info.models.items():
@@ -76,15 +76,23 @@ class SavedModel:
 
 @contextmanager
 def open_context(
-    settings: Settings, seed: int, title: str, quiet: bool = False, revisions: Mapping[str, str] | None = None
+    settings: Settings,
+    seed: int,
+    title: str,
+    quiet: bool = False,
+    fitted_with: Iterable[ModelIdentity] = (),
+    ledger_folder: Path | None = None,
 ) -> Iterator[CellContext]:
-    """For work outside a run: cached and limited, but without a ledger."""
-    with Store(settings.cache_dir, None, settings.budget, settings.max_calls) as store:
+    """For work outside a run: cached and limited, with a ledger only if it is given a folder."""
+    with Store(settings.cache_dir, ledger_folder, settings.budget, settings.max_calls) as store:
         tracker = Tracker(title=title, spend=store.budget.__str__, quiet=quiet)
+        context = CellContext(seed, Models(settings, store.answers, fitted_with), store, tracker)
         try:
             with tracker.phase("predict"):
-                yield CellContext(seed, Models(settings, store.answers, revisions), store, tracker)
+                yield context
         finally:
+            if tracker.unusable_majority():
+                context.reopen_unusable_answers()
             if store.budget.calls:
                 log.info("%s: %s", title, store.budget)
 

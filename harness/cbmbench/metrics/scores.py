@@ -62,8 +62,9 @@ def concept_scores(
 
 def presence_f1(judged: np.ndarray, detected: np.ndarray) -> float | None:
     """The F1 of "present"; undefined if neither the judge nor the method ever finds the concept."""
-    positives = judged.sum() + detected.sum()
-    return float(2 * (judged & detected).sum() / positives) if positives else None
+    from sklearn.metrics import f1_score
+
+    return float(f1_score(judged, detected)) if judged.any() or detected.any() else None
 
 
 def two_sided_f1(labelled: np.ndarray, detected: np.ndarray) -> float | None:
@@ -87,11 +88,15 @@ def auc(judged: np.ndarray, activations: np.ndarray) -> float | None:
 
 def auc_within_classes(judged: np.ndarray, activations: np.ndarray, labels: Sequence[str]) -> float | None:
     """Among (present, absent) pairs of texts of one class, the share that the activation orders rightly."""
-    classes = np.array(labels)
-    pairs = (judged[:, None] & ~judged) & (classes[:, None] == classes)
-    if not pairs.any():
-        return None
-    return float((np.sign(activations[:, None] - activations)[pairs].mean() + 1) / 2)
+    from sklearn.metrics import roc_auc_score
+
+    members = [np.array(labels) == label for label in dict.fromkeys(labels)]
+    pairs = [judged[rows].sum() * (~judged[rows]).sum() for rows in members]
+    aucs = [
+        roc_auc_score(judged[rows], activations[rows]) if count else 0
+        for rows, count in zip(members, pairs, strict=True)
+    ]
+    return float(np.average(aucs, weights=pairs)) if any(pairs) else None
 
 
 def mean_of_defined(values: Iterable[float | None]) -> float | None:

@@ -1,11 +1,9 @@
 """How far an accuracy can be trusted, and whether two methods differ on the same rows."""
 
 from collections.abc import Sequence
-from math import sqrt
 
 import numpy as np
 
-Z_95 = 1.959964
 LEVEL = 0.05
 
 
@@ -17,9 +15,10 @@ def effective_size(text_ids: Sequence[str]) -> float:
 
 def accuracy_interval(accuracy: float, rows: float) -> tuple[float, float]:
     """Wilson's 95% interval. It covers the choice of test rows, not that of shots."""
-    pull = Z_95**2 / rows
-    half = sqrt(pull * accuracy * (1 - accuracy) + pull**2 / 4)
-    return max((accuracy + pull / 2 - half) / (1 + pull), 0.0), min((accuracy + pull / 2 + half) / (1 + pull), 1.0)
+    from statsmodels.stats.proportion import proportion_confint
+
+    low, high = proportion_confint(accuracy * rows, rows, LEVEL, method="wilson")
+    return float(low), float(high)
 
 
 def paired_p_value(first: np.ndarray, second: np.ndarray, texts: np.ndarray | None = None) -> float:
@@ -48,7 +47,6 @@ def paired_p_value(first: np.ndarray, second: np.ndarray, texts: np.ndarray | No
 
 def holm(p_values: Sequence[float]) -> list[float]:
     """Corrected for their number, in the order given."""
-    order = np.argsort(p_values, kind="stable")
-    corrected = np.empty(len(order))
-    corrected[order] = np.maximum.accumulate(np.asarray(p_values)[order] * np.arange(len(order), 0, -1)).clip(max=1)
-    return corrected.tolist()
+    from statsmodels.stats.multitest import multipletests
+
+    return multipletests(p_values, method="holm")[1].tolist() if p_values else []

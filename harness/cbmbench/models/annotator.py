@@ -1,7 +1,6 @@
 """Who says whether a concept is in a text: a hosted LLM table by table, or an embedded model pair by pair."""
 
 import json
-from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,13 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cbmbench.api.context import Annotator, TextsAndConcepts
 from cbmbench.api.llm import Request, Work
 from cbmbench.files import digest, read_text
 from cbmbench.models import tokens
 from cbmbench.models.backend import AnswerSink, Pair
 from cbmbench.models.client import CachedClient, ChatClient
-
-Group = tuple[Sequence[str], Sequence[str]]
 
 PAIR_PROMPT = read_text(Path(__file__).parent / "prompts" / "judge_pair.txt").strip()
 TABLE_PROMPT = read_text(Path(__file__).parent / "prompts" / "judge_table.txt").strip()
@@ -26,28 +24,12 @@ CONCEPTS_PER_CALL = 10
 TOKENS_PER_ROW = 8
 
 
-class Annotator(ABC):
-    @abstractmethod
-    def annotate(self, groups: Sequence[Group], step: str) -> list[np.ndarray]:
-        """For each group of (texts, concept descriptions), a (texts, concepts) array.
-
-        1 means that the text shows the concept, -1 its opposite, 0 neither. Yes-or-no models never give -1.
-        """
-
-    @abstractmethod
-    def estimate(self, groups: Sequence[Group], step: str) -> Work: ...
-
-    @abstractmethod
-    def sample(self, group: Group, step: str, temperature: float, trial: int) -> np.ndarray:
-        """One of several independent trials, to measure how steady the verdicts are."""
-
-
-def annotator_for(client: CachedClient) -> Annotator:
+def annotator_for(client: CachedClient) -> "PairAnnotator | TableAnnotator":
     return PairAnnotator(client) if client.identity.is_local else TableAnnotator(client)
 
 
 def verdict(score: Sequence[float], model: str) -> int:
-    """A score is the logit of yes minus that of no, or the logits of (entailment, neutral, contradiction)."""
+    """A score is yes's or entailment's lead in logits, or the logits of (entailment, neutral, contradiction)."""
     if len(score) == 1:
         return int(score[0] > YES_MARGINS.get(model, 0.0))
     return 1 - int(np.argmax(score))
@@ -57,9 +39,9 @@ class PairAnnotator(Annotator):
     def __init__(self, client: CachedClient) -> None:
         self._client = client
 
-    def annotate(self, groups: Sequence[Group], step: str) -> list[np.ndarray]:
+    def annotate(self, groups: Sequence[TextsAndConcepts], step: str) -> list[np.ndarray]:
         scores = self.scores(groups, step)
-        model = self._client.identity.model
+        model = self._client.identity.hub_name
         return [
             np.array(
                 [verdict(scores[text, concept], model) for text in texts for concept in concepts], dtype=int
@@ -67,15 +49,16 @@ class PairAnnotator(Annotator):
             for texts, concepts in groups
         ]
 
-    def sample(self, group: Group, step: str, temperature: float, trial: int) -> np.ndarray:
-        scores, model = self.scores([group], step), self._client.identity.model
+    def sample(self, group: TextsAndConcepts, step: str, temperature: float, trial: int) -> np.ndarray:
+        """One of several independent trials, to measure how steady the verdicts are."""
+        scores, model = self.scores([group], step), self._client.identity.hub_name
         logits = np.array([[scores[text, concept] for concept in group[1]] for text in group[0]])
         # With this noise, the best logit is a draw from their softmax at that temperature.
         random = np.random.default_rng(trial)
         noise = random.logistic(size=logits.shape) if logits.shape[2] == 1 else random.gumbel(size=logits.shape)
         return np.array([[verdict(score, model) for score in row] for row in logits + temperature * noise])
 
-    def scores(self, groups: Sequence[Group], step: str) -> dict[tuple[str, str], list[float]]:
+    def scores(self, groups: Sequence[TextsAndConcepts], step: str) -> dict[tuple[str, str], list[float]]:
         pairs = self._pairs(groups)
 
         def buy(keys: list[str], sink: AnswerSink) -> None:
@@ -86,7 +69,7 @@ class PairAnnotator(Annotator):
             self._client.tracker.warn(f"{step}: texts longer than the annotator reads were cut at their end.")
         return {(pair.text, pair.concept): entries[key]["score"] for key, pair in pairs.items()}
 
-    def estimate(self, groups: Sequence[Group], step: str) -> Work:
+    def estimate(self, groups: Sequence[TextsAndConcepts], step: str) -> Work:
         prompts = [PAIR_PROMPT.format(text=pair.text, concept=pair.concept) for pair in self._pairs(groups).values()]
         inputs = [tokens.input_range(Request(prompt)) for prompt in prompts]
         return Work(
@@ -98,7 +81,7 @@ class PairAnnotator(Annotator):
             output_tokens=(len(prompts), len(prompts)),
         )
 
-    def _pairs(self, groups: Sequence[Group]) -> dict[str, Pair]:
+    def _pairs(self, groups: Sequence[TextsAndConcepts]) -> dict[str, Pair]:
         model = self._client.identity.key
         return {
             key: Pair(key, text, concept)
@@ -120,39 +103,55 @@ class _Table(NamedTuple):
 class TableAnnotator(Annotator):
     def __init__(self, client: CachedClient) -> None:
         self._llm = ChatClient(client, seed=0)
-        self._tracker = client.tracker
+        self._client = client
 
-    def annotate(self, groups: Sequence[Group], step: str) -> list[np.ndarray]:
+    def annotate(self, groups: Sequence[TextsAndConcepts], step: str) -> list[np.ndarray]:
         return self._verdicts(groups, step)
 
-    def sample(self, group: Group, step: str, temperature: float, trial: int) -> np.ndarray:
+    def sample(self, group: TextsAndConcepts, step: str, temperature: float, trial: int) -> np.ndarray:
         return self._verdicts([group], step, temperature, trial)[0]
 
     def _verdicts(
-        self, groups: Sequence[Group], step: str, temperature: float = 0.0, trial: int = 0
+        self, groups: Sequence[TextsAndConcepts], step: str, temperature: float = 0.0, trial: int = 0
     ) -> list[np.ndarray]:
         tables = list(self._tables(groups))
         if any(table.shortened for table in tables):
-            self._tracker.warn(f"{step}: texts were cut at their end to fit the annotator's context.")
-        answers = self._llm._ask(
-            [replace(table.request, temperature=temperature, sample=trial) for table in tables],
-            step,
-            [len(table.rows) * len(table.columns) for table in tables],
-        )
+            self._client.tracker.warn(f"{step}: texts were cut at their end to fit the annotator's context.")
         verdicts = [np.zeros((len(texts), len(concepts)), dtype=int) for texts, concepts in groups]
-        for table, answer in zip(tables, answers, strict=True):
-            if answer.usable:
-                rows = [answer.data[f"T{number}"] for number in range(1, len(table.rows) + 1)]
-                verdicts[table.group][np.ix_(table.rows, table.columns)] = rows
+        refused: list[str] = []
+        while tables:
+            requests = [replace(table.request, temperature=temperature, sample=trial) for table in tables]
+            sizes = [len(table.rows) * len(table.columns) for table in tables]
+            answers, halves = self._llm.answer(requests, step, judgements=sizes, handles_refusals=True), list[_Table]()
+            for table, request, answer in zip(tables, requests, answers, strict=True):
+                texts, concepts = groups[table.group]
+                if answer.usable:
+                    rows = [answer.data[f"T{number}"] for number in range(1, len(table.rows) + 1)]
+                    verdicts[table.group][np.ix_(table.rows, table.columns)] = rows
+                elif answer.refused and len(table.rows) > 1:  # one text must not cost the others their verdicts
+                    for half in _halves(table.rows):
+                        halves += self._fitted(
+                            table.group, texts, half, table.columns, [concepts[at] for at in table.columns]
+                        )
+                elif answer.refused:
+                    refused.append(texts[table.rows[0]])
+                    self._llm.count_refusal(step, request, answer)
+            tables = halves
+        if refused:
+            others = {text for texts, _ in groups for text in texts} - set(refused)
+            self._client.tracker.warn(
+                f"{step}: {len(set(refused))} texts were refused, and count as showing no concept."
+            )
+            self._client.on_refusal(self._client.role, refused, list(others))
         return verdicts
 
-    def estimate(self, groups: Sequence[Group], step: str) -> Work:
+    def estimate(self, groups: Sequence[TextsAndConcepts], step: str) -> Work:
         tables = {table.request.prompt: table for table in self._tables(groups)}.values()
         judgements = sum(len(table.rows) * len(table.columns) for table in tables)
         work = self._llm.estimate([table.request for table in tables], step)
         return replace(work, judgements=(judgements, judgements))
 
-    def _tables(self, groups: Sequence[Group]) -> Iterator[_Table]:
+    def _tables(self, groups: Sequence[TextsAndConcepts]) -> Iterator[_Table]:
         for group, (texts, concepts) in enumerate(groups):
             for columns in _chunks(len(concepts), CONCEPTS_PER_CALL):
                 asked = [concepts[at] for at in columns]
@@ -168,12 +167,16 @@ class TableAnnotator(Annotator):
         if room >= 0:
             yield _Table(group, rows, columns, request, shortened=False)
         elif len(rows) > 1:
-            for half in (rows[: len(rows) // 2], rows[len(rows) // 2 :]):
+            for half in _halves(rows):
                 yield from self._fitted(group, texts, half, columns, concepts)
         else:
             text = texts[rows[0]]
             start = tokens.shorten(text, max(tokens.most_tokens(text) + room, TOKENS_PER_ROW))
             yield _Table(group, rows, columns, _table_request([start], concepts), shortened=True)
+
+
+def _halves(rows: range) -> tuple[range, range]:
+    return rows[: len(rows) // 2], rows[len(rows) // 2 :]
 
 
 def _chunks(count: int, size: int) -> list[range]:

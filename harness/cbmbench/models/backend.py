@@ -1,5 +1,6 @@
 """What computes or buys the answers that the cache lacks, and where it puts them."""
 
+import re
 from collections.abc import Sequence, Sized
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -7,11 +8,16 @@ from typing import Any, NamedTuple, Protocol
 
 from cbmbench.accounting.ledger import LedgerEntry
 from cbmbench.accounting.usage import ModelIdentity, Tracker
-from cbmbench.api.llm import Completion, Request, first_json_object, full_text, portable_schema
-from cbmbench.cache.answers import Entry, Status
+from cbmbench.api.llm import Completion, Request, full_text
+from cbmbench.cache.answers import Answers, Entry, Status
 from cbmbench.cache.redaction import redact_quotes
 from cbmbench.cache.store import Store
 from cbmbench.errors import CbmbenchError
+from cbmbench.models.parsing import parse
+
+# What is added to max_tokens for a model that thinks: the first, and the second if that is not enough.
+THINKING_ROOMS = (4096, 16384)
+_THINKING_MODELS = re.compile(r"(^|/)(o\d|gpt-[5-9]|gpt-oss|grok|gemini)|reason|think|-r1|qwq|magistral", re.IGNORECASE)
 
 
 class KeyedRequest(NamedTuple):
@@ -31,7 +37,7 @@ class Pair(NamedTuple):
 
 @dataclass
 class AnswerSink:
-    """One step's purchases from one model."""
+    """Stores one step's new answers from one model, as they arrive."""
 
     identity: ModelIdentity
     step: str
@@ -40,7 +46,7 @@ class AnswerSink:
     total: int
     bought: set[str] = field(default_factory=set)
 
-    def entry(self, **fields: Any) -> LedgerEntry:
+    def ledger_entry(self, **fields: Any) -> LedgerEntry:
         return LedgerEntry(
             cell=self.tracker.cell,
             phase=self.tracker.phase_name,
@@ -49,17 +55,19 @@ class AnswerSink:
             **fields,
         )
 
-    def keep_answer(self, order: KeyedRequest, completion: Completion) -> Status:
-        status = _status(order.request, completion)
+    def keep_answer(self, keyed: KeyedRequest, completion: Completion, at_limit: bool = False) -> None:
+        unfinished: dict[str, Status] = {"refusal": "refused", "length": "cut_off"}
+        status = unfinished.get(completion.finish) or parse(keyed.request, completion.text)[0]
         entry: Entry = {
-            "text": redact_quotes(completion.text, full_text(order.request)),
+            "text": redact_quotes(completion.text, full_text(keyed.request)),
             "status": status,
             "tokens": [completion.input_tokens, completion.output_tokens],
         }
         if completion.served_by:  # a hosted name may point at other weights next month
             entry |= {"served_by": completion.served_by, "date": datetime.now(UTC).date().isoformat()}
-        self.keep({order.key: entry})
-        return status
+        if at_limit:
+            entry["at_limit"] = True
+        self.keep({keyed.key: entry})
 
     def keep(self, entries: dict[str, Entry]) -> None:
         self.store.answers.add_many(entries)
@@ -71,32 +79,28 @@ class AnswerSink:
 
 
 class Backend(Protocol):
-    """Puts an entry into the cache for every order or pair, or raises."""
+    """Puts an entry into the cache for every request or pair, or raises."""
 
-    def buy(self, orders: Sequence[KeyedRequest], sink: AnswerSink) -> None: ...
+    def buy(self, requests: Sequence[KeyedRequest], sink: AnswerSink) -> None: ...
 
     def score(self, pairs: Sequence[Pair], sink: AnswerSink) -> None: ...
 
 
-def _status(request: Request, completion: Completion) -> Status:
-    if completion.finish != "stop":
-        return "refused" if completion.finish == "refusal" else "cut_off"
-    if not completion.text.strip():
-        return "empty"
-    if request.schema is None:
-        return "ok"
-    from jsonschema import Draft202012Validator
-
-    try:
-        data = first_json_object(completion.text)
-    except ValueError:
-        return "invalid"
-    return "ok" if Draft202012Validator(portable_schema(request.schema)).is_valid(data) else "invalid"
+def expected_thinking(identity: ModelIdentity, answers: Answers) -> int:
+    """The tokens that an estimate adds to each answer: as learned, or else judged by the model's settings and name."""
+    if identity.is_local:
+        return 0
+    if learned := answers.thinking(identity):
+        return max(learned)
+    effort = identity.reasoning_effort
+    return THINKING_ROOMS[0] * (effort != "none" if effort else bool(_THINKING_MODELS.search(identity.model)))
 
 
 class ReplayBackend:
-    def buy(self, orders: Sequence[KeyedRequest], sink: AnswerSink) -> None:
-        raise _miss(orders, sink)
+    """Stands in for every model when only cached answers may be used."""
+
+    def buy(self, requests: Sequence[KeyedRequest], sink: AnswerSink) -> None:
+        raise _miss(requests, sink)
 
     def score(self, pairs: Sequence[Pair], sink: AnswerSink) -> None:
         raise _miss(pairs, sink)

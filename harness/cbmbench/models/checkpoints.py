@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -31,13 +32,30 @@ class Checkpoint:
         return self._load(loader.from_pretrained, on_disk, options)
 
     def load_sentence_transformer(self, **options: Any) -> Any:
-        from huggingface_hub import try_to_load_from_cache
         from sentence_transformers import SentenceTransformer
+
+        return self._load(SentenceTransformer, self._has_embedder(), options)
+
+    def embedder_settings(self) -> dict[str, Any]:
+        """Its config_sentence_transformers.json, which holds its prompts."""
+        from huggingface_hub import hf_hub_download
+        from huggingface_hub.errors import RemoteEntryNotFoundError
+
+        file = self.folder / "config_sentence_transformers.json"
+        if not file.is_file() and not self._has_embedder():
+            try:
+                with suppress(RemoteEntryNotFoundError):
+                    hf_hub_download(self.name, file.name, revision=self.revision)
+            except Exception as error:
+                raise _unavailable(self.name, error) from None
+        return read_json(file) if file.is_file() else {}
+
+    def _has_embedder(self) -> bool:
+        from huggingface_hub import try_to_load_from_cache
 
         # A model that was downloaded as a backbone lacks its pooling, and would silently get the default one.
         knows_modules = not self.on_hub or try_to_load_from_cache(self.name, "modules.json", revision=self.revision)
-        on_disk = bool(knows_modules) and not any(missing_model_files(self.folder))
-        return self._load(SentenceTransformer, on_disk, options)
+        return bool(knows_modules) and not any(missing_model_files(self.folder))
 
     def _load(self, load: Callable[..., Any], on_disk: bool, options: dict[str, Any]) -> Any:
         if on_disk or not self.on_hub:  # by its name, even local_files_only asks the hub

@@ -1,54 +1,64 @@
 """The LLM as methods see it: many requests in, as many answers out, each bought at most once."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
-from cbmbench.accounting.usage import CallUsage, ModelIdentity, Tracker
+from cbmbench.accounting.usage import AnswerCount, CallUsage, ModelIdentity, Tracker
 from cbmbench.api.context import LLM
-from cbmbench.api.llm import Answer, Request, Work, first_json_object, full_text
+from cbmbench.api.llm import Answer, Request, Work, full_text
 from cbmbench.cache.answers import Entry
-from cbmbench.cache.redaction import restore_quotes
+from cbmbench.cache.redaction import restore_quotes, without_quotes
 from cbmbench.cache.store import Store
+from cbmbench.errors import UnusableAnswersError
 from cbmbench.files import digest
-from cbmbench.models import tokens
-from cbmbench.models.backend import AnswerSink, Backend, KeyedRequest
+from cbmbench.models.backend import AnswerSink, Backend, KeyedRequest, expected_thinking
+from cbmbench.models.parsing import parse
+from cbmbench.models.tokens import input_range, most_tokens, shorten
 
 HOSTED_ATTEMPTS = 8
 LOCAL_ATTEMPTS = 2
-# Reasoning counts as output, so a hosted model may need far more room than its visible answer.
 CUT_OFF_GROWTH = 4
 MAX_OUTPUT_TOKENS = 8192
 DEFAULT_CONTEXT_WINDOW = 4096
+# Hosted requests go out in growing batches, so that a model that cannot answer is found out after the first.
+FIRST_BATCH, LARGEST_BATCH = 16, 512
+
+Accept = Callable[[str], object]
+# Gets the role, and the prompts or texts that were refused and those that were not.
+OnRefusal = Callable[[str, Sequence[str], Sequence[str]], None]
 
 
+@dataclass(frozen=True)
 class CachedClient:
-    """Looks keys up in the cache, buys what is missing, and items the cell for all of them."""
+    """Looks keys up in the cache, has the backend supply what is missing, and counts all of them for the cell."""
 
-    def __init__(self, identity: ModelIdentity, backend: Backend, store: Store, tracker: Tracker) -> None:
-        self.identity = identity
-        self.backend = backend
-        self.tracker = tracker
-        self._store = store
+    role: str
+    identity: ModelIdentity
+    backend: Backend
+    store: Store
+    tracker: Tracker
+    on_refusal: OnRefusal
 
     def fetch(
         self,
         keys: Collection[str],
         step: str,
-        buy: Callable[[list[str], AnswerSink], None],
+        buy: Callable[[list[str], AnswerSink], None] | None,
         calls: int,
         judgements: Mapping[str, int],
     ) -> dict[str, Entry]:
-        self._store.used_keys.add(list(keys))
-        entries = self._store.answers.get_many(list(keys))
-        missing = [key for key in keys if key not in entries]
-        sink = AnswerSink(self.identity, step, self._store, self.tracker, len(missing))
+        """Without `buy`, only what the cache holds."""
+        entries = self.store.answers.get_many(list(keys))
+        self.store.used_keys.add(list(keys if buy else entries))
+        missing = [key for key in keys if key not in entries] if buy else []
+        sink = AnswerSink(self.identity, step, self.store, self.tracker, len(missing))
         try:
-            if missing:
-                self._store.answers.remember(self.identity)
+            if buy and missing:
+                self.store.answers.remember(self.identity)
                 buy(missing, sink)
         finally:  # a stopped cell still shows what it needed so far
-            entries |= self._store.answers.get_many(missing)
+            entries |= self.store.answers.get_many(missing)
             name = self.identity.name
             self.tracker.add(
                 {
@@ -60,72 +70,184 @@ class CachedClient:
         return entries
 
 
+@dataclass(eq=False)
+class _Attempts:
+    """One request's attempts. Each has a key of its own, so that a rerun finds the same series in the cache.
+
+    A cell that fails over unusable answers reopens their requests, and the next run starts a new series for them.
+    """
+
+    request: Request
+    first_key: str
+    judgements: int
+    next: KeyedRequest | None = None
+    count: int = 0
+    status: str = "missing"
+    answer: Answer = field(default_factory=lambda: Answer("", usable=False))
+
+    @property
+    def next_series(self) -> str:
+        return digest([self.first_key, "again"])
+
+
 class ChatClient(LLM):
     def __init__(self, client: CachedClient, seed: int) -> None:
         self._client = client
         self._identity = client.identity
         self._seed = seed
 
-    def ask(self, requests: Sequence[Request], step: str) -> list[Answer]:
-        """Answer all requests, batched or concurrently. `step` names them in cost reports."""
-        return self._ask(requests, step, [0] * len(requests))
+    def ask(self, requests: Sequence[Request], step: str, accept: Accept | None = None) -> list[Answer]:
+        return self.answer(requests, step, accept)
 
     def estimate(self, requests: Sequence[Request], step: str) -> Work:
-        """The work of `ask`, without retries of unusable answers."""
         distinct = list({self._key(request): request for request in requests}.values())
-        inputs = [tokens.input_range(request) for request in distinct]
+        inputs = [input_range(request) for request in distinct]
+        thinking = expected_thinking(self._identity, self._client.store.answers)
         return Work(
             step=step,
             model=self._identity.name,
             calls=(len(distinct), len(distinct)),
             judgements=(0, 0),
             input_tokens=(sum(least for least, _ in inputs), sum(most for _, most in inputs)),
-            output_tokens=(len(distinct), sum(request.max_tokens for request in distinct)),
+            output_tokens=(len(distinct), sum(request.max_tokens + thinking for request in distinct)),
         )
 
     def room(self, request: Request) -> int:
-        """Tokens of context left beside the request and its answer; negative if it would overflow."""
         window = self._identity.context_window or DEFAULT_CONTEXT_WINDOW
-        return window - tokens.input_range(request)[1] - request.max_tokens
+        return window - input_range(request)[1] - request.max_tokens
 
-    count_tokens = staticmethod(tokens.most_tokens)
-    shorten = staticmethod(tokens.shorten)
+    def count_tokens(self, text: str) -> int:
+        return most_tokens(text)
 
-    def _ask(self, requests: Sequence[Request], step: str, judgements: Sequence[int]) -> list[Answer]:
-        first_keys = [self._key(request) for request in requests]
-        waiting = {key: KeyedRequest(key, request) for key, request in zip(first_keys, requests, strict=True)}
-        counts = dict(zip(first_keys, judgements, strict=True))
-        answers: dict[str, Answer] = {}
-        failures: dict[str, str] = {}
-        for attempt in range(1, 1 + (LOCAL_ATTEMPTS if self._identity.is_local else HOSTED_ATTEMPTS)):
-            entries = self._fetch({order.key: order for order in waiting.values()}, step, counts)
-            again = {}
-            for first_key, order in waiting.items():
-                entry = entries[order.key]
-                answers[first_key] = _answer(order.request, entry)
-                failures[first_key] = entry["status"]
-                if entry["status"] != "ok" and (retry := self._retry(order.request, entry["status"])):
-                    again[first_key] = KeyedRequest(digest([first_key, attempt, retry.max_tokens]), retry)
-            if not (waiting := again):
-                break
-        if causes := Counter(status.replace("_", " ") for status in failures.values() if status != "ok"):
-            listed = ", ".join(f"{count} {cause}" for cause, count in causes.items())
-            self._client.tracker.warn(f"{step}: of {len(answers)} answers, these stayed unusable: {listed}.")
-        return [answers[key] for key in first_keys]
+    def shorten(self, text: str, tokens: int) -> str:
+        return shorten(text, tokens)
 
-    def _fetch(self, orders: dict[str, KeyedRequest], step: str, judgements: Mapping[str, int]) -> dict[str, Entry]:
-        def buy(keys: list[str], sink: AnswerSink) -> None:
-            self._client.backend.buy([orders[key] for key in keys], sink)
+    def answer(
+        self,
+        requests: Sequence[Request],
+        step: str,
+        accept: Accept | None = None,
+        judgements: Sequence[int] | None = None,
+        handles_refusals: bool = False,
+    ) -> list[Answer]:
+        """`ask`, for the harness itself. If the caller `handles_refusals`, they are neither counted nor reported."""
+        keys = [self._key(request) for request in requests]
+        counts = judgements or [0] * len(keys)
+        by_key = {
+            key: _Attempts(request, key, count) for key, request, count in zip(keys, requests, counts, strict=True)
+        }
+        everything = list(by_key.values())
+        self._find_latest_series(everything)
+        self._advance(everything, step, accept, buy=False)
 
-        return self._client.fetch(orders, step, buy, 1, judgements)
+        def review(settled: list[_Attempts]) -> None:
+            counted = [attempts for attempts in settled if not (handles_refusals and attempts.answer.refused)]
+            if refused := [full_text(attempts.request) for attempts in counted if attempts.answer.refused]:
+                answered = [
+                    full_text(other.request) for other in everything if other.count and not other.answer.refused
+                ]
+                self._client.on_refusal(self._client.role, refused, answered)
+            self._count(counted, step)
+
+        review([attempts for attempts in everything if attempts.next is None])
+        for batch in self._batches([attempts for attempts in everything if attempts.next]):
+            try:
+                self._advance(batch, step, accept, buy=True, gives_up=not any(a.answer.usable for a in everything))
+            except UnusableAnswersError as error:
+                self._advance(batch, step, accept, buy=False)
+                review([attempts for attempts in batch if attempts.count])
+                raise self._tally(step).error(str(error)) from None
+            review(batch)
+        unusable = [attempts.status for attempts in everything if attempts.status not in ("ok", "unparsed")]
+        if causes := Counter(status for status in unusable if not (handles_refusals and status == "refused")):
+            listed = ", ".join(f"{count} {cause.replace('_', ' ')}" for cause, count in causes.items())
+            self._client.tracker.warn(f"{step}: of {len(everything)} answers, these stayed unusable: {listed}.")
+        return [by_key[key].answer for key in keys]
+
+    def count_refusal(self, step: str, request: Request, answer: Answer) -> None:
+        """For a caller that `handles_refusals`, and could not get round this one."""
+        attempts = _Attempts(request, self._key(request), 0, status="refused", answer=answer)
+        self._find_latest_series([attempts])
+        self._count([attempts], step)
+
+    def _tally(self, step: str) -> AnswerCount:
+        return self._client.tracker.answer_count(self._client.role, self._identity.name, step)
+
+    def _count(self, settled: Sequence[_Attempts], step: str) -> None:
+        tally = self._tally(step)
+        for attempts in settled:
+            if attempts.answer.usable:
+                tally.usable += 1
+            else:
+                tally.to_reopen.append(attempts.next_series)
+                # Results hold no text of a data set, and a reply may repeat one.
+                shown = without_quotes(attempts.answer.text, full_text(attempts.request))
+                tally.sample = tally.sample or f"({attempts.status.replace('_', ' ')}) {shown[:200]!r}"
+        if tally.is_hopeless and not self._identity.is_local:
+            raise tally.error()
+
+    def _batches(self, waiting: list[_Attempts]) -> Iterator[list[_Attempts]]:
+        """In the order of their keys, each batch is a random sample, however the texts were sorted."""
+        size = len(waiting) if self._identity.is_local else FIRST_BATCH
+        waiting = waiting if self._identity.is_local else sorted(waiting, key=lambda attempts: attempts.first_key)
+        while waiting:
+            yield waiting[:size]
+            waiting, size = waiting[size:], min(4 * size, LARGEST_BATCH)
+
+    def _find_latest_series(self, waiting: list[_Attempts]) -> None:
+        store = self._client.store
+        while waiting:
+            for attempts in waiting:
+                attempts.next = KeyedRequest(attempts.first_key, attempts.request)
+            later = store.answers.started([attempts.next_series for attempts in waiting])
+            waiting = [attempts for attempts in waiting if attempts.next_series in later]
+            store.used_keys.add([attempts.first_key for attempts in waiting])  # an export must lead to the next one
+            for attempts in waiting:
+                attempts.first_key = attempts.next_series
+
+    def _advance(
+        self, batch: Sequence[_Attempts], step: str, accept: Accept | None, buy: bool, gives_up: bool = False
+    ) -> None:
+        """Make attempts until each request is settled or, without `buy`, until the cache has no more."""
+        while waiting := {attempts.next.key: (attempts.next, attempts) for attempts in batch if attempts.next}:
+
+            def buy_missing(keys: list[str], sink: AnswerSink, waiting: Mapping = waiting) -> None:
+                self._client.backend.buy([waiting[key][0] for key in keys], sink)
+
+            counts = {key: attempts.judgements for key, (_, attempts) in waiting.items() if not attempts.count}
+            entries = self._client.fetch(waiting, step, buy_missing if buy else None, 1, counts)
+            for key, entry in entries.items():
+                self._take(*waiting[key], entry, accept)
+            batch = [waiting[key][1] for key in entries]
+            if gives_up and len(batch) >= FIRST_BATCH and {a.status for a in batch} <= {"empty", "invalid"}:
+                raise UnusableAnswersError("")
+            gives_up = gives_up and not any(attempts.answer.usable for attempts in batch)
+
+    def _take(self, sent: KeyedRequest, attempts: _Attempts, entry: Entry, accept: Accept | None) -> None:
+        status: str = entry["status"]
+        text, data = restore_quotes(entry["text"], full_text(sent.request)), None
+        if status not in ("refused", "cut_off"):  # read anew, since an earlier version may have misread it
+            status, text, data = parse(sent.request, text)
+        is_final = status == "ok" or entry.get("at_limit")
+        if status == "ok" and accept and not accept(text):
+            status = "unparsed"
+        attempts.count += 1
+        if status == "ok" or not attempts.answer.usable:
+            attempts.status, attempts.answer = status, Answer(text, data, status == "ok", status == "refused")
+
+        attempts.next = None
+        most = LOCAL_ATTEMPTS if self._identity.is_local else HOSTED_ATTEMPTS
+        if (is_final and entry["status"] in ("ok", "cut_off")) or attempts.count >= most:
+            return
+        if retry := self._retry(sent.request, entry["status"]):
+            key = digest([attempts.first_key, attempts.count, retry.max_tokens])
+            # Where that version went on to another attempt, its later prompts were built on that one.
+            if not (is_final or attempts.answer.usable) or self._client.store.answers.get_many([key]):
+                attempts.next = KeyedRequest(key, retry)
 
     def _retry(self, request: Request, status: str) -> Request | None:
         if status == "cut_off":
-            room = min(
-                request.max_tokens * CUT_OFF_GROWTH,
-                MAX_OUTPUT_TOKENS,
-                request.max_tokens + self.room(request),
-            )
+            room = min(request.max_tokens * CUT_OFF_GROWTH, MAX_OUTPUT_TOKENS, request.max_tokens + self.room(request))
             if room > request.max_tokens:
                 return replace(request, max_tokens=room)
         repeats_itself = self._identity.is_local and request.temperature == 0
@@ -147,11 +269,3 @@ class ChatClient(LLM):
                 [self._seed, request.sample] if request.temperature else None,
             ]
         )
-
-
-def _answer(request: Request, entry: Entry) -> Answer:
-    stored = entry["text"]
-    text = stored if isinstance(stored, str) else restore_quotes(stored, full_text(request))
-    if entry["status"] != "ok":
-        return Answer(text, usable=False)
-    return Answer(text, first_json_object(text) if request.schema else None)

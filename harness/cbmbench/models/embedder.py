@@ -1,5 +1,6 @@
 """A frozen sentence embedder behind a disk cache."""
 
+import re
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
@@ -11,13 +12,15 @@ from cbmbench.api.context import Embedder
 from cbmbench.cache.database import Database
 from cbmbench.errors import CbmbenchError
 from cbmbench.files import digest
-from cbmbench.models.checkpoints import find_checkpoint
+from cbmbench.models.checkpoints import Checkpoint, find_checkpoint
 from cbmbench.models.runtime import batches_by_length, choose_device, emulate_if_needed, torch_dtype
 from cbmbench.models.tokens import text_start, transformers_tokenizer
 
 # On a CPU, small batches are faster: they hold less padding, and stay in its cache.
 CPU_BATCH_TOKENS = 512
 GPU_BATCH_TOKENS = 8192
+_E5_NAME = re.compile(r"\be5-(small|base|large)(?!.*instruct)")
+_E5_CARD = b'should start with "query: "'
 MAX_TOKENS = 2**17  # a static embedder has no limit of its own
 
 
@@ -35,7 +38,8 @@ class CachedEmbedder(Embedder):
         if not texts:
             return self.encode([""])[:0]
         # The revision stands for the weights, so a moved model folder keeps its vectors.
-        keys = {text: digest([self._identity.revision, self._identity.precision, text]) for text in texts}
+        prompt = self._identity.prompt or ""
+        keys = {text: digest([self._identity.revision, self._identity.precision, prompt + text]) for text in texts}
         found = self._vectors.get_many(keys.values())
         missing = [text for text, key in keys.items() if key not in found]
         if missing:
@@ -79,6 +83,26 @@ def _shared_model(identity: ModelIdentity, device: str) -> Any:
 
 def _load(identity: ModelIdentity, precision: str, device: str) -> Any:
     emulate_if_needed(precision, device)
-    return find_checkpoint(identity.model, identity.revision).load_sentence_transformer(
+    checkpoint = find_checkpoint(identity.model, identity.revision)
+    model = checkpoint.load_sentence_transformer(
         device=choose_device(device), model_kwargs={"dtype": torch_dtype(precision)}
     )
+    if identity.prompt:  # as its default, so that a tuned copy is saved with it
+        model.prompts["cbmbench"], model.default_prompt_name = identity.prompt, "cbmbench"
+    return model
+
+
+def missing_prompt(checkpoint: Checkpoint) -> str | None:
+    """The prompt that an embedder expects, unless it applies one by default."""
+    settings = checkpoint.embedder_settings()
+    if settings.get("default_prompt_name"):
+        return None
+    prompts = {name.lower(): prompt for name, prompt in (settings.get("prompts") or {}).items()}
+    if prompt := prompts.get("classification") or prompts.get("query"):
+        return prompt
+    # The e5 models state theirs only in their model cards.
+    card = checkpoint.folder / "README.md"
+    is_e5 = _E5_NAME.search(checkpoint.name) or (
+        not checkpoint.on_hub and card.is_file() and _E5_CARD in card.read_bytes()
+    )
+    return "query: " if is_e5 else None

@@ -13,12 +13,6 @@ from cbmbench.results import StoredCell
 from cbmbench.runner.experiment import method_class
 
 AUDIT_FIGURES = ("consistency", "agreement", "evidence")
-# StructCBM's steps, as the paper's Table 9 groups them.
-PARTS = {
-    "prototypes": ("propose prototypes", "annotate prototypes"),
-    "discriminative": ("propose discriminative", "annotate discriminative"),
-    "tuning": ("semantic tuning", "propose from errors", "annotate from errors"),
-}
 
 NOT_RUN = "not run"
 
@@ -39,9 +33,9 @@ def cell_figure(cell: StoredCell, to_run: Heading, dataset: Dataset) -> float | 
     if kind == "interventions":
         curve = cell.result.metrics.accuracy_by_interventions
         return curve[int(detail)] if curve else None
-    if kind == "calls" and detail in PARTS:
-        calls = sum(usage.calls for usage in cell.result.usage if usage.step in PARTS[detail])
-        return calls / data_figure(dataset, "pairs" if detail == "discriminative" else "classes")
+    if kind == "calls" and to_run.steps:
+        calls = sum(usage.calls for usage in cell.result.usage if usage.step in to_run.steps)
+        return calls / data_figure(dataset, detail)
     if detail:
         return sum(getattr(usage, kind) for usage in cell.result.usage if usage.phase == detail)
     value: float | None = cell.summary()[kind]
@@ -74,6 +68,10 @@ class Measured:
     @property
     def mean(self) -> float | None:
         return fmean(self.values) if self.values else None
+
+    @property
+    def unparsed(self) -> float | None:
+        return round(fmean(cell.result.metrics.unparsed or 0 for cell in self.cells), 1) if self.cells else None
 
     @property
     def spread(self) -> float | None:

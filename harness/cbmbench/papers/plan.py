@@ -98,6 +98,8 @@ def slot_settings(slot: Slot) -> Settings:
     options["price"] = [text for text in options.get("price", ()) if text.rpartition("=")[0] in used]
     if not any(str(model).startswith("compatible:") for model in used):
         options["base_url"] = None
+    if all(str(model or "local:").startswith("local:") for model in used):
+        options["reasoning_effort"] = None
     return make_settings(None, options | {"methods": list(_entries(slot)), "datasets": [slot.to_run.dataset]})
 
 

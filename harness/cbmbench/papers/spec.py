@@ -30,6 +30,7 @@ class Heading(_Strict):
     options: dict[str, Any] = {}
     repeat: dict[str, int] = {}
     says: str | None = None
+    steps: list[str] = []  # for the figures calls:classes and calls:pairs, which divide these steps' calls
     tag: str | None = None
 
     def with_(self, other: "Heading") -> "Heading":

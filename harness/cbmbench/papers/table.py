@@ -28,6 +28,7 @@ RECORD_KEYS = (
     "difference",
     "text",
     "reason",
+    "unparsed",
 )
 
 OPTIONS = ("llm", "annotator", "judge", "embedder", "shots", "test_size", "concept_sample", "context_window")
@@ -61,7 +62,7 @@ class PaperTable:
                 slot.to_run.figure,
             )
             compared = slot.published and slot.published.lstrip("~"), self._difference(own)
-            values = *place, mean, spread, len(own.cells), *compared, own.text, own.reason
+            values = *place, mean, spread, len(own.cells), *compared, own.text, own.reason, own.unparsed
             records.append(dict(zip(RECORD_KEYS, values, strict=True)))
         return records
 
@@ -116,6 +117,8 @@ class PaperTable:
             text += "" if own.spread is None else f" ± {own.spread * factor:.{digits}f}"
             if slot.to_run.figure == "accuracy" and self._standings[own.cells[0].result.cell].is_worse:
                 text += WORSE
+            if slot.to_run.figure in ("accuracy", "macro_f1") and own.unparsed:
+                text += f", {own.unparsed:g} unparsed"
             if slot.to_run.figure == "concept_f1":
                 text += concept_marks(own.cells[0].result)
         if slot.published is None:
@@ -206,7 +209,7 @@ def _matters(option: str, cell: StoredCell) -> bool:
 
 def _shown(name: str, value: object) -> str:
     if value is None:
-        return {"test_size": "all", "annotator": "the LLM"}.get(name, "no set value")
+        return {"test_size": "all", "annotator": "the LLM"}.get(name, "not set")
     return str(value)
 
 

@@ -11,7 +11,7 @@ from cbmbench.files import digest
 from cbmbench.integrity import file_digests
 from cbmbench.models.annotator import PairAnnotator, TableAnnotator, annotator_for
 from cbmbench.models.checkpoints import Checkpoint, find_checkpoint
-from cbmbench.models.client import CachedClient, ChatClient
+from cbmbench.models.client import CachedClient, ChatClient, OnRefusal
 from cbmbench.models.embedder import CachedEmbedder
 from cbmbench.models.runtime import choose_device, emulate_if_needed
 from cbmbench.runner.fingerprint import source_digest
@@ -25,6 +25,7 @@ class CellContext(Context):
         self.models = models
         self.store = store
         self.tracker = tracker
+        self.on_refusal: OnRefusal = lambda role, refused, answered: None
         self._reported_cuts: set[str] = set()
 
     @property
@@ -87,6 +88,15 @@ class CellContext(Context):
     def progress(self, step: str, done: int, total: int) -> None:
         self.tracker.progress(step, done, total)
 
+    def require_usable_answers(self) -> None:
+        if error := self.tracker.unusable_majority():
+            raise error
+
+    def reopen_unusable_answers(self) -> None:
+        """So that the next run asks for them again."""
+        if not self.models.settings.replay:
+            self.store.answers.reopen([key for count in self.tracker.answer_counts.values() for key in count.to_reopen])
+
     def _use(self, role: str) -> ModelIdentity:
         identity = self.models.identity(role)
         self.tracker.use(role, identity)
@@ -94,7 +104,7 @@ class CellContext(Context):
         return identity
 
     def _client(self, role: str) -> CachedClient:
-        return CachedClient(self._use(role), self.models.backend(role), self.store, self.tracker)
+        return CachedClient(role, self._use(role), self.models.backend(role), self.store, self.tracker, self.on_refusal)
 
     def _embedder(self, identity: ModelIdentity) -> CachedEmbedder:
         return CachedEmbedder(

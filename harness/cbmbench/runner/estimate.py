@@ -1,7 +1,7 @@
 """What a run would ask of its models with an empty cache, worked out without a call."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from math import ceil
 from typing import Any
 
@@ -10,9 +10,10 @@ from cbmbench.accounting.usage import Tracker
 from cbmbench.api.llm import Estimate, Work
 from cbmbench.cache.store import Store
 from cbmbench.models.annotator import CONCEPTS_PER_CALL
+from cbmbench.models.backend import THINKING_ROOMS, expected_thinking
 from cbmbench.runner.context import CellContext
 from cbmbench.runner.measure import JUDGE_STEP, judged_rows
-from cbmbench.runner.models import Models
+from cbmbench.runner.models import LLM_ROLES, Models
 from cbmbench.runner.plan import Cell, plan
 from cbmbench.runner.settings import Settings
 from cbmbench.tables.costs import COST_FORMATS, COUNTS, price_notes
@@ -30,6 +31,7 @@ class Forecast:
     part: str
     works: Sequence[Work] | None
     prices: dict[str, Price | None]
+    thinking: Mapping[str, int] = field(default_factory=dict)  # by hosted model, the tokens a call counted for it
 
 
 def forecast(settings: Settings) -> list[Forecast]:
@@ -46,8 +48,10 @@ def forecast_cell(cell: Cell, store: Store) -> list[Forecast]:
     parts = {"method": None if estimate is None else [*estimate.fit, *estimate.predict]}
     if cell.is_judged:
         parts["judge"] = _judge_work(cell, estimate, context) if estimate else None
+    hosted = [models.identity(role) for role in LLM_ROLES if cell.settings.model_for(role) in models.hosted]
+    thinking = {identity.name: expected_thinking(identity, store.answers) for identity in hosted}
     return [
-        Forecast(cell, part, works, {work.model: models.price(work.model) for work in works or ()})
+        Forecast(cell, part, works, {work.model: models.price(work.model) for work in works or ()}, thinking)
         for part, works in parts.items()
     ]
 
@@ -82,11 +86,27 @@ def forecast_report(forecasts: Sequence[Forecast], format: str) -> str:
         totals = _ranges([record for record in records if record["part"] == part])
         rows.append(["Total", "", *("" for _ in varying), "", part, *totals])
     notes = [
-        "From cold: cached answers make a run cheaper, and retries of unusable answers dearer.",
+        "The estimate assumes an empty cache. Cached answers make a run cheaper, and retries make it dearer.",
+        *_thinking_notes(forecasts),
         *price_notes({name: price for forecast in forecasts for name, price in forecast.prices.items()}),
     ]
     named = ["Data set", "Method", *(SETTINGS[name] for name in varying), "Seed", "Part"]
     return Table([*named, *COUNTS.values(), "Cost"], rows, len(named), notes).markdown()
+
+
+def _thinking_notes(forecasts: Sequence[Forecast]) -> list[str]:
+    notes = []
+    for name, tokens in {name: tokens for forecast in forecasts for name, tokens in forecast.thinking.items()}.items():
+        calls = sum(work.calls[1] for forecast in forecasts for work in forecast.works or () if work.model == name)
+        price = next((forecast.prices[name] for forecast in forecasts if name in forecast.prices), None)
+        if calls and tokens:
+            notes.append(f"The upper figures allow {name} {tokens:,} tokens of thinking a call.")
+        elif calls:
+            more = f", or {dollars(price.of(0, calls * THINKING_ROOMS[0]))} in all" if price else ""
+            notes.append(
+                f"{name} is not known to think. If it does, allow {THINKING_ROOMS[0]:,} more tokens a call{more}."
+            )
+    return notes
 
 
 def _forecast_record(forecast: Forecast) -> dict[str, Any]:

@@ -9,7 +9,14 @@ from pathlib import Path
 
 from cbmbench.accounting.usage import Tracker
 from cbmbench.cache.store import Store
-from cbmbench.errors import DEBUG_VARIABLE, CbmbenchError, DamagedFileError, RunStoppedError, stop_if_disk_full
+from cbmbench.errors import (
+    DEBUG_VARIABLE,
+    CbmbenchError,
+    DamagedFileError,
+    RunStoppedError,
+    UnusableAnswersError,
+    stop_if_disk_full,
+)
 from cbmbench.files import draft_folder, publish
 from cbmbench.results import FAILED_RERUN_FILE, Result, usage_by_step
 from cbmbench.runner.context import CellContext
@@ -34,15 +41,17 @@ PACKAGES = (
 def execute(cell: Cell, folder: Path, store: Store, models: Models) -> Result:
     """A failure is stored as the cell's result; one that stops the whole run is also raised."""
     tracker = Tracker(cell.id, cell.title, store.budget.__str__)
-    result = _blank_result(cell)
+    result, context = _blank_result(cell), CellContext(cell.seed, models, store, tracker)
     stop: RunStoppedError | None = None
     with stop_if_disk_full(folder.parent), draft_folder(folder.parent) as draft:
         try:
             with stop_if_disk_full(store.cache_dir):
-                measure(cell, result, draft, CellContext(cell.seed, models, store, tracker))
+                measure(cell, result, draft, context)
         except Exception as error:
             result.status = "failed"
             result.reason = str(error) if isinstance(error, CbmbenchError) else f"{type(error).__name__}: {error}"
+            if isinstance(error, UnusableAnswersError):
+                context.reopen_unusable_answers()
             if isinstance(error, RunStoppedError):
                 stop = error
             else:
@@ -111,5 +120,5 @@ def _add_accounts(result: Result, cell: Cell, tracker: Tracker, models: Models) 
         result.notes |= usage.notes
         result.warnings += [warning for warning in usage.warnings if warning not in result.warnings]
     seen_by = tuple(cell.dataset.seen_by)
-    result.trained_on_data = [role for role, identity in result.models.items() if identity.model.startswith(seen_by)]
+    result.trained_on_data = [role for role, identity in result.models.items() if identity.hub_name.startswith(seen_by)]
     result.finished = datetime.now(UTC).isoformat(timespec="seconds")

@@ -23,15 +23,17 @@ OUTCOME_CODE = (
     "models.client",
     "models.embedder",
     "models.local",
+    "models.parsing",
     "models.runtime",
     "models.tokens",
     "runner.measure",
+    "runner.refusals",
 )
 
 
 @cache
 def harness_digest() -> str:
-    files = []
+    files: list[Path] = []
     for name in OUTCOME_CODE:
         if (file := _module_file(f"cbmbench.{name}")) is None:
             raise CbmbenchError(f"The source of cbmbench.{name} is missing. Install cbmbench again.")

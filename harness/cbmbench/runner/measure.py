@@ -1,6 +1,7 @@
 """Fit a cell's method, predict, and score it. The judge's work is billed apart from the method's."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from cbmbench.api.context import Context
 from cbmbench.api.method import ConceptMethod, Method, Predictions, can_save, checked
 from cbmbench.data.dataset import Row
 from cbmbench.data.sampling import stratified
-from cbmbench.errors import CbmbenchError
+from cbmbench.errors import CbmbenchError, UnusableAnswersError
 from cbmbench.files import compact_json, write_text
 from cbmbench.metrics.scores import (
     accuracy,
@@ -27,20 +28,32 @@ from cbmbench.results import PREDICTIONS_FILE, Result
 from cbmbench.runner.context import CellContext
 from cbmbench.runner.model_files import save_model
 from cbmbench.runner.plan import Cell
+from cbmbench.runner.refusals import Refusals, RefusedShotsError
 from cbmbench.runner.rows import write_row_hashes
 
 JUDGE_STEP = "judge concepts"
 
 
 def measure(cell: Cell, result: Result, folder: Path, context: CellContext) -> None:
-    method, task, rows = cell.variant.create(), cell.sample.task, cell.sample.evaluation
+    task, rows = cell.sample.task, cell.sample.evaluation
     write_row_hashes(cell.sample, folder)
-    with context.tracker.phase("fit"):
-        method.check(task, context)
-        method.fit(task, context)
-    with context.tracker.phase("predict"):
-        predictions, activations = _predict(method, [row.text for row in rows], context)
+    context.on_refusal = refusals = Refusals(cell.sample, context)
+    while True:
+        with suppress(RefusedShotsError):
+            method = cell.variant.create()
+            context.tracker.answer_counts.clear()
+            with context.tracker.phase("fit"):
+                method.check(refusals.task, context)
+                method.fit(refusals.task, context)
+            context.require_usable_answers()
+            with context.tracker.phase("predict"):
+                predictions, activations = _predict(method, [row.text for row in rows], context)
+            break
+    refusals.can_refit = False
+    context.require_usable_answers()
     labels = checked(predictions, len(rows), task.classes).labels
+    if 2 * (unparsed := list(labels).count(None)) > len(labels):
+        raise UnusableAnswersError(f"The method gave no class for {unparsed:,} of {len(labels):,} texts.")
     gold = [row.label for row in rows]
     write_text(
         folder / PREDICTIONS_FILE,
@@ -58,8 +71,9 @@ def measure(cell: Cell, result: Result, folder: Path, context: CellContext) -> N
         if cell.is_judged:
             with context.tracker.phase("judge"):
                 judge_concepts(cell, method, activations, result, context)
+            context.require_usable_answers()
     metrics.accuracy, metrics.macro_f1 = accuracy(gold, labels), macro_f1(gold, labels)
-    metrics.unparsed = list(labels).count(None)
+    metrics.unparsed = unparsed
 
 
 def _predict(method: Method[Any], texts: Sequence[str], context: Context) -> tuple[Predictions, np.ndarray | None]:

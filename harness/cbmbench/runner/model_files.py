@@ -16,7 +16,7 @@ from cbmbench.runner.plan import Cell
 MODEL_FILE = "model.json"
 LIBRARY_FILE = "library.json"
 # Not base_url: a model from someone else must not decide where an API key goes.
-KEPT_SETTINGS = {"llm", "annotator", "embedder", "context_window"}
+KEPT_SETTINGS = {"llm", "annotator", "embedder", "context_window", "reasoning_effort"}
 MEND = "Copy the whole model folder again, or repeat the run that made it."
 
 

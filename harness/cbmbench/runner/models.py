@@ -1,6 +1,6 @@
 """Resolve a run's model settings, each only when a method first needs it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,12 +8,13 @@ from cbmbench import plugins
 from cbmbench.accounting.prices import FREE, Price, find_price, known_context_window, parse_prices
 from cbmbench.accounting.usage import ModelIdentity
 from cbmbench.api.llm import Provider
-from cbmbench.cache.answers import Answers
+from cbmbench.cache.answers import Answers, Thinking
 from cbmbench.errors import InputError
 from cbmbench.models.backend import Backend, ReplayBackend
-from cbmbench.models.checkpoints import find_checkpoint
+from cbmbench.models.checkpoints import Checkpoint, find_checkpoint, is_downloaded
+from cbmbench.models.embedder import missing_prompt
 from cbmbench.models.hosted.backend import HostedBackend
-from cbmbench.models.local.backend import LocalBackend, kind_of
+from cbmbench.models.local.backend import LocalBackend, engine_version, kind_of, known_original
 from cbmbench.models.runtime import choose_precision
 from cbmbench.runner.settings import Settings
 
@@ -23,9 +24,9 @@ LLM_ROLES = ("llm", "annotator", "judge")
 class Models:
     """Roles are those of `LLM_ROLES`, 'embedder', 'torch' (the precision) and 'checkpoint:NAME'."""
 
-    def __init__(self, settings: Settings, answers: Answers, revisions: Mapping[str, str] | None = None) -> None:
-        """`revisions` are those to load hub models at, by name, in place of the latest one on disk."""
-        self._revisions = revisions or {}
+    def __init__(self, settings: Settings, answers: Answers, fitted_with: Iterable[ModelIdentity] = ()) -> None:
+        """A saved model gives the models that it was `fitted_with`, and gets their revisions and prompts."""
+        self._fitted_with = {identity.model: identity for identity in fitted_with}
         self.settings = settings
         self._answers = answers
         self._identities: dict[str, ModelIdentity] = {}
@@ -38,6 +39,10 @@ class Models:
         """Refuse now what would fail after the first cells have run."""
         if self.settings.base_url and all(name.split(":")[0] in ("openai", "deepseek", "qwen") for name in self.hosted):
             raise InputError("--base-url goes with compatible:MODEL. Use that provider, or leave it out.")
+        if self.settings.reasoning_effort and not self.hosted:
+            raise InputError(
+                "--reasoning-effort is for hosted models; local ones answer without thinking. Leave it out."
+            )
         if self.settings.replay:
             return
         for name in self.hosted:
@@ -65,8 +70,11 @@ class Models:
         if identity.is_local:
             return LocalBackend(identity, self.settings.device)
         if identity.name not in self._backends:
+            thinking = self._answers.thinking(identity) or Thinking()
             provider, price = self._provider(identity.name), self.price(identity.name)
-            self._backends.setdefault(identity.name, HostedBackend(provider, price, self.settings.concurrency))
+            self._backends.setdefault(
+                identity.name, HostedBackend(provider, price, self.settings.concurrency, thinking)
+            )
         return self._backends[identity.name]
 
     def price(self, name: str) -> Price | None:
@@ -80,18 +88,23 @@ class Models:
             return replace(found, context_window=self.settings.context_window or found.context_window)
         if role.startswith("checkpoint:"):
             name = role.partition(":")[2]
-            return ModelIdentity("checkpoint", name, revision=find_checkpoint(name, self._revisions.get(name)).revision)
+            return ModelIdentity("checkpoint", name, revision=self._checkpoint(name).revision)
         if role == "torch":
             return ModelIdentity("torch", "precision", precision=self._precision())
         name = self.settings.embedder
         if "/" not in name and not Path(name).is_dir():
             name = f"sentence-transformers/{name}"
-        return ModelIdentity(
-            "embedder",
-            name,
-            revision=find_checkpoint(name, self._revisions.get(name)).revision,
-            precision=self._precision(),
-        )
+        checkpoint = self._checkpoint(name)
+        prompt = self._fitted_with[name].prompt if name in self._fitted_with else missing_prompt(checkpoint)
+        return ModelIdentity("embedder", name, revision=checkpoint.revision, precision=self._precision(), prompt=prompt)
+
+    def _checkpoint(self, name: str) -> Checkpoint:
+        revision = self._fitted_with[name].revision if name in self._fitted_with else None
+        return find_checkpoint(name, revision if revision and is_downloaded(name, revision) else None)
+
+    def _effort(self, name: str) -> str | None:
+        """Like a --price without a name, it is for the first hosted model."""
+        return self.settings.reasoning_effort if name in self.hosted[:1] else None
 
     def _precision(self) -> str:
         if self.settings.replay and self.settings.precision == "auto":
@@ -103,7 +116,7 @@ class Models:
     def _recalled(self, role: str) -> ModelIdentity:
         name = self.settings.model_for(role)
         if found := self._answers.recall(name):
-            return found
+            return replace(found, reasoning_effort=self._effort(name))
         raise InputError(
             f"--replay: the cache has no answers of {name}. Run 'cbmbench cache import FILE' first, "
             f"and give the --{role} that the export was made with."
@@ -114,13 +127,30 @@ class Models:
         provider, _, model = name.partition(":")
         if provider != "local":
             endpoint = self._provider(name).endpoint
-            return ModelIdentity(provider, model, endpoint, context_window=known_context_window(name))
-        checkpoint = find_checkpoint(model, self._revisions.get(model))
+            return ModelIdentity(
+                provider,
+                model,
+                endpoint,
+                context_window=known_context_window(name),
+                reasoning_effort=self._effort(name),
+            )
+        checkpoint = self._checkpoint(model)
         if kind_of(checkpoint) != "decoder" and role == "llm":
             raise InputError(f"{model} can annotate but not chat. Give it as --annotator, and a chat model as --llm.")
         window = checkpoint.config.get("max_position_embeddings")
-        return ModelIdentity(provider, model, None, checkpoint.revision, self._precision(), window)
+        return ModelIdentity(
+            provider,
+            model,
+            None,
+            checkpoint.revision,
+            self._precision(),
+            window,
+            engine=engine_version(checkpoint),
+            copy_of=known_original(checkpoint),
+        )
 
     def _provider(self, name: str) -> Provider:
         provider, _, model = name.partition(":")
-        return plugins.load_class("LLM provider", provider, Provider)(model, self.settings.base_url)
+        loaded = plugins.load_class("LLM provider", provider, Provider)(model, self.settings.base_url)
+        loaded.reasoning_effort = self._effort(name)
+        return loaded

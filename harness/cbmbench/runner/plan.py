@@ -13,6 +13,7 @@ from cbmbench.data.loading import load_dataset
 from cbmbench.data.sampling import Sample, draw_sample
 from cbmbench.errors import InputError
 from cbmbench.files import digest
+from cbmbench.results import SOURCE_HASH_PREFIX
 from cbmbench.runner.context import CellContext
 from cbmbench.runner.experiment import Variant, configs_of, expand, method_class
 from cbmbench.runner.fingerprint import harness_digest, source_digest
@@ -51,7 +52,7 @@ class Cell:
 
     @property
     def source_fingerprint(self) -> str:
-        return source_digest(method_class(self.variant.method).__module__)
+        return SOURCE_HASH_PREFIX + source_digest(method_class(self.variant.method).__module__)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -76,6 +77,7 @@ def cell_id(variant: Variant, dataset: str, seed: int, settings: Settings) -> st
     rows += filter(None, (settings.text_column, settings.label_column, settings.test_file and "test file"))
     rows += ["no header"] * settings.no_header
     models = [settings.llm, settings.model_for("annotator"), settings.embedder]
+    models += filter(None, [settings.reasoning_effort])
     name = re.sub(r"[^\w-]+", "_", f"{variant.method}-{dataset}")[:60]
     return f"{name}-{digest([variant.method, variant.name, explicit, rows, models])[:10]}"
 

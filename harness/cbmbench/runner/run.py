@@ -25,7 +25,7 @@ from cbmbench.stored_run import Run
 
 log = logging.getLogger(__name__)
 
-MODEL_SETTINGS = {"llm", "annotator", "judge", "embedder", "context_window"}
+MODEL_SETTINGS = {"llm", "annotator", "judge", "embedder", "context_window", "reasoning_effort"}
 
 
 def run(experiment: str | Path | None = None, **options: Any) -> Run:
@@ -49,8 +49,6 @@ def run_settings(settings: Settings) -> Run:
 def open_run(folder: Path, settings: Settings) -> Iterator[Store]:
     """The folder's one writer, with its one spend limit."""
     with _claimed(folder), Store(settings.cache_dir, folder, settings.budget, settings.max_calls) as store:
-        if settings.budget is not None and store.budget.has_unpriced:
-            raise InputError(f"{folder} holds calls of unknown price, so --budget cannot count them. Use a new --out.")
         yield store
 
 

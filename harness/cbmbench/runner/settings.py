@@ -72,6 +72,7 @@ class Settings(_Strict):
     judge: str = DEFAULT_ANNOTATOR
     concept_sample: NonNegativeInt = 200
     base_url: str | None = None
+    reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = None
     context_window: PositiveInt | None = None
     embedder: str = DEFAULT_EMBEDDER
     precision: Literal["auto", "fp32", "bf16"] = "auto"
@@ -93,7 +94,7 @@ class Settings(_Strict):
     @classmethod
     def _provider_and_model(cls, value: str | None) -> str | None:
         if value is not None and not all(value.partition(":")):
-            raise ValueError(f"write PROVIDER:MODEL, such as openai:gpt-4o or {DEFAULT_LLM}, not '{value}'")
+            raise ValueError(f"write PROVIDER:MODEL, such as openai:gpt-6-luna or {DEFAULT_LLM}, not '{value}'")
         return value
 
     @field_validator("shots", mode="before")

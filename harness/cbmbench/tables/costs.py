@@ -1,149 +1,126 @@
 """A run's costs: by step, paid against saved, and one-time against recurring."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, fields
 from math import floor
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
+
+import pandas as pd
 
 from cbmbench.accounting.ledger import Ledger, LedgerEntry
 from cbmbench.accounting.prices import Price
 from cbmbench.results import CELLS_FOLDER, METHOD_PHASES, RESULT_FILE, StepUsage, StoredCell, read_cells, total
 from cbmbench.tables.formats import NOT_APPLICABLE, Table, as_json, check_format, dollars
 
-BASELINE = "llm-icl"
-
-if TYPE_CHECKING:
-    pass
-
-COUNTS = {
-    "calls": "Calls",
-    "judgements": "Judgements",
-    "input_tokens": "Tokens in",
-    "output_tokens": "Tokens out",
-}
+COUNTS = {"calls": "Calls", "judgements": "Judgements", "input_tokens": "Tokens in", "output_tokens": "Tokens out"}
+AMOUNTS = ("cost_usd", "paid_usd", "saved_usd", "unconfirmed_usd")
 COST_FORMATS = ("markdown", "json")
+STEP = ["cell", "phase", "step", "model"]
 
-
-@dataclass(frozen=True)
-class StepCost:
-    """`variant`, `dataset` and `seed` are None for a cell that was interrupted before it stored a result."""
-
-    cell: str
-    variant: str | None
-    dataset: str | None
-    seed: int | None
-    phase: str
-    step: str
-    model: str
-    calls: int
-    judgements: int
-    input_tokens: int
-    output_tokens: int
-    cost_usd: float | None
-    paid_usd: float | None
-    saved_usd: float | None
-    unconfirmed_usd: float | None
-
-
-@dataclass(frozen=True)
-class Outlook:
-    variant: str
-    dataset: str
-    seed: int
-    one_time_usd: float | None
-    per_text_usd: float | None
-    overtakes_llm_icl_at: int | None
+Record = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Costs:
-    steps: list[StepCost]
-    outlooks: list[Outlook]
+    """`steps` and `outlooks` are the objects of `cost --format json`. `baseline` is the method to break even with."""
+
+    steps: list[Record]
+    outlooks: list[Record]
     prices: dict[str, Price | None]
     priced_as: str | None
+    baseline: str
 
     def totals(self, judge: bool) -> dict[str, float | None]:
-        steps = [step for step in self.steps if (step.phase not in METHOD_PHASES) == judge]
-        amounts = ("cost_usd", "paid_usd", "saved_usd", "unconfirmed_usd")
-        return {name: total(getattr(step, name) for step in steps) for name in amounts}
+        steps = [step for step in self.steps if (step["phase"] not in METHOD_PHASES) == judge]
+        return {name: total(step[name] for step in steps) for name in AMOUNTS}
 
-    def as_record(self) -> dict[str, object]:
+    def as_record(self) -> Record:
         return asdict(self) | {"totals": {"methods": self.totals(judge=False), "judge": self.totals(judge=True)}}
 
 
-def run_costs(run: Path, price_as: tuple[str, Price] | None = None) -> Costs:
+def run_costs(run: Path, baseline: str, price_as: tuple[str, Price] | None = None) -> Costs:
     """With `price_as`, every model's tokens are priced as that one's; what was paid stays as it was."""
-    ledger_entries = Ledger(run).entries()
+    entries = Ledger(run).entries()
     # An interrupted run has a bill before it has a result.
-    no_results = ledger_entries and not any((run / CELLS_FOLDER).glob(f"*/{RESULT_FILE}"))
-    cells = [] if no_results else read_cells(run)
-    steps = [step for cell in cells for step in _steps(cell.folder.name, cell, cell.ledger_entries, price_as)]
-    for name in sorted({entry.cell for entry in ledger_entries} - {cell.folder.name for cell in cells}):
-        steps += _steps(name, None, [entry for entry in ledger_entries if entry.cell == name], price_as)
-    prices = {name: price for cell in cells for name, price in cell.result.prices.items()}
-    finished = [cell for cell in cells if cell.result.status == "ok"]
-    outlooks = [_outlook(cell, finished, steps) for cell in finished]
-    return Costs(steps, outlooks, dict([price_as]) if price_as else prices, price_as[0] if price_as else None)
+    no_results = entries and not any((run / CELLS_FOLDER).glob(f"*/{RESULT_FILE}"))
+    cells = {cell.folder.name: cell for cell in ([] if no_results else read_cells(run))}
+    steps = [_step(row, cells.get(row["cell"]), price_as) for row in _needed_and_paid(cells, entries)]
+    finished = [cell for cell in cells.values() if cell.result.status == "ok"]
+    outlooks = [_outlook(cell, finished, steps, baseline) for cell in finished]
+    prices = {name: price for cell in cells.values() for name, price in cell.result.prices.items()}
+    return Costs(steps, outlooks, dict([price_as]) if price_as else prices, price_as and price_as[0], baseline)
 
 
-def break_even(own: tuple[float, float], baseline: tuple[float, float]) -> int | None:
-    """From how many texts on `own` stays cheaper, each being (one-time, per text); None if it never does."""
-    if own[1] >= baseline[1]:
+def break_even(method: tuple[float, float], baseline: tuple[float, float]) -> int | None:
+    """From how many texts on `method` stays cheaper, each being (one-time, per text); None if it never does."""
+    if method[1] >= baseline[1]:
         return None
-    return max(floor((own[0] - baseline[0]) / (baseline[1] - own[1])) + 1, 1)
+    return max(floor((method[0] - baseline[0]) / (baseline[1] - method[1])) + 1, 1)
 
 
-def _steps(
-    name: str, cell: StoredCell | None, ledger_entries: Sequence[LedgerEntry], price_as: tuple[str, Price] | None
-) -> list[StepCost]:
-    result = cell.result if cell else None
-    needed = {(usage.phase, usage.step, usage.model): usage for usage in (result.usage if result else [])}
-    booked: dict[tuple[str, str, str], list[LedgerEntry]] = {place: [] for place in needed}
-    for entry in ledger_entries:
-        booked.setdefault((entry.phase, entry.step, entry.model), []).append(entry)
-    steps = []
-    for (phase, step, model), own in booked.items():
-        usage = needed.get((phase, step, model)) or StepUsage(phase=phase, step=step, model=model)
-        price = price_as[1] if price_as else result.prices.get(model) if result else None
-        confirmed = [entry for entry in own if entry.status == "confirmed"]
+def _needed_and_paid(cells: Mapping[str, StoredCell], entries: Sequence[LedgerEntry]) -> list[Record]:
+    """Each step's usage from the results, joined with its sums from the ledger."""
+    usage = [{"cell": name} | step.model_dump() for name, cell in cells.items() for step in cell.result.usage]
+    needed = pd.DataFrame(usage, columns=["cell", *StepUsage.model_fields]).reset_index(names="place")
+    ledger = pd.DataFrame(map(vars, entries), columns=[field.name for field in fields(LedgerEntry)])
+    usd, is_confirmed = ledger["usd"].astype(float), ledger["status"] == "confirmed"
+    sums = {
+        "paid_usd": usd.fillna(0),
+        "unconfirmed_usd": usd.fillna(0) * (ledger["status"] == "unconfirmed"),
+        "unpriced": usd.isna(),
+        "unconfirmed_unpriced": usd.isna() & (ledger["status"] == "unconfirmed"),
+        "bought_input": ledger["input_tokens"] * is_confirmed,
+        "bought_output": ledger["output_tokens"] * is_confirmed,
+    }
+    paid = ledger[STEP].assign(**sums).groupby(STEP, as_index=False).sum()
+    joined = needed.astype(dict.fromkeys(STEP, str)).merge(paid.astype(dict.fromkeys(STEP, str)), how="outer", on=STEP)
+    joined = joined.assign(is_interrupted=~joined["cell"].isin(cells)).sort_values(["is_interrupted", "cell", "place"])
+    return joined.fillna(0).to_dict("records")
+
+
+def _step(row: Record, cell: StoredCell | None, price_as: tuple[str, Price] | None) -> Record:
+    """Without a `cell`, it was interrupted before it stored a result."""
+    price = price_as[1] if price_as else cell.result.prices.get(row["model"]) if cell else None
+    cost = price.of(row["input_tokens"], row["output_tokens"]) if price else None if row["input_tokens"] else 0.0
+    return {
+        "cell": row["cell"],
+        **{name: getattr(cell.result, name) if cell else None for name in ("variant", "dataset", "seed")},
+        **{name: row[name] for name in STEP},
+        **{name: int(row[name]) for name in COUNTS},
+        "cost_usd": cost,
+        "paid_usd": None if row["unpriced"] else row["paid_usd"],
         # In tokens at list price, so that a provider's discount does not pass for a saving of the cache.
-        bought = sum(b.input_tokens for b in confirmed), sum(b.output_tokens for b in confirmed)
-        cost = price.of(usage.input_tokens, usage.output_tokens) if price else None if usage.input_tokens else 0.0
-        steps.append(
-            StepCost(
-                cell=name,
-                variant=result.variant if result else None,
-                dataset=result.dataset if result else None,
-                seed=result.seed if result else None,
-                **usage.model_dump(exclude={"cached_calls"}),
-                cost_usd=cost,
-                paid_usd=total(entry.usd for entry in own),
-                saved_usd=max(cost - price.of(*bought), 0.0) if price and cost else cost,
-                unconfirmed_usd=total(entry.usd for entry in own if entry.status == "unconfirmed"),
-            )
-        )
-    return steps
+        "saved_usd": max(cost - price.of(row["bought_input"], row["bought_output"]), 0.0) if price and cost else cost,
+        "unconfirmed_usd": None if row["unconfirmed_unpriced"] else row["unconfirmed_usd"],
+    }
 
 
-def _outlook(cell: StoredCell, others: Sequence[StoredCell], steps: Sequence[StepCost]) -> Outlook:
-    def rates(of: StoredCell) -> tuple[float | None, float | None]:
+def _outlook(cell: StoredCell, others: Sequence[StoredCell], steps: Sequence[Record], baseline: str) -> Record:
+    def rates(of: StoredCell) -> tuple[Any, Any]:
         fit, predict = (
-            total(step.cost_usd for step in steps if (step.cell, step.phase) == (of.folder.name, phase))
+            total(step["cost_usd"] for step in steps if (step["cell"], step["phase"]) == (of.folder.name, phase))
             for phase in METHOD_PHASES
         )
         return fit, None if predict is None else predict / of.result.n_test
 
     def same_rows(other: StoredCell) -> bool:
-        return all(getattr(other.result, name) == getattr(cell.result, name) for name in ("dataset", "shots", "seed"))
+        names = ("data_fingerprint", "shots", "seed")
+        return all(getattr(other.result, name) == getattr(cell.result, name) for name in names)
 
-    baseline = next((other for other in others if other.result.method == BASELINE and same_rows(other)), None)
-    fit, per_text = rates(cell)
-    baseline_fit, baseline_per_text = rates(baseline) if baseline else (None, None)
-    overtakes = None
-    if fit is not None and per_text is not None and baseline_fit is not None and baseline_per_text is not None:
-        overtakes = break_even((fit, per_text), (baseline_fit, baseline_per_text))
-    return Outlook(cell.result.variant, cell.result.dataset, cell.result.seed, fit, per_text, overtakes)
+    rival = next((other for other in others if other.result.method == baseline and same_rows(other)), None)
+    unknown: tuple[Any, Any] = None, None
+    ours, theirs = rates(cell), rates(rival) if rival else unknown
+    return {
+        **{name: getattr(cell.result, name) for name in ("variant", "dataset", "seed")},
+        "one_time_usd": ours[0],
+        "per_text_usd": ours[1],
+        _break_even_key(baseline): None if None in (*ours, *theirs) else break_even(ours, theirs),
+    }
+
+
+def _break_even_key(baseline: str) -> str:
+    return f"overtakes_{baseline.replace('-', '_')}_at"
 
 
 def cost_report(costs: Costs, format: str) -> str:
@@ -153,47 +130,42 @@ def cost_report(costs: Costs, format: str) -> str:
     by_step = Table(
         ["Data set", "Method", "Seed", "Phase", "Step", *COUNTS.values(), "Cost", "Paid"],
         [
-            [step.dataset or NOT_APPLICABLE, step.variant or f"{step.cell} (interrupted)"]
-            + [NOT_APPLICABLE if step.seed is None else str(step.seed), step.phase, step.step]
-            + [f"{getattr(step, name):,}" for name in COUNTS]
-            + [dollars(step.cost_usd), dollars(step.paid_usd)]
+            [step["dataset"] or NOT_APPLICABLE, step["variant"] or f"{step['cell']} (interrupted)"]
+            + [NOT_APPLICABLE if step["seed"] is None else str(step["seed"]), step["phase"], step["step"]]
+            + [f"{step[name]:,}" for name in COUNTS]
+            + [dollars(step["cost_usd"]), dollars(step["paid_usd"])]
             for step in costs.steps
         ],
         text_columns=5,
     )
+    estimate = (
+        f"This is an estimate, which prices this run's tokens as those of {costs.priced_as}. That model would count "
+        "and answer differently, and would annotate many pairs in one call, with fewer tokens."
+    )
     totals = Table(
-        ["Total", "Cost from cold", "Paid", "Saved by the cache", "Unconfirmed, within paid"],
+        ["Total", "Cost without the cache", "Paid", "Saved by the cache", "Unconfirmed part of paid"],
         [[name, *map(dollars, costs.totals(judge).values())] for name, judge in (("Methods", False), ("Judge", True))],
         text_columns=1,
-        notes=price_notes(costs.prices) + _estimate_note(costs),
+        notes=price_notes(costs.prices) + [estimate] * bool(costs.priced_as),
     )
     outlook = Table(
-        ["Data set", "Method", "Seed", "One-time", "Per 1,000 texts", f"Cheaper than {BASELINE} from"],
+        ["Data set", "Method", "Seed", "One-time", "Per 1,000 texts", f"Cheaper than {costs.baseline} from"],
         [
-            [row.dataset, row.variant, str(row.seed), dollars(row.one_time_usd)]
-            + [dollars(row.per_text_usd and row.per_text_usd * 1000)]
-            + [f"{row.overtakes_llm_icl_at:,} texts" if row.overtakes_llm_icl_at else NOT_APPLICABLE]
+            [row["dataset"], row["variant"], str(row["seed"]), dollars(row["one_time_usd"])]
+            + [dollars(row["per_text_usd"] and row["per_text_usd"] * 1000)]
+            + [f"{texts:,} texts" if (texts := row[_break_even_key(costs.baseline)]) else NOT_APPLICABLE]
             for row in costs.outlooks
         ],
         text_columns=2,
-        notes=[f"The last column needs a priced {BASELINE} cell with the same data set, shots and seed."],
+        notes=[f"The last column needs a priced {costs.baseline} cell with the same data, shots and seed."],
     )
     return "\n\n".join(table.markdown() for table in (by_step, totals, outlook) if table.rows)
 
 
-def price_notes(prices: dict[str, Price | None]) -> list[str]:
+def price_notes(prices: Mapping[str, Price | None]) -> list[str]:
     return [
-        f"{name}: ${price.input:g} in and ${price.output:g} out, a million tokens ({price.source})."
+        f"{name} costs ${price.input:g} in and ${price.output:g} out per million tokens ({price.source})."
         if price
-        else f"{name}: price unknown; give the run --price {name}=IN,OUT."
+        else f"The price of {name} is unknown. Give the run --price {name}=IN,OUT."
         for name, price in prices.items()
-    ]
-
-
-def _estimate_note(costs: Costs) -> list[str]:
-    if costs.priced_as is None:
-        return []
-    return [
-        f"An estimate: this run's own tokens at the price of {costs.priced_as}. That model would count, answer "
-        "and accept differently, and would annotate many pairs in one call, with fewer tokens."
     ]

@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from statistics import fmean, stdev
-from typing import Any
+
+import pandas as pd
 
 from cbmbench.files import digest
-from cbmbench.results import Result, StoredCell
+from cbmbench.results import SOURCE_HASH_PREFIX, Result, StoredCell
 from cbmbench.sources import noted_sources
+
+# These get columns of their own when they differ; other settings are named beside the variant.
+COLUMN_SETTINGS = ("shots", "split", "rows")
 
 
 @dataclass
@@ -21,13 +24,23 @@ class Group:
         return self.cells[0].result
 
     @cached_property
-    def finished(self) -> list[dict[str, Any]]:
-        return [cell.summary() for cell in self.cells if cell.result.status == "ok"]
+    def finished(self) -> pd.DataFrame:
+        return to_frame([cell for cell in self.cells if cell.result.status == "ok"])
+
+    @property
+    def has_unparsed(self) -> bool:
+        return bool(self.mean_and_spread("unparsed")[0])
 
     def mean_and_spread(self, figure: str) -> tuple[float | None, float | None]:
         """The spread is the sample standard deviation over seeds."""
-        values = [summary[figure] for summary in self.finished if summary[figure] is not None]
-        return fmean(values) if values else None, stdev(values) if len(values) > 1 else None
+        values = self.finished.get(figure, pd.Series()).dropna().astype(float)
+        spread = 0.0 if values.nunique() == 1 else float(values.std())
+        return float(values.mean()) if len(values) else None, spread if len(values) > 1 else None
+
+
+def to_frame(cells: Sequence[StoredCell]) -> pd.DataFrame:
+    """One row a cell, with the keys of `table --format json` as its columns."""
+    return pd.DataFrame([cell.summary() for cell in cells])
 
 
 def settings_of(result: Result) -> dict[str, str]:
@@ -38,27 +51,24 @@ def settings_of(result: Result) -> dict[str, str]:
         "split": result.eval_split,
         "rows": str(result.n_test),
         **{role: identity.name.removeprefix("embedder:") for role, identity in used.items()},
+        "reasoning effort": next(filter(None, (model.reasoning_effort for model in used.values())), "default"),
         "judged rows": str(result.concept_sample or 0),
         "precision": "/".join(sorted({model.precision for model in result.models.values() if model.precision})),
         "data": result.data_fingerprint[:6],
         "parameters": digest([result.params, result.file_fingerprints])[:6],
         "model versions": digest({role: [model.key, model.context_window] for role, model in used.items()})[:6],
-        "code": result.source_fingerprint[:6],
+        "code": result.source_fingerprint.removeprefix(SOURCE_HASH_PREFIX)[:6],
     }
 
 
 def group_cells(cells: Sequence[StoredCell]) -> list[Group]:
-    by_name: dict[tuple[str, str], list[StoredCell]] = {}
-    for cell in cells:
-        by_name.setdefault((cell.result.dataset, cell.result.variant), []).append(cell)
-    datasets = list(dict.fromkeys(dataset for dataset, _ in by_name))
-    mixed = _mixed_data(cells)
+    """Data set by data set, each in the order of its cells."""
+    frame, mixed = to_frame(cells), _mixed_data(cells)
     return [
         group
-        for dataset in datasets
-        for (own, variant), namesakes in by_name.items()
-        if own == dataset
-        for group in _split(variant, namesakes, dataset in mixed)
+        for dataset, of_dataset in frame.groupby("dataset", sort=False)
+        for variant, namesakes in of_dataset.groupby("variant", sort=False)
+        for group in _split(str(variant), [cells[at] for at in namesakes.index], dataset in mixed)
     ]
 
 
@@ -83,24 +93,23 @@ def _mixed_data(cells: Sequence[StoredCell]) -> dict[str, dict[str, StoredCell]]
     return {name: versions for name, versions in by_name.items() if len(versions) > 1}
 
 
-def _split(variant: str, cells: list[StoredCell], names_data: bool) -> list[Group]:
-    by_settings: dict[str, dict[int, StoredCell]] = {}
-    for cell in sorted(cells, key=lambda cell: cell.result.finished):
-        if cell.result.status == "ok":  # of two equal cells, the later counts
-            by_settings.setdefault(digest(settings_of(cell.result)), {})[cell.result.seed] = cell
-    sets = [[by_seed[seed] for seed in sorted(by_seed)] for by_seed in by_settings.values()] or [cells]
-    described = [settings_of(own[0].result) for own in sets]
+def _split(variant: str, namesakes: list[StoredCell], names_data: bool) -> list[Group]:
+    finished = [cell for cell in namesakes if cell.result.status == "ok"]
+    if not finished:
+        return [Group(namesakes, variant)]
+    cells = sorted(finished, key=lambda cell: cell.result.finished)
+    settings = pd.DataFrame([settings_of(cell.result) for cell in cells]).fillna("None")
+    # Version 0.1.0 hashed code in another way, so its hashes can be compared only with each other.
+    is_current = [cell.result.source_fingerprint.startswith(SOURCE_HASH_PREFIX) for cell in cells]
+    if settings["code"].groupby(pd.Series(is_current)).nunique().max() == 1:
+        settings["code"] = ""
     telling = ["data"] * names_data
-    # Shots, split and rows get columns of their own when they differ.
-    for setting in dict.fromkeys(name for settings in described for name in settings):
-        if _distinct(described, [*telling, setting]) > _distinct(described, telling):
-            telling.append(setting)
-    named = [name for name in telling if name not in ("shots", "split", "rows")]
-    return [
-        Group(own, variant + (f" ({', '.join(f'{n} {settings.get(n)}' for n in named)})" if named else ""))
-        for own, settings in zip(sets, described, strict=True)
-    ]
-
-
-def _distinct(described: list[dict[str, str]], names: list[str]) -> int:
-    return len({tuple(settings.get(name) for name in names) for settings in described})
+    for name in settings.columns.drop(telling):
+        if len(settings.drop_duplicates([*telling, name])) > (len(settings.drop_duplicates(telling)) if telling else 1):
+            telling.append(name)
+    groups = []
+    for _, alike in settings.groupby(list(settings.columns), sort=False):
+        by_seed = {cells[at].result.seed: cells[at] for at in alike.index}  # of two equal cells, the later counts
+        marks = ", ".join(f"{name} {alike[name].iloc[0]}" for name in telling if name not in COLUMN_SETTINGS)
+        groups.append(Group([by_seed[seed] for seed in sorted(by_seed)], f"{variant} ({marks})" if marks else variant))
+    return groups

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import fmean
 
 import numpy as np
+import pandas as pd
 
 from cbmbench.metrics.statistics import LEVEL, accuracy_interval, effective_size, holm, paired_p_value
 from cbmbench.tables.formats import NOT_APPLICABLE, Table
 from cbmbench.tables.groups import Group, data_notes
+from cbmbench.tables.scores import figure_text
 
 WORSE = "*"
 WORSE_NOTE = f"{WORSE} Worse than the best on the same rows (paired test, Holm-corrected, p < 0.05)."
@@ -38,7 +39,7 @@ def standings(groups: Sequence[Group]) -> list[Standing]:
     """Of the finished groups: contest by contest, the best first."""
     contests: dict[object, list[tuple[Group, np.ndarray, np.ndarray]]] = {}
     for group in groups:
-        if not group.finished:
+        if group.finished.empty:
             continue
         rows = [cell.predictions() for cell in group.cells]
         right = np.array([[row.gold == row.predicted for row in own] for own in rows])
@@ -65,45 +66,52 @@ def leaderboard_tables(ranked: Sequence[Standing]) -> list[Table]:
         return []
     across = _across_data_sets(ranked)
     is_unranked = not across and len({own.group.first.dataset for own in ranked}) > 1
+    unparsed = any(standing.group.has_unparsed for standing in ranked)
+    header = ["Data set", "Method", "Accuracy", *["Unparsed"] * unparsed, "Runs", "SD over runs"]
     contests = Table(
-        ["Data set", "Method", "Accuracy", "Runs", "SD over runs", "95% interval over test rows", "p against the best"],
+        [*header, "95% interval over test rows", "p against the best"],
         [
-            [own.group.first.dataset, own.group.name, f"{own.accuracy:.3f}{WORSE * own.is_worse}"]
-            + [str(len(own.group.finished)), _share(own.group.mean_and_spread("accuracy")[1])]
-            + [" to ".join(map(_share, own.interval)), _p_value(own)]
-            for own in ranked
+            [standing.group.first.dataset, standing.group.name, f"{standing.accuracy:.3f}{WORSE * standing.is_worse}"]
+            + [figure_text(standing.group, "unparsed")] * unparsed
+            + [str(len(standing.group.finished)), _share(standing.group.mean_and_spread("accuracy")[1])]
+            + [" to ".join(map(_share, standing.interval)), _p_value(standing)]
+            for standing in ranked
         ],
         text_columns=2,
         notes=[WORSE_NOTE, "The interval and the test cover the choice of test texts, not that of the shots."]
-        + data_notes([cell for own in ranked for cell in own.group.cells])
+        + data_notes([cell for standing in ranked for cell in standing.group.cells])
         + [UNRANKED_NOTE] * is_unranked,
     )
     return [contests, *across]
 
 
 def _across_data_sets(ranked: Sequence[Standing]) -> list[Table]:
-    contests = {own.contest for own in ranked}
-    by_name: dict[str, list[Standing]] = {}
-    for own in ranked:
-        by_name.setdefault(own.group.name, []).append(own)
+    frame = pd.DataFrame(
+        [
+            (s.group.name, s.contest, s.accuracy, not s.is_worse, s.group.mean_and_spread("unparsed")[0] or 0)
+            for s in ranked
+        ],
+        columns=["name", "contest", "accuracy", "holds_up", "unparsed"],
+    )
     # A mean over fewer data sets would not be comparable.
-    whole = {name: own for name, own in by_name.items() if sorted(s.contest for s in own) == sorted(contests)}
-    if len(contests) < 2 or len(whole) < 2:
+    runs = pd.crosstab(frame["name"], frame["contest"])
+    whole = frame[frame["name"].map((runs == 1).all(axis=1))]
+    if runs.shape[1] < 2 or whole["name"].nunique() < 2:
         return []
-
-    def rank(standing: Standing) -> float:
-        rivals = [other.accuracy for own in whole.values() for other in own if other.contest == standing.contest]
-        return sum(1 if rival > standing.accuracy else 0.5 * (rival == standing.accuracy) for rival in rivals) + 0.5
-
-    means = {name: fmean(standing.accuracy for standing in own) for name, own in whole.items()}
+    ranks = whole.assign(place=whole.groupby("contest")["accuracy"].rank(ascending=False))
+    means = ranks.groupby("name", sort=False).agg(
+        {"accuracy": "mean", "place": "mean", "holds_up": "sum", "unparsed": "sum"}
+    )
+    unparsed = bool(means["unparsed"].any())
     rows = [
-        [name, _share(means[name]), f"{fmean(map(rank, whole[name])):.1f}"]
-        + [f"{sum(not standing.is_worse for standing in whole[name])} of {len(contests)}"]
-        for name in sorted(whole, key=lambda name: -means[name])
+        [str(row.Index), _share(row.accuracy), *[f"{round(row.unparsed, 1):g}"] * unparsed, f"{row.place:.1f}"]
+        + [f"{row.holds_up} of {runs.shape[1]}"]
+        for row in means.sort_values("accuracy", ascending=False, kind="stable").itertuples()
     ]
-    left_out = [name for name in by_name if name not in whole]
-    notes = [f"Left out, since they did not run once on each data set: {'; '.join(left_out)}."] * bool(left_out)
-    return [Table(["Across data sets", "Mean accuracy", "Mean rank", "Not shown worse on"], rows, 1, notes)]
+    left_out = frame["name"].drop(whole.index).unique()
+    notes = [f"Left out, since they did not run once on each data set: {'; '.join(left_out)}."] * bool(len(left_out))
+    header = ["Across data sets", "Mean accuracy", *["Unparsed"] * unparsed, "Mean rank", "Not shown worse on"]
+    return [Table(header, rows, 1, notes)]
 
 
 def _share(value: float | None) -> str:

@@ -45,9 +45,9 @@ def panels(count: int, target: io.StringIO) -> Iterator[list[Any]]:
 def accuracy_against_cost(ranked: Sequence[Standing], price_as: tuple[str, Price] | None) -> str:
     """One panel a data set. Where dollars are unknown or all 0, tokens stand in."""
     costs = [_dollars(own.group, price_as) for own in ranked]
-    unit = f"Dollars, priced as {price_as[0]}" if price_as else "Dollars from cold"
+    unit = f"Dollars, priced as {price_as[0]}" if price_as else "Dollars without the cache"
     if None in costs or not any(costs):
-        costs, unit = [sum(_tokens(own.group)) for own in ranked], "LLM and annotator tokens from cold"
+        costs, unit = [sum(_tokens(own.group)) for own in ranked], "LLM and annotator tokens"
     amounts = [cost or 0.0 for cost in costs]
     datasets = list(dict.fromkeys(own.group.first.dataset for own in ranked))
     names = list(dict.fromkeys(own.group.name for own in ranked))

@@ -6,7 +6,7 @@ from pathlib import Path
 from cbmbench.api.concepts import read_library
 from cbmbench.results import Result, StoredCell
 from cbmbench.tables.formats import NOT_APPLICABLE, Table, as_csv, as_json, check_format, dollars
-from cbmbench.tables.groups import Group, data_notes, group_cells, settings_of
+from cbmbench.tables.groups import COLUMN_SETTINGS, Group, data_notes, group_cells, settings_of
 
 _share = "{:.3f}".format
 
@@ -66,7 +66,7 @@ def results_table(cells: Sequence[StoredCell], format: str) -> str:
 def figure_text(group: Group, name: str) -> str:
     mean, spread = group.mean_and_spread(name)
     if mean is None:
-        if not group.finished:
+        if group.finished.empty:
             return group.first.status if name == "accuracy" else NOT_APPLICABLE
         return "unknown" if name == "cost_usd" else NOT_APPLICABLE
     show = FIGURES[name][1]
@@ -78,13 +78,13 @@ def concept_marks(result: Result) -> str:
     if result.metrics.concept_f1 is None:
         return ""
     annotator, judge = result.models.get("annotator"), result.models["judge"]
-    own_judge = annotator is not None and annotator.model == judge.model
+    own_judge = annotator is not None and annotator.hub_name == judge.hub_name
     return "†" * own_judge + "‡" * bool({"annotator", "judge"} & set(result.trained_on_data))
 
 
 def varying_settings(groups: Sequence[Group]) -> list[str]:
     settings = [settings_of(group.first) for group in groups]
-    return [name for name in ("shots", "split", "rows") if len({own[name] for own in settings}) > 1]
+    return [name for name in COLUMN_SETTINGS if len({own[name] for own in settings}) > 1]
 
 
 def table_notes(cells: Sequence[StoredCell], groups: Sequence[Group]) -> list[str]:
@@ -92,13 +92,13 @@ def table_notes(cells: Sequence[StoredCell], groups: Sequence[Group]) -> list[st
     results = [cell.result for cell in cells]
     first = groups[0].first
     common = {
-        "shots": "all training rows" if first.shots == "all" else f"{first.shots} shots a class",
+        "shots": "all training rows" if first.shots == "all" else f"{first.shots} shots per class",
         "split": f"the {first.eval_split} split",
-        "rows": f"{first.n_test:,} rows scored",
+        "rows": f"{first.n_test:,} scored texts",
     }
     notes = []
     if shared := [text for name, text in common.items() if name not in varying]:
-        notes.append(f"Every row: {'; '.join(shared)}.")
+        notes.append(f"All rows use {', '.join(shared)}.")
     if any(len(group.finished) > 1 for group in groups):
         notes.append("± is the standard deviation over seeds.")
     used = dict.fromkeys(
@@ -114,8 +114,13 @@ def table_notes(cells: Sequence[StoredCell], groups: Sequence[Group]) -> list[st
         notes.append(f"Concept F1 is model-labelled, by {' and by '.join(judges)}.")
     marks = "".join(concept_marks(group.first) for group in groups)
     notes += [f"{mark} {meaning}" for mark, meaning in MARKS.items() if mark in marks]
-    notes.append("Calls, tokens and cost are the method's needs from cold, at list price, without the judge.")
+    notes.append(
+        "Calls, tokens and cost are what a method needs with an empty cache, at list price, without the judge."
+    )
     notes += data_notes(cells)
+    for group in groups:
+        if len({cell.result.source_fingerprint for cell in group.cells}) > 1:
+            notes.append(f"The seeds of {group.name} on {group.first.dataset} ran on different versions of cbmbench.")
     for rerun in filter(None, (cell.failed_rerun for cell in cells)):
         notes.append(
             f"{rerun.variant} on {rerun.dataset}, seed {rerun.seed}, shows its last finished result. "

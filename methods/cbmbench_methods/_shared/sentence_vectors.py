@@ -8,5 +8,11 @@ def unit_vectors(model: Any, texts: list[str]) -> Any:
     import torch
     from sentence_transformers.util import batch_to_device
 
-    vectors = model(batch_to_device(model.preprocess(texts), model.device))["sentence_embedding"]
+    features = model.preprocess(texts, prompt=default_prompt(model) or None)
+    vectors = model(batch_to_device(features, model.device))["sentence_embedding"]
     return torch.nn.functional.normalize(vectors.float())
+
+
+def default_prompt(model: Any) -> str:
+    """`encode` puts it before every text, so tuning must too."""
+    return model.prompts.get(model.default_prompt_name) or ""

@@ -12,8 +12,12 @@ _LEAD_IN = re.compile(
     re.IGNORECASE,
 )
 _LABEL_KEYS = {"label", "class", "category", "answer", "prediction"}
-_OPENERS = "*_`\"'“‘«「[(#"
-_CLOSERS = "*_`\"'”’»」]).!。"
+_BOX = re.compile(
+    r"\\boxed\s*{((?:[^{}]|{[^{}]*})*)}|<\|begin_of_box\|>(.*?)<\|end_of_box\|>|<answer>(.*?)</answer>", re.S
+)
+_LATEX_WRAPPING = re.compile(r"\\(?:text|math)\w*\s*{([^{}]*)}|\\[()\[\]]|\\([_&%$# ])")
+_OPENERS = "$*_`\"'“‘«「[(#"
+_CLOSERS = "$*_`\"'”’»」]).!。"
 
 
 def read_label(answer: str, classes: Sequence[str]) -> str | None:
@@ -24,8 +28,18 @@ def read_label(answer: str, classes: Sequence[str]) -> str | None:
     text = _FENCE.sub("", answer.strip()).strip()
     if label := _named(text, classes) or _named(_from_json(text), classes):
         return label
+    # A box marks the final answer, wherever it stands.
+    if boxed := {_named(_without_latex("".join(found)), classes) for found in _BOX.findall(text)}:
+        return boxed.pop() if len(boxed) == 1 else None
+    if label := _named(_without_latex(text), classes):
+        return label
     labels = [_named(line.strip(), classes) for line in text.splitlines()]
     return labels[0] if labels and set(labels) <= {labels[0], None} else None
+
+
+def _without_latex(text: str) -> str:
+    inner = _LATEX_WRAPPING.sub(lambda match: match[1] or match[2] or "", text)
+    return inner.strip() if inner == text else _without_latex(inner)
 
 
 def _from_json(text: str) -> str:

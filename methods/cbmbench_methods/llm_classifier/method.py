@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import zip_longest
 from pathlib import Path
 from typing import Annotated, ClassVar
@@ -36,7 +37,7 @@ class Direct(Method[LLMParams]):
     def estimate(self, task: Task, texts: Sequence[str], context: Context) -> Estimate:
         fitted = type(self)(self.params)
         fitted.fit(task, context)
-        return Estimate(predict=[context.llm.estimate(fitted._requests(texts, context), "classify")])
+        return Estimate(predict=[context.llm.estimate(fitted.requests(texts, context), "classify")])
 
     def fit(self, task: Task, context: Context) -> None:
         self._description = task.description
@@ -56,8 +57,9 @@ class Direct(Method[LLMParams]):
             self._shots = fit_shots(groups, lambda shots: self._request(shots, ""), context, reserve)
 
     def predict(self, texts: Sequence[str], context: Context) -> Predictions:
-        answers = context.llm.ask(self._requests(texts, context), "classify")
-        return Predictions([read_label(answer.text, self._classes) if answer.usable else None for answer in answers])
+        label_in = partial(read_label, classes=self._classes)
+        answers = context.llm.ask(self.requests(texts, context), "classify", accept=label_in)
+        return Predictions([label_in(answer.text) if answer.usable else None for answer in answers])
 
     def save(self, folder: Path) -> None:
         prompt = {"description": self._description, "shots": self._shots}
@@ -67,7 +69,7 @@ class Direct(Method[LLMParams]):
         prompt = json.loads((folder / "prompt.json").read_bytes())
         self._description, self._shots, self._classes = prompt["description"], prompt["shots"], classes
 
-    def _requests(self, texts: Sequence[str], context: Context) -> list[Request]:
+    def requests(self, texts: Sequence[str], context: Context) -> list[Request]:
         fitted = fit_texts(texts, self._request(self._shots, ""), context)
         return [self._request(self._shots, text) for text in fitted]
 

@@ -3,14 +3,18 @@
 import random
 import threading
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
+from cbmbench.accounting.ledger import LedgerEntry
 from cbmbench.accounting.prices import Price
-from cbmbench.api.llm import Completion, Provider, TransportError
-from cbmbench.errors import CbmbenchError, RunStoppedError
+from cbmbench.api.llm import Completion, Provider, Request, TransportError
+from cbmbench.cache.answers import Thinking
+from cbmbench.errors import CbmbenchError, RunStoppedError, UnusableAnswersError
 from cbmbench.models import tokens
-from cbmbench.models.backend import AnswerSink, KeyedRequest, Pair
+from cbmbench.models.backend import THINKING_ROOMS, AnswerSink, KeyedRequest, Pair
+from cbmbench.models.parsing import final_text
 
 ATTEMPTS = 12
 # A server that has never answered is more likely a wrong address than a passing fault.
@@ -18,35 +22,80 @@ ATTEMPTS_IF_NEVER_REACHED = 5
 FIRST_PAUSE_SECONDS = 0.25
 LONGEST_PAUSE_SECONDS = 30.0
 LONGEST_RETRY_AFTER_SECONDS = 600.0
-UNUSABLE_BEFORE_GIVING_UP = 48
+# Until a model's replies are known, few requests are in flight. Each whole reply admits more.
+FIRST_IN_FLIGHT, MORE_IN_FLIGHT = 2, 3
+CUT_OFFS_THAT_SHOW_A_HABIT = 3
+UNFINISHED_IN_A_ROW = 8
+
+
+class ThinkingRoom:
+    """Learns once, for all requests, how many tokens a model needs beyond its visible answer."""
+
+    def __init__(self, known: Thinking) -> None:
+        self.known = known
+        self._room = known.room
+        self._lock = threading.Lock()
+        self._finished = self._cut_off = self._unfinished_in_a_row = 0
+
+    def widened(self, request: Request, context_window: int | None) -> Request:
+        left = context_window - tokens.input_range(request)[1] - request.max_tokens if context_window else self._room
+        return replace(request, max_tokens=request.max_tokens + max(min(self._room, left), 0))
+
+    @property
+    def room(self) -> int:
+        return self._room
+
+    def learn(self, request: Request, room: int, completion: Completion) -> None:
+        """`room` is what held when `request` was sent."""
+        with self._lock:
+            excess = max(self.known.excess, (completion.output_tokens - request.max_tokens) * completion.has_usage)
+            if completion.finish != "length":
+                self._finished, self._unfinished_in_a_row = self._finished + (completion.finish == "stop"), 0
+                # Only a room that has led to an answer is worth keeping for later runs.
+                self.known = Thinking(max(self.known.room, room * (completion.finish == "stop")), excess)
+                return
+            self._cut_off += 1
+            thinks = completion.reasoning_tokens or not final_text(completion.text).strip()
+            if thinks or room or self._cut_off >= max(CUT_OFFS_THAT_SHOW_A_HABIT, self._finished + 1):
+                self._room = max(self._room, next((more for more in THINKING_ROOMS if more > room), room))
+            self._unfinished_in_a_row += room == THINKING_ROOMS[-1]
+
+    @property
+    def never_finishes(self) -> bool:
+        has_finished = self._finished or self.known.room
+        return self._unfinished_in_a_row >= (UNFINISHED_IN_A_ROW if has_finished else FIRST_IN_FLIGHT)
 
 
 class HostedBackend:
-    def __init__(self, provider: Provider, price: Price | None, concurrency: int) -> None:
+    """One for each model of a run, since cells on workers buy at the same time."""
+
+    def __init__(self, provider: Provider, price: Price | None, concurrency: int, thinking: Thinking) -> None:
         self._provider = provider
         self._price = price
         self._concurrency = concurrency
-        self._slots = threading.Semaphore(concurrency)  # cells on workers buy at the same time
+        self._thinking = ThinkingRoom(thinking)
+        self._slot_freed = threading.Condition()
+        self._slots, self._in_flight = FIRST_IN_FLIGHT, 0
         self._reached = False
-        self._unusable_in_a_row = 0
 
-    def buy(self, orders: Sequence[KeyedRequest], sink: AnswerSink) -> None:
-        waiting = deque(orders)
+    def buy(self, requests: Sequence[KeyedRequest], sink: AnswerSink) -> None:
+        waiting = deque(requests)
         stop = threading.Event()
         errors: list[Exception] = []
-        self._unusable_in_a_row = 0
 
         def work() -> None:
-            try:
-                while not stop.is_set() and (order := _next(waiting)):
-                    with self._slots:
-                        self._buy_one(order, sink, stop)
-            except Exception as error:
-                errors.append(error)
-                stop.set()
+            with suppress(IndexError):
+                while keyed := waiting.popleft():
+                    with self._slot():
+                        try:
+                            if not stop.is_set():
+                                self._buy_one(keyed, sink, stop)
+                        except Exception as error:
+                            errors.append(error)
+                            stop.set()
 
         # Daemons, so that Ctrl-C does not wait for a server that hangs.
-        workers = [threading.Thread(target=work, daemon=True) for _ in orders[: self._concurrency]]
+        workers = [threading.Thread(target=work, daemon=True) for _ in requests[: self._concurrency]]
         try:
             for worker in workers:
                 worker.start()
@@ -63,64 +112,93 @@ class HostedBackend:
     def score(self, pairs: Sequence[Pair], sink: AnswerSink) -> None:
         raise TypeError("a hosted model annotates through chat requests")
 
-    def _buy_one(self, order: KeyedRequest, sink: AnswerSink, stop: threading.Event) -> None:
+    @contextmanager
+    def _slot(self) -> Iterator[None]:
+        with self._slot_freed:
+            self._slot_freed.wait_for(lambda: self._in_flight < min(self._slots, self._concurrency))
+            self._in_flight += 1
+        try:
+            yield
+        finally:
+            with self._slot_freed:
+                self._in_flight -= 1
+                self._slot_freed.notify(1 + MORE_IN_FLIGHT)
+
+    def _buy_one(self, keyed: KeyedRequest, sink: AnswerSink, stop: threading.Event) -> None:
         answers = sink.store.answers
-        with answers.lock(order.key):
-            if answers.get_many([order.key]):
+        with answers.lock(keyed.key):
+            if answers.get_many([keyed.key]):
                 return  # another process bought it meanwhile
             for attempt in range(1, ATTEMPTS + 1):
                 try:
-                    self._attempt(order, sink, stop)
+                    self._attempt(keyed, sink, stop)
                     return
                 except TransportError as error:
                     if stop.wait(self._pause_after(error, attempt, sink.identity.name)):
                         return
 
-    def _attempt(self, order: KeyedRequest, sink: AnswerSink, stop: threading.Event) -> None:
-        store = sink.store
+    def _attempt(self, keyed: KeyedRequest, sink: AnswerSink, stop: threading.Event) -> None:
+        store, room = sink.store, self._thinking.room
         store.answers.check_can_buy()
-        most = tokens.input_ceiling(order.request), order.request.max_tokens
+        sent = self._thinking.widened(keyed.request, sink.identity.context_window)
+        # Some servers bill more than max_tokens, by ignoring it or by leaving thinking out of it.
+        most = tokens.input_ceiling(sent), max(sent.max_tokens, keyed.request.max_tokens + self._thinking.known.excess)
         reserved = self._price.at_most(*most) if self._price else None
         if not store.budget.reserve(reserved, stop):
             return
-        entry = sink.entry(status="unconfirmed", input_tokens=most[0], output_tokens=most[1], usd=reserved)
+        entry = sink.ledger_entry(status="unconfirmed", input_tokens=most[0], output_tokens=most[1], usd=reserved)
         try:
             store.ledger.append(entry)  # first, so that a killed process leaves a trace of what it sent
             try:
-                completion = self._provider.complete(order.request, order.seed)
+                completion = self._provider.complete(sent, keyed.seed)
             except TransportError as error:
-                if not error.maybe_billed:
-                    entry = replace(entry, status="refused", input_tokens=0, output_tokens=0, usd=0.0)
-                    store.ledger.append(entry)
+                if error.billed:
+                    store.ledger.append(entry := self._confirmed(entry, error.billed))
+                elif not error.maybe_billed:
+                    store.ledger.append(
+                        entry := replace(entry, status="refused", input_tokens=0, output_tokens=0, usd=0.0)
+                    )
                 raise
             self._reached = True
-            status = sink.keep_answer(order, completion)
-            entry = replace(
-                entry,
-                status="confirmed",
-                input_tokens=completion.input_tokens,
-                cached_input_tokens=completion.cached_input_tokens,
-                output_tokens=completion.output_tokens,
-                reasoning_tokens=completion.reasoning_tokens,
-                usd=self._price.paid_for(completion) if self._price else None,
-            )
-            store.ledger.append(entry)
+            sink.keep_answer(keyed, completion, at_limit=completion.finish == "length" and room == THINKING_ROOMS[-1])
+            if completion.has_usage:
+                store.ledger.append(entry := self._confirmed(entry, completion))
+            self._learn(keyed.request, room, completion, sink)
         finally:
             store.budget.settle(reserved, entry.usd)
-        self._watch(order, completion, status, sink)
 
-    def _watch(self, order: KeyedRequest, completion: Completion, status: str, sink: AnswerSink) -> None:
-        if completion.input_tokens < tokens.input_range(order.request)[0] * 0.8:
+    def _confirmed(self, entry: LedgerEntry, completion: Completion) -> LedgerEntry:
+        return replace(
+            entry,
+            status="confirmed",
+            input_tokens=completion.input_tokens,
+            cached_input_tokens=completion.cached_input_tokens,
+            output_tokens=completion.output_tokens,
+            reasoning_tokens=completion.reasoning_tokens,
+            usd=self._price.paid_for(completion) if self._price else None,
+        )
+
+    def _learn(self, request: Request, room: int, completion: Completion, sink: AnswerSink) -> None:
+        name, before = sink.identity.name, self._thinking.known
+        self._thinking.learn(request, room, completion)
+        if self._thinking.known != before:
+            sink.store.answers.note_thinking(sink.identity, self._thinking.known)
+        if completion.finish == "stop":
+            with self._slot_freed:
+                self._slots += MORE_IN_FLIGHT
+        if not completion.has_usage and completion.finish == "stop":
             sink.tracker.warn(
-                f"{sink.identity.name} counted fewer input tokens than the prompt has words, so its server "
+                f"{name} reports no token usage, so its tokens are estimates and its cost is unconfirmed."
+            )
+        elif 0 < completion.input_tokens < tokens.input_range(request)[0] * 0.8:
+            sink.tracker.warn(
+                f"{name} counted fewer input tokens than the prompt has words, so its server "
                 "probably cuts long prompts. Raise the server's context length, or lower --context-window."
             )
-        self._unusable_in_a_row = self._unusable_in_a_row + 1 if status in ("empty", "invalid") else 0
-        if self._unusable_in_a_row >= UNUSABLE_BEFORE_GIVING_UP:
-            raise CbmbenchError(
-                f"The last {UNUSABLE_BEFORE_GIVING_UP} answers of {sink.identity.name} in the step '{sink.step}' "
-                "were all empty or outside the JSON schema, so no more are bought. Choose a stronger model, "
-                "or a server that enforces schemas."
+        if completion.finish == "length" and self._thinking.never_finishes:
+            raise UnusableAnswersError(
+                f"It did not finish even with up to {THINKING_ROOMS[-1]:,} tokens for thinking. "
+                "Give a lower --reasoning-effort, or choose another model."
             )
 
     def _pause_after(self, error: TransportError, attempt: int, name: str) -> float:
@@ -136,10 +214,3 @@ class HostedBackend:
             ) from None
         backoff = min(FIRST_PAUSE_SECONDS * 2 ** (attempt - 1), LONGEST_PAUSE_SECONDS) * random.uniform(0.75, 1.25)
         return max(backoff, min(error.retry_after or 0.0, LONGEST_RETRY_AFTER_SECONDS))
-
-
-def _next(waiting: deque[KeyedRequest]) -> KeyedRequest | None:
-    try:
-        return waiting.popleft()
-    except IndexError:
-        return None

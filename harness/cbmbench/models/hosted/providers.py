@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import time
 from functools import cached_property
 from typing import Any, ClassVar
@@ -15,14 +16,14 @@ log = logging.getLogger(__name__)
 
 SECONDS_PER_REQUEST = 600.0
 SECONDS_TO_CONNECT = 10.0
+QWEN_HOSTS = re.compile(r".*(dashscope.*|\.maas)\.aliyuncs\.com")  # every region
 
 
 class _ChatAPI(Provider):
     key_variable: ClassVar[str]
     max_tokens_field: ClassVar[str] = "max_tokens"
-    json_modes: ClassVar[tuple[str, ...]] = ("json_schema", "json_object")
-    extra_body: ClassVar[dict[str, Any]] = {}
-    quota_errors_pass: ClassVar[bool] = False
+    json_modes: tuple[str, ...] = ("json_schema", "json_object")
+    is_qwen = False  # its insufficient_quota is a throttle for the minute
 
     def __init__(self, model: str, base_url: str | None = None) -> None:
         super().__init__(model)
@@ -52,19 +53,23 @@ class _ChatAPI(Provider):
                     if time.monotonic() > deadline:
                         raise TransportError(f"No answer within {SECONDS_PER_REQUEST:g} seconds.")
         except openai.APIStatusError as error:
-            raise self._rejected(Rejection.of(error, self._key), options) from None
+            rejection = Rejection.of(error, self._key)
+            if completion := rejection.as_completion(request):
+                return completion
+            raise self._rejected(rejection, options) from None
         except (openai.APIConnectionError, httpx2.HTTPError) as error:
             cause = error.__cause__ if isinstance(error, openai.APIConnectionError) else error
             if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout):
                 raise TransportError(f"Cannot connect to {self.endpoint}.", maybe_billed=False) from None
             raise TransportError(f"The connection to {self.endpoint} broke ({type(cause).__name__}).") from None
-        return read_completion(bytes(body), self._key)
+        return read_completion(bytes(body), request, self._key)
 
     def _options(self, request: Request) -> dict[str, Any]:
-        messages = request.messages()
+        messages = request.messages(system_role="system" not in self._refused)
         messages[-1]["content"] += schema_instruction(request)
         # In extra_body, the client passes them on without its slow walk over every type annotation.
-        body = {self.max_tokens_field: request.max_tokens, **self.extra_body}
+        limit = "max_completion_tokens" if "max_tokens" in self._refused else self.max_tokens_field
+        body: dict[str, Any] = {limit: request.max_tokens, **self._thinking_options()}
         if "temperature" not in self._refused:
             body["temperature"] = request.temperature
         if request.schema and (modes := [mode for mode in self.json_modes if mode not in self._refused]):
@@ -74,6 +79,11 @@ class _ChatAPI(Provider):
                 body["response_format"]["json_schema"] = schema
         return {"model": self.model, "messages": [], "extra_body": body | {"messages": messages}}
 
+    def _thinking_options(self) -> dict[str, Any]:
+        if self.is_qwen or "thinking" in self._refused:
+            return {"enable_thinking": self.reasoning_effort not in (None, "none")}
+        return {"reasoning_effort": self.reasoning_effort} if self.reasoning_effort else {}
+
     def _rejected(self, rejection: Rejection, options: dict[str, Any]) -> TransportError:
         sent = options["extra_body"]
         if "temperature" in sent and rejection.is_about("temperature"):
@@ -82,8 +92,19 @@ class _ChatAPI(Provider):
             self._refused.add("temperature")
         elif "response_format" in sent and rejection.is_about("response_format", "json_schema"):
             self._refused.add(sent["response_format"]["type"])
+        elif (
+            "max_tokens" in sent and rejection.is_about("max_completion_tokens") and not rejection.is_about("too large")
+        ):
+            self._refused.add("max_tokens")
+        elif sent["messages"][0]["role"] == "system" and rejection.is_about_system_role:
+            self._refused.add("system")
+        elif "enable_thinking" not in sent and rejection.is_about("enable_thinking"):
+            self._refused.add("thinking")
+        elif self.reasoning_effort and rejection.is_about("reasoning_effort", "enable_thinking"):
+            mend = "Give a --reasoning-effort that this model takes, or leave it out."
+            return TransportError(f"{rejection.message} {mend}", maybe_billed=False, stop_run=True)
         else:
-            return rejection.as_error(self.key_variable, self.quota_errors_pass)
+            return rejection.as_error(self.key_variable, self.is_qwen)
         return TransportError(rejection.message, maybe_billed=False, retry_after=0.0)
 
     @property
@@ -134,15 +155,18 @@ class DeepSeek(_ChatAPI):
     price_id = "deepseek"
     key_variable = "DEEPSEEK_API_KEY"
     json_modes = ("json_object",)
-    extra_body: ClassVar[dict[str, Any]] = {"thinking": {"type": "disabled"}}  # thinking ignores the temperature
+
+    def _thinking_options(self) -> dict[str, Any]:
+        if self.reasoning_effort in (None, "none"):  # thinking ignores the temperature
+            return {"thinking": {"type": "disabled"}}
+        return {"thinking": {"type": "enabled"}, "reasoning_effort": self.reasoning_effort}
 
 
 class Qwen(_ChatAPI):
     endpoint = "https://dashscope-intl.aliyuncs.com/compatible-mode/v1"
     key_variable = "DASHSCOPE_API_KEY"
     json_modes = ("json_object",)
-    extra_body: ClassVar[dict[str, Any]] = {"enable_thinking": False}
-    quota_errors_pass = True  # its insufficient_quota is a throttle for the minute
+    is_qwen = True
 
 
 class Compatible(_ChatAPI):
@@ -156,6 +180,8 @@ class Compatible(_ChatAPI):
                 f"without a password or a query. A key goes in {self.key_variable}."
             )
         self.endpoint = str(base_url).rstrip("/")
+        if QWEN_HOSTS.fullmatch(urlsplit(self.endpoint).hostname or ""):
+            self.is_qwen, self.json_modes = True, Qwen.json_modes
 
     def check(self) -> None:
         if self._key:

@@ -1,6 +1,8 @@
 """Gets answers and scores from embedded models, each loaded once a process."""
 
+import hashlib
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, Literal
 
@@ -11,26 +13,44 @@ from cbmbench.models.checkpoints import Checkpoint, find_checkpoint
 
 Kind = Literal["decoder", "yes-no", "entailment"]
 # Bounds the tokenised prompts and grammars held at once.
-ORDERS_AT_ONCE = 1024
+REQUESTS_AT_ONCE = 1024
+ORIGINALS = {"4bb880203ec9c938": "google/flan-t5-base"}
 
 
 def kind_of(checkpoint: Checkpoint) -> Kind:
     config = checkpoint.config
-    if {name.lower() for name in config.get("id2label", {}).values()} == {
-        "entailment",
-        "neutral",
-        "contradiction",
-    }:
+    labels = {name.lower() for name in config.get("id2label", {}).values()}
+    if labels == {"entailment", "neutral", "contradiction"} or ("entailment" in labels and len(labels) == 2):
         return "entailment"
     if config.get("is_encoder_decoder"):
         return "yes-no"
-    layers = set(config.get("layer_types") or ()) - {"full_attention", "sliding_attention"}
-    if not layers and any(name.endswith("ForCausalLM") for name in config.get("architectures", ())):
+    if any(name.endswith(("ForCausalLM", "LMHeadModel")) for name in config.get("architectures", ())):
         return "decoder"
     raise InputError(
-        f"{checkpoint.name} cannot run as an embedded LLM or annotator. Choose a chat model with attention "
-        "layers alone, a T5-like model or an NLI model; or serve it, and use compatible: with --base-url."
+        f"{checkpoint.name} cannot run as a local LLM or annotator. Choose a chat model, a T5-like model or an "
+        "NLI model; or serve it, and use compatible: with --base-url."
     )
+
+
+def engine_version(checkpoint: Checkpoint) -> int | None:
+    """2 where version 0.1.0 could get the logits, the thinking switch, the end tokens or the token types wrong."""
+    config, kind = checkpoint.config, kind_of(checkpoint)
+    if kind == "decoder":
+        return None if config.get("model_type") in ("llama", "mistral", "qwen2") else 2
+    return 2 if kind == "entailment" and config.get("type_vocab_size", 0) > 1 else None
+
+
+def known_original(checkpoint: Checkpoint) -> str | None:
+    """The hub model that a folder is a copy of, known by one small tensor in any precision."""
+    if checkpoint.on_hub or checkpoint.config.get("model_type") != "t5":
+        return None
+    from safetensors import SafetensorError, safe_open
+
+    for file in checkpoint.folder.glob("*.safetensors"):
+        with safe_open(file, "pt") as weights, suppress(SafetensorError):
+            values = weights.get_tensor("decoder.final_layer_norm.weight").bfloat16().float().numpy()
+            return ORIGINALS.get(hashlib.sha256(values.tobytes()).hexdigest()[:16])
+    return None
 
 
 class LocalBackend:
@@ -38,17 +58,17 @@ class LocalBackend:
         self._identity = identity
         self._device = device
 
-    def buy(self, orders: Sequence[KeyedRequest], sink: AnswerSink) -> None:
+    def buy(self, requests: Sequence[KeyedRequest], sink: AnswerSink) -> None:
         budget = sink.store.budget
-        while orders:
+        while requests:
             sink.store.answers.check_can_buy()
-            batch = orders[: budget.calls_allowed(min(len(orders), ORDERS_AT_ONCE))]
-            orders = orders[len(batch) :]
-            for order, completion in self._model.generate(batch, sink.show_progress):
+            batch = requests[: budget.calls_allowed(min(len(requests), REQUESTS_AT_ONCE))]
+            requests = requests[len(batch) :]
+            for keyed, completion in self._model.generate(batch, sink.show_progress):
                 budget.take_call()
-                sink.keep_answer(order, completion)
+                sink.keep_answer(keyed, completion)
                 sink.store.ledger.append(
-                    sink.entry(input_tokens=completion.input_tokens, output_tokens=completion.output_tokens)
+                    sink.ledger_entry(input_tokens=completion.input_tokens, output_tokens=completion.output_tokens)
                 )
 
     def score(self, pairs: Sequence[Pair], sink: AnswerSink) -> None:
@@ -61,7 +81,7 @@ class LocalBackend:
                 tokens += sum(entry["tokens"][0] for entry in entries.values())
         finally:
             sink.store.ledger.append(
-                sink.entry(calls=0, judgements=judgements, input_tokens=tokens, output_tokens=judgements)
+                sink.ledger_entry(calls=0, judgements=judgements, input_tokens=tokens, output_tokens=judgements)
             )
 
     @property

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
+from datetime import datetime
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +11,7 @@ import torch
 from jinja2 import TemplateError
 from llguidance import LLMatcher
 from llguidance.hf import from_tokenizer
-from transformers import AttentionInterface, AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from cbmbench.api.llm import Completion, Request
 from cbmbench.cache.answers import Entry
@@ -18,19 +19,22 @@ from cbmbench.errors import CbmbenchError, InputError
 from cbmbench.models.annotator import PAIR_PROMPT
 from cbmbench.models.backend import KeyedRequest, Pair
 from cbmbench.models.checkpoints import Checkpoint
-from cbmbench.models.local.attention import IMPLEMENTATION, attend
-from cbmbench.models.local.engine import Engine, Job
-from cbmbench.models.local.loading import load_for_inference
+from cbmbench.models.client import DEFAULT_CONTEXT_WINDOW
+from cbmbench.models.local.engine import Job
+from cbmbench.models.local.engines import choose_engine
+from cbmbench.models.local.loading import load_plain
 from cbmbench.models.local.scorers import cut_to_fit, first_tokens, yes_margin
 
-AttentionInterface.register(IMPLEMENTATION, attend)
+# Templates put today's date into the prompt, which would give other answers on other days under one cache key.
+_DAY = datetime(2024, 7, 26)
+_TEMPLATE_SETTINGS = {"enable_thinking": False, "date_string": _DAY.strftime("%d %b %Y"), "strftime_now": _DAY.strftime}
 _JSON_LAYOUT: Any = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
 
 
 class _Writer:
     """One answer as it grows. Its noise depends on its seed alone, never on its batch."""
 
-    def __init__(self, request: Request, seed: int, matcher: LLMatcher | None, stops: set[int]) -> None:
+    def __init__(self, request: Request, seed: int, matcher: LLMatcher | None, stops: list[int]) -> None:
         self.tokens: list[int] = []
         self.complete = False
         self._request = request
@@ -74,33 +78,32 @@ class Decoder:
         self.tokenizer = checkpoint.load(AutoTokenizer)
         if not self.tokenizer.chat_template:
             raise InputError(f"{self._name} has no chat template. Choose an instruction-tuned model.")
-        self._model = load_for_inference(
-            checkpoint, AutoModelForCausalLM, precision, device, attn_implementation=IMPLEMENTATION
-        )
-        self._config = self._model.config.get_text_config()
-        self._window = self._config.max_position_embeddings
-        ends = self._model.generation_config.eos_token_id
-        self._stops = {self.tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
-        self.engine = Engine(self._model)
+        model = load_plain(checkpoint, AutoModelForCausalLM, precision, device, attn_implementation="eager")
+        self._config = model.config.get_text_config()
+        self._window = getattr(self._config, "max_position_embeddings", None) or DEFAULT_CONTEXT_WINDOW
+        listed = model.generation_config.eos_token_id
+        ends = [self.tokenizer.eos_token_id, *(listed if isinstance(listed, list) else [listed]), self._end_of_turn()]
+        self._stops = [token for token in dict.fromkeys(ends) if token is not None]
+        self.engine = choose_engine(model, precision, self._name)
 
     def generate(
-        self, orders: Sequence[KeyedRequest], on_step: Callable[[], None] = lambda: None
+        self, requests: Sequence[KeyedRequest], on_step: Callable[[], None] = lambda: None
     ) -> Iterator[tuple[KeyedRequest, Completion]]:
         started = {}
-        for order in orders:
-            prompt = self.encode(order.request)
-            if len(prompt) + order.request.max_tokens > self._window:
+        for keyed in requests:
+            prompt = self.encode(keyed.request)
+            if len(prompt) + keyed.request.max_tokens > self._window:
                 raise CbmbenchError(
                     f"A prompt of {len(prompt)} tokens and its answer overflow the {self._window} that "
                     f"{self._name} reads. Give a smaller --context-window, or fewer --shots."
                 )
-            writer = _Writer(order.request, order.seed, self._matcher(order.request), self._stops)
-            job = Job(prompt + writer.forced(), order.request.max_tokens, writer.advance)
-            started[job] = order, writer, len(prompt)
+            writer = _Writer(keyed.request, keyed.seed, self._matcher(keyed.request), self._stops)
+            job = Job(prompt + writer.forced(), keyed.request.max_tokens, writer.advance)
+            started[job] = keyed, writer, len(prompt)
         for job in self.engine.run(list(started), on_step):
-            order, writer, input_tokens = started[job]
+            keyed, writer, input_tokens = started[job]
             yield (
-                order,
+                keyed,
                 Completion(
                     text=self.tokenizer.decode(writer.tokens, skip_special_tokens=True),
                     input_tokens=input_tokens,
@@ -135,25 +138,32 @@ class Decoder:
         yield entries
 
     def encode(self, request: Request) -> list[int]:
-        messages = request.messages()
-        if request.system and not self._takes_system:
-            messages = messages[1:]
-            messages[0]["content"] = f"{request.system}\n\n{messages[0]['content']}"
-        text = self.tokenizer.apply_chat_template(messages, add_generation_prompt=True, tokenize=False)
+        text = self._rendered(request.messages(self._takes_system), add_generation_prompt=True)
+        if text.rstrip().endswith("<think>"):  # a template without the switch
+            text += "\n</think>\n\n"
         return self.tokenizer.encode(text, add_special_tokens=False)
+
+    def _rendered(self, messages: list[dict[str, str]], **options: Any) -> str:
+        return self.tokenizer.apply_chat_template(messages, tokenize=False, **_TEMPLATE_SETTINGS, **options)
+
+    def _end_of_turn(self) -> int | None:
+        """The special token that the template puts after an answer. For Gemma it is not the tokenizer's own end."""
+        after = self._rendered(Request("a", examples=[("b", "ANSWER")]).messages()[:2]).rpartition("ANSWER")[2]
+        first = self.tokenizer.encode(after.lstrip(), add_special_tokens=False)[:1]
+        return first[0] if first and first[0] in self.tokenizer.added_tokens_decoder else None
 
     @cached_property
     def _takes_system(self) -> bool:
         """Gemma's template refuses a system message."""
         try:
-            self.tokenizer.apply_chat_template(Request("a", system="b").messages(), tokenize=False)
+            self._rendered(Request("a", system="b").messages())
         except TemplateError:
             return False
         return True
 
     @cached_property
     def _vocabulary(self) -> Any:
-        return from_tokenizer(self.tokenizer, self._config.vocab_size, self.tokenizer.eos_token_id)
+        return from_tokenizer(self.tokenizer, self._config.vocab_size, self._stops)
 
     def _matcher(self, request: Request) -> LLMatcher | None:
         if request.schema:

@@ -7,6 +7,8 @@ import torch
 from cbmbench.models.checkpoints import Checkpoint
 from cbmbench.models.runtime import choose_device, emulate_if_needed, torch_dtype
 
+PACKED_SCORERS = ("t5", "bart", "bert", "roberta", "deberta-v2")
+
 
 class _PackedLinear(torch.nn.Module):
     """Weights in oneDNN's own layout. On small batches, plain `Linear` spends most of its time repacking."""
@@ -22,10 +24,20 @@ class _PackedLinear(torch.nn.Module):
         return torch.ops.mkldnn._linear_pointwise(factor, self.packed, self.bias, "none", [], "").to(inputs.dtype)
 
 
-def load_for_inference(checkpoint: Checkpoint, loader: Any, precision: str, device: str, **options: Any) -> Any:
-    model = checkpoint.load(loader, dtype=torch_dtype(precision), **options).to(choose_device(device)).eval()
+def load_for_inference(checkpoint: Checkpoint, loader: Any, precision: str, device: str) -> Any:
+    model = load_plain(checkpoint, loader, precision, device)
     streamline(model)
-    multiplied_in = "fp32" if emulate_if_needed(precision, device) else precision
+    # Other architectures may read a layer's weights themselves.
+    return pack_weights(model, precision) if model.config.model_type in PACKED_SCORERS else model
+
+
+def load_plain(checkpoint: Checkpoint, loader: Any, precision: str, device: str, **options: Any) -> Any:
+    emulate_if_needed(precision, device)
+    return checkpoint.load(loader, dtype=torch_dtype(precision), **options).to(choose_device(device)).eval()
+
+
+def pack_weights(model: Any, precision: str) -> Any:
+    multiplied_in = "fp32" if emulate_if_needed(precision, str(model.device)) else precision
     if model.device.type == "cpu" and _can_pack(multiplied_in):
         for parent in [module for module in model.modules() if not isinstance(module, torch.nn.Linear)]:
             for name in [name for name, child in parent.named_children() if type(child) is torch.nn.Linear]:

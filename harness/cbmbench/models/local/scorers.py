@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import torch
 from transformers import AutoModelForSeq2SeqLM, AutoModelForSequenceClassification, AutoTokenizer
@@ -15,12 +15,15 @@ from cbmbench.models.checkpoints import Checkpoint
 from cbmbench.models.local.loading import load_for_inference
 from cbmbench.models.runtime import batches_by_length
 
+T = TypeVar("T")
+Token = tuple[int, int]  # its id, and whether it is of the first or the second text
+
 MAX_TOKENS = 512
 MOST_CHARACTERS_A_TOKEN = 64
 NLI_LABELS = ("entailment", "neutral", "contradiction")
 
 
-def cut_to_fit(text: str, encode: Callable[[str], list[int]], limit: int) -> tuple[list[int], bool]:
+def cut_to_fit(text: str, encode: Callable[[str], list[T]], limit: int) -> tuple[list[T], bool]:
     """Shorten the text, never the question around it. Also says whether it had to."""
     kept = min(len(text), MOST_CHARACTERS_A_TOKEN * limit)
     while len(tokens := encode(text[:kept])) > limit:
@@ -44,11 +47,16 @@ class _Scorer(ABC):
     def __init__(self, checkpoint: Checkpoint, precision: str, device: str) -> None:
         self._tokenizer = checkpoint.load(AutoTokenizer)
         self._model = load_for_inference(checkpoint, self.loader, precision, device)
+        self._has_token_types = checkpoint.config.get("type_vocab_size", 0) > 1
 
     def score(self, pairs: Sequence[Pair]) -> Iterator[dict[str, Entry]]:
         encoded = [self._fitted(pair) for pair in pairs]
         for batch in batches_by_length([len(ids) for ids, _ in encoded]):
-            inputs = self._tokenizer.pad({"input_ids": [encoded[at][0] for at in batch]}, return_tensors="pt")
+            names = ["input_ids", *(name for name in ["token_type_ids"] if self._has_token_types)]
+            columns = {
+                name: [[token[part] for token in encoded[at][0]] for at in batch] for part, name in enumerate(names)
+            }
+            inputs = self._tokenizer.pad(columns, return_tensors="pt")
             with torch.inference_mode():
                 scores = self._scores(inputs.to(self._model.device))
             entries: dict[str, Entry] = {}
@@ -58,11 +66,11 @@ class _Scorer(ABC):
                     entries[pairs[at].key]["shortened"] = True
             yield entries
 
-    def _fitted(self, pair: Pair) -> tuple[list[int], bool]:
+    def _fitted(self, pair: Pair) -> tuple[list[Token], bool]:
         return cut_to_fit(pair.text, lambda text: self._encode(text, pair.concept), MAX_TOKENS)
 
     @abstractmethod
-    def _encode(self, text: str, concept: str) -> list[int]: ...
+    def _encode(self, text: str, concept: str) -> list[Token]: ...
 
     @abstractmethod
     def _scores(self, inputs: Any) -> list[list[float]]: ...
@@ -71,8 +79,11 @@ class _Scorer(ABC):
 class YesNoScorer(_Scorer):
     loader = AutoModelForSeq2SeqLM
 
-    def _encode(self, text: str, concept: str) -> list[int]:
-        return self._tokenizer.encode(PAIR_PROMPT.format(text=text, concept=concept), verbose=False)
+    def _encode(self, text: str, concept: str) -> list[Token]:
+        return [
+            (token, 0)
+            for token in self._tokenizer.encode(PAIR_PROMPT.format(text=text, concept=concept), verbose=False)
+        ]
 
     def _scores(self, inputs: Any) -> list[list[float]]:
         start = torch.full_like(inputs["input_ids"][:, :1], self._model.config.decoder_start_token_id)
@@ -84,10 +95,15 @@ class YesNoScorer(_Scorer):
 class EntailmentScorer(_Scorer):
     loader = AutoModelForSequenceClassification
 
-    def _encode(self, text: str, concept: str) -> list[int]:
-        return self._tokenizer.encode(text, concept, verbose=False)
+    def _encode(self, text: str, concept: str) -> list[Token]:
+        encoded = self._tokenizer(text, concept, return_token_type_ids=True, verbose=False)
+        return list(zip(encoded["input_ids"], encoded["token_type_ids"], strict=True))
 
     def _scores(self, inputs: Any) -> list[list[float]]:
         columns = {name.lower(): at for at, name in self._model.config.id2label.items()}
-        logits = self._model(**inputs).logits[:, [columns[name] for name in NLI_LABELS]]
-        return [[round(logit, 2) for logit in row] for row in logits.float().tolist()]
+        logits = self._model(**inputs).logits.float()
+        if len(columns) == 2:
+            logits = logits[:, [columns["entailment"]]] - logits[:, [1 - columns["entailment"]]]
+        else:
+            logits = logits[:, [columns[name] for name in NLI_LABELS]]
+        return [[round(logit, 2) for logit in row] for row in logits.tolist()]

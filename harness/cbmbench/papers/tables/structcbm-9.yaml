@@ -1,9 +1,9 @@
 title: calls a class or pair
 every: {method: structcbm}
 rows:
-  - - {name: "Prototypes, a class", figure: "calls:prototypes"}
-    - {name: "Discriminative, a pair", figure: "calls:discriminative"}
-    - {name: "Tuning, a class", figure: "calls:tuning"}
+  - - {name: "Prototypes, a class", figure: "calls:classes", steps: [propose prototypes, annotate prototypes]}
+    - {name: "Discriminative, a pair", figure: "calls:pairs", steps: [propose discriminative, annotate discriminative]}
+    - {name: "Tuning, a class", figure: "calls:classes", steps: [semantic tuning, propose from errors, annotate from errors]}
   - - {name: SST-2, dataset: sst2}
     - {name: AG News, dataset: agnews}
     - {name: FinaQuery, dataset: finaquery}

@@ -60,17 +60,17 @@ class Coordinator:
         log.log(level, "%s", message)
 
     def buy(
-        self, role: str, orders: Sequence[KeyedRequest], step: str, cell: str, title: str, phase: str
+        self, role: str, requests: Sequence[KeyedRequest], step: str, cell: str, title: str, phase: str
     ) -> tuple[set[str], list[str], Exception | None]:
         """The keys bought, the warnings, and what ended the buying early, if anything did."""
         if self.stop:
             raise self.stop
         tracker = Tracker(cell, title, self.store.budget.__str__, quiet=True)
-        sink = AnswerSink(self.models.identity(role), step, self.store, tracker, len(orders))
+        sink = AnswerSink(self.models.identity(role), step, self.store, tracker, len(requests))
         failure = None
         try:
             with tracker.phase(phase), stop_if_disk_full(self.store.cache_dir):
-                self.models.backend(role).buy(orders, sink)
+                self.models.backend(role).buy(requests, sink)
         except Exception as error:
             failure = error
             if isinstance(error, RunStoppedError):
@@ -83,7 +83,7 @@ def run_on_workers(cells: Mapping[Path, Cell], settings: Settings, store: Store,
     coordinator = Coordinator(store, models)
     cache = store.cache_dir.resolve()
     if settings.scheduler:  # an artifact is valid only beside the answers that it was made from
-        cache = Path("workers", digest([socket.gethostname(), str(cache)]))
+        cache = Path("cbmbench", digest([socket.gethostname(), str(cache)]))
     with _client(settings, len(cells)) as client, answering(client, coordinator.handle) as rpc:
         try:
             places = {_submit(client, cell, cache, rpc): place for place, cell in cells.items()}

@@ -10,11 +10,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
-from distributed import get_client
+from distributed import get_client, get_worker
 
 from cbmbench.accounting.prices import Price
 from cbmbench.accounting.usage import ModelIdentity
-from cbmbench.cache.store import Store, default_cache_dir
+from cbmbench.cache.store import Store
 from cbmbench.errors import CbmbenchError, InputError, RunStoppedError, quieten_libraries
 from cbmbench.models.backend import AnswerSink, Backend, KeyedRequest, Pair
 from cbmbench.models.checkpoints import find_checkpoint
@@ -83,10 +83,10 @@ class _RemoteBackend:
         self._rpc = rpc
         self._role = role
 
-    def buy(self, orders: Sequence[KeyedRequest], sink: AnswerSink) -> None:
+    def buy(self, requests: Sequence[KeyedRequest], sink: AnswerSink) -> None:
         tracker = sink.tracker
         place = sink.step, tracker.cell, tracker.title, tracker.phase_name
-        bought, warnings, failure = self._rpc.call("buy", self._role, orders, *place)
+        bought, warnings, failure = self._rpc.call("buy", self._role, requests, *place)
         sink.bought |= bought
         for warning in warnings:
             tracker.warn(warning)
@@ -108,7 +108,7 @@ class RemoteLog(logging.Handler):
 
 @dataclass(frozen=True)
 class Assignment:
-    """`files` are those that the cell's parameters name. A relative `cache` lies within the worker's own."""
+    """`files` are those that the cell's parameters name. A relative `cache` lies on the worker's own disk."""
 
     cell: Cell
     fingerprint: str
@@ -131,7 +131,9 @@ def run_cell(assignment: Assignment) -> PackedFiles | None:
         if cell.fingerprint != assignment.fingerprint:
             raise InputError("A worker has other code than this machine. Install the same cbmbench and plugins.")
         folder = Path(scratch, cell.id)
-        with _logging_over(rpc), RemoteStore(default_cache_dir() / assignment.cache, rpc) as store:
+        # Not the home folder: nodes share it, and SQLite is safe only among the processes of one host.
+        cache = Path(get_worker().local_directory) / assignment.cache
+        with _logging_over(rpc), RemoteStore(cache, rpc) as store:
             try:
                 execute(cell, folder, store, RemoteModels(cell.settings, store, rpc))
             except RunStoppedError as error:

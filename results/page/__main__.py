@@ -1,3 +1,0 @@
-from results.page.writing import write_all
-
-write_all()

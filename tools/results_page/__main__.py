@@ -1,0 +1,3 @@
+from tools.results_page.writing import write_all
+
+write_all()

@@ -1,0 +1,98 @@
+"""AnchorCBM against StructCBM, on the data sets and seeds that both have run."""
+
+from collections.abc import Mapping, Sequence
+from math import sqrt
+from statistics import fmean, stdev
+
+from scipy.stats import t
+
+from cbmbench.metrics.statistics import LEVEL
+from cbmbench.results import StoredCell
+from cbmbench.tables.formats import Table
+from cbmbench.tables.groups import Group
+from tools.results_page.few_shot import AUC_FIGURES, OURS, by_variant, lead, mean_of, scopes_of, seed_counts
+from tools.results_page.sections import compact, gap_text
+
+RIVAL = "structcbm"
+
+Sides = Mapping[str, tuple[Group, Group]]
+
+
+def shared_cells(cells: Sequence[StoredCell]) -> Sides:
+    """Ours and the rival's cells for each data set. A seed that one lacks is left out of both."""
+    ours, theirs = _cells(cells, OURS), _cells(cells, RIVAL)
+    sides: dict[str, tuple[Group, Group]] = {}
+    for dataset, seed in sorted(ours.keys() & theirs.keys()):
+        own, rival = sides.setdefault(dataset, (Group([], OURS), Group([], RIVAL)))
+        own.cells.append(ours[dataset, seed])
+        rival.cells.append(theirs[dataset, seed])
+    return sides
+
+
+def accuracy_table(sides: Sides) -> str:
+    rows = []
+    for scope, datasets in scopes_of(list(sides)).items():
+        ours, theirs = zip(*(sides[dataset] for dataset in datasets), strict=True)
+        means = [f"{mean_of(groups, 'accuracy'):.3f}" for groups in (ours, theirs)]
+        rows.append([scope, seed_counts(ours), *means, gap_text(lead(ours, theirs), 1)])
+    return compact(Table(["Data set", "Seeds", OURS, RIVAL, f"Points over {RIVAL}"], rows, 1).markdown())
+
+
+def concepts_table(sides: Sides) -> str:
+    rows = []
+    for scope, datasets in scopes_of(list(sides)).items():
+        ours, theirs = zip(*(sides[dataset] for dataset in datasets), strict=True)
+        row = [scope, seed_counts(ours)]
+        for figure in AUC_FIGURES:
+            gaps = [mean_of([own], figure) - mean_of([rival], figure) for own, rival in zip(ours, theirs, strict=True)]
+            row += [f"{mean_of(ours, figure):.3f} / {mean_of(theirs, figure):.3f}", gap_over_datasets(gaps)]
+        rows.append(row)
+    headings = [heading for name in AUC_FIGURES.values() for heading in (name, "Difference")]
+    return compact(Table(["Data set", "Seeds", *headings], rows, 1).markdown())
+
+
+def gap_over_datasets(gaps: Sequence[float]) -> str:
+    """The paired t interval. Two methods' concepts have no partners, so the pairs are data sets."""
+    if len(gaps) == 1:
+        return f"{gaps[0]:+.3f}"
+    reach = t.ppf(1 - LEVEL / 2, len(gaps) - 1) * stdev(gaps) / sqrt(len(gaps))
+    return f"{fmean(gaps):+.3f} ± {reach:.3f}"
+
+
+def needs_table(sides: Sides) -> str:
+    rows = []
+    for scope, datasets in ({dataset: [dataset] for dataset in sides} | {"Sum": list(sides)}).items():
+        ours, theirs = (_needs([sides[dataset][side] for dataset in datasets]) for side in (0, 1))
+        shares = [f"{own:,.0f} / {rival:,.0f} = {own / rival:.3f}" for own, rival in zip(ours, theirs, strict=True)]
+        rows.append([scope, *shares])
+    headings = ["Data set", "LLM calls", "Calls and judgements", "LLM tokens", "Tokens with the annotator's"]
+    return compact(Table(headings, rows, 1).markdown())
+
+
+def tuning_table(cells: Sequence[StoredCell]) -> str:
+    """The mean accuracy over the data sets, for each learning rate and alpha."""
+    grid: dict[float, dict[float, str]] = {}
+    for groups in by_variant(cells).values():
+        params = groups[0].first.params
+        grid.setdefault(params["learning_rate"], {})[params["alpha"]] = f"{mean_of(groups, 'accuracy'):.3f}"
+    alphas = sorted(grid[min(grid)])
+    rows = [[f"{rate:g}", *(grid[rate][alpha] for alpha in alphas)] for rate in sorted(grid)]
+    return compact(Table(["Learning rate", *(f"α = {alpha:g}" for alpha in alphas)], rows, 1).markdown())
+
+
+def _cells(cells: Sequence[StoredCell], method: str) -> dict[tuple[str, int], StoredCell]:
+    cells = [cell for cell in cells if cell.result.method == method and cell.result.status == "ok"]
+    return {(cell.result.dataset, cell.result.seed): cell for cell in cells}
+
+
+def _needs(groups: Sequence[Group]) -> list[float]:
+    """In the order of `needs_table`'s columns: the mean over seeds, summed over the data sets."""
+    by_group = [[fmean(column) for column in zip(*map(_cell_needs, group.cells), strict=True)] for group in groups]
+    return [sum(column) for column in zip(*by_group, strict=True)]
+
+
+def _cell_needs(cell: StoredCell) -> tuple[int, int, int, int]:
+    figures, llm = cell.summary(), cell.result.models["llm"].name
+    llm_tokens = sum(usage.input_tokens + usage.output_tokens for usage in cell.result.usage if usage.model == llm)
+    calls, tokens = figures["calls"], figures["input_tokens"] + figures["output_tokens"]
+    return calls, calls + figures["judgements"], llm_tokens, tokens

@@ -1,0 +1,88 @@
+"""The generated parts of the pages, as Markdown."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from cbmbench.accounting.prices import stand_in_price
+from cbmbench.papers.layout import Slot
+from cbmbench.papers.table import heading_name
+from cbmbench.tables.formats import NOT_APPLICABLE, Table
+from cbmbench.tables.groups import Group
+from cbmbench.tables.leaderboard import standings
+from cbmbench.tables.plots import accuracy_against_cost
+from tools.results_page.claims import Claim
+from tools.results_page.stored import FOLDER, StoredTable
+from tools.results_page.verdicts import INCOMPLETE, Gap, verdict
+
+PRICE_AS = "openai:gpt-6-sol"
+
+
+def claims_table(claims: Sequence[Claim], tables: Mapping[str, StoredTable]) -> str:
+    rows = []
+    for claim in claims:
+        comparisons = claim.comparisons(tables[claim.table])
+        count, missing = len(comparisons), sum(not gaps for gaps in comparisons.values())
+        texts = {name: " and ".join(gap_text(gap, count) for gap in gaps) for name, gaps in comparisons.items()}
+        shown = "; ".join(f"{name} {text}" for name, text in texts.items() if text)
+        evidence = f"{shown} {claim.unit}." * bool(shown) + f" Not run: {missing} of {count}." * bool(missing)
+        # One data set cannot refute a claim about the mean.
+        found = INCOMPLETE if claim.on_average and missing else verdict(list(comparisons.values()), claim.floor)
+        rows.append([claim.text, found, claim.table, evidence.strip()])
+    return compact(Table(["Claim", "Verdict", "Table", "Measured"], rows, 4).markdown())
+
+
+def missing_cells(tables: Sequence[StoredTable]) -> str:
+    rows = []
+    for table in tables:
+        for dataset in table.datasets:
+            slots = [slot for slot in table.slots if slot.to_run.dataset == dataset]
+            if methods := dict.fromkeys(str(slot.to_run.method) for slot in slots if not table.cells_of(slot)):
+                rows.append([table.id, dataset, ", ".join(methods)])
+    return compact(Table(["Table", "Data set", "Not run"], rows, 3).markdown()) if rows else ""
+
+
+def paper_table(table: StoredTable) -> str:
+    """As `reproduce` wrote it, a level lower."""
+    file = table.results / FOLDER / f"{table.id}.md"
+    return "#" + compact(file.read_text(encoding="utf-8").strip()) if file.is_file() else ""
+
+
+def accuracy_groups(table: StoredTable) -> list[Group]:
+    slots = [slot for slot in table.slots if slot.to_run.figure == "accuracy"]
+    return [Group(cells, _method_name(slot)) for slot in slots if (cells := table.cells_of(slot))]
+
+
+def headline(table: StoredTable) -> str:
+    """Accuracy alone, for the methods and data sets that have run."""
+    figures: dict[str, dict[str, str]] = {}
+    datasets = {}
+    for slot in table.slots:
+        if slot.to_run.figure == "accuracy" and (cells := table.cells_of(slot)):
+            dataset = next(heading.name for heading in (*slot.row, *slot.column) if heading.dataset)
+            datasets[dataset] = f"{dataset}, {cells[0].result.n_test:,} rows"
+            mean = Group(cells, "").mean_and_spread("accuracy")[0]
+            figures.setdefault(_method_name(slot), {})[dataset] = f"{mean:.3f}"
+    rows = [[name, *(own.get(dataset, NOT_APPLICABLE) for dataset in datasets)] for name, own in figures.items()]
+    return compact(Table([table.id, *datasets.values()], rows, 1).markdown()) if rows else ""
+
+
+def write_plot(table: StoredTable, target: Path) -> None:
+    price = stand_in_price(PRICE_AS, None)
+    target.write_text(accuracy_against_cost(standings(accuracy_groups(table)), price), encoding="utf-8")
+
+
+def _method_name(slot: Slot) -> str:
+    name = heading_name(tuple(heading for heading in (*slot.row, *slot.column) if heading.method), slot)
+    # The shots that stand in for a whole split differ by data set, and would split the method's row.
+    return re.sub(r"\d+-shot", "600 rows", name) if slot.in_paper.options.get("shots") == "all" else name
+
+
+def gap_text(gap: Gap, comparisons: int) -> str:
+    reach = gap.reach(comparisons)
+    return f"{gap.value:+.1f} ± {reach:.1f}" if reach else f"{gap.value:+,.0f}"
+
+
+def compact(markdown: str) -> str:
+    """Without the padding that only a terminal needs."""
+    return re.sub(r"-{4,}", "---", re.sub(r" {2,}", " ", markdown))

@@ -1,0 +1,55 @@
+"""Find the stored cells behind a paper table's headings. Needs no data and no model."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from cbmbench.papers.layout import Choices, Slot, lay_out
+from cbmbench.papers.plan import slot_settings
+from cbmbench.papers.spec import read_table
+from cbmbench.results import CELLS_FOLDER, RESULT_FILE, StoredCell, read_cells
+from cbmbench.runner.experiment import expand
+from cbmbench.runner.plan import cell_id
+
+FOLDER = "papers"
+SCALE = "cpu"
+TABLES = ("structcbm-2", "structcbm-3", "structcbm-4c", "structcbm-8", "ctcbm-2", "ctcbm-4", "ctcbm-8")
+WITHOUT_ROWS = ("finaquery",)
+
+
+@dataclass
+class StoredTable:
+    results: Path
+    id: str
+
+    @cached_property
+    def slots(self) -> list[Slot]:
+        """Those that the scale can run."""
+        slots = lay_out(read_table(self.id), Choices(SCALE)).slots
+        return [slot for slot in slots if not slot.skipped and slot.to_run.dataset not in WITHOUT_ROWS]
+
+    @cached_property
+    def finished(self) -> dict[str, StoredCell]:
+        folder = self.results / FOLDER
+        cells = read_cells(folder) if any(folder.glob(f"{CELLS_FOLDER}/*/{RESULT_FILE}")) else []
+        return {cell.folder.name: cell for cell in cells if cell.result.status == "ok"}
+
+    @property
+    def datasets(self) -> list[str]:
+        return list(dict.fromkeys(str(slot.to_run.dataset) for slot in self.slots))
+
+    def cells_of(self, slot: Slot | None) -> list[StoredCell]:
+        """One for each of the scale's seeds, or none."""
+        if slot is None:
+            return []
+        settings = slot_settings(slot)
+        ids = [cell_id(expand(settings)[0], str(slot.to_run.dataset), seed, settings) for seed in settings.seeds]
+        return [self.finished[own] for own in ids] if self.finished.keys() >= set(ids) else []
+
+    def slot(self, dataset: str, *marks: object) -> Slot | None:
+        """A mark is a heading's name, a method or a number of shots. None where the scale skips the slot."""
+        for slot in self.slots:
+            own = {heading.name for heading in (*slot.row, *slot.column)} | {slot.setting("shots")}
+            if slot.to_run.dataset == dataset and own | {slot.to_run.method} >= set(marks):
+                return slot
+        return None

@@ -1,0 +1,68 @@
+"""Put the sections into their pages."""
+
+import re
+from pathlib import Path
+
+from jinja2 import Environment, StrictUndefined
+
+from cbmbench.results import read_cells
+from tools.results_page import against_structcbm, few_shot, sections
+from tools.results_page.claims import CLAIMS, DETECTION_SLACK
+from tools.results_page.stored import FOLDER, TABLES, StoredTable
+
+RESULTS = Path(__file__).parents[2] / "results"
+FEW_SHOT = RESULTS / "few-shot"
+MAIN_TABLES = ("structcbm-2", "ctcbm-2")
+HEADLINE = re.compile(r"(?<=<!-- headline -->\n).*(?=<!-- /headline -->)", re.S)
+
+
+def pages() -> dict[Path, str]:
+    tables = {name: StoredTable(RESULTS, name) for name in TABLES}
+    plotted = [tables[name] for name in MAIN_TABLES if sections.accuracy_groups(tables[name])]
+    page = _render(
+        "papers",
+        claims={paper: sections.claims_table(claims, tables) for paper, claims in CLAIMS.items()},
+        missing=sections.missing_cells(list(tables.values())),
+        tables=filter(None, map(sections.paper_table, tables.values())),
+        plots=[table.id for table in plotted],
+        price_as=sections.PRICE_AS,
+        slack=f"{DETECTION_SLACK:g}",
+    )
+    readme = RESULTS.parent / "README.md"
+    headlines = "".join(f"\n{sections.headline(table)}\n" for table in plotted) + "\n"
+    return {
+        RESULTS / "README.md": page,
+        FEW_SHOT / "README.md": _few_shot_page(),
+        readme: HEADLINE.sub(lambda _: headlines, readme.read_text(encoding="utf-8")),
+    }
+
+
+def write_all() -> None:
+    for file, text in pages().items():
+        file.write_text(text, encoding="utf-8")
+    for table in (StoredTable(RESULTS, name) for name in MAIN_TABLES):
+        if sections.accuracy_groups(table):
+            sections.write_plot(table, RESULTS / FOLDER / f"{table.id}-accuracy-against-cost.svg")
+
+
+def _few_shot_page() -> str:
+    test, dev = few_shot.cells_of(FEW_SHOT / "test-first-fits", FEW_SHOT / "test"), read_cells(FEW_SHOT / "dev")
+    judged_on_dev = read_cells(FEW_SHOT / "dev-concepts")
+    sides, judged = against_structcbm.shared_cells(test), against_structcbm.shared_cells(read_cells(FEW_SHOT / "test"))
+    return _render(
+        "few-shot",
+        test=few_shot.held_out_table([cell for cell in test if cell.result.method != against_structcbm.RIVAL]),
+        against_structcbm=against_structcbm.accuracy_table(sides),
+        needs=against_structcbm.needs_table(sides),
+        tuning=against_structcbm.tuning_table(read_cells(FEW_SHOT / "dev-structcbm")),
+        many_classes=few_shot.many_classes_table(read_cells(FEW_SHOT / "ledgar-100")),
+        accuracy=few_shot.accuracy_table(dev + [cell for cell in judged_on_dev if cell.result.method == few_shot.OURS]),
+        concepts=against_structcbm.concepts_table(judged),
+        concepts_on_dev=few_shot.concepts_table(judged_on_dev),
+    )
+
+
+def _render(name: str, **parts: object) -> str:
+    template = (Path(__file__).parent / f"{name}.md.jinja").read_text(encoding="utf-8")
+    environment = Environment(undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True)
+    return environment.from_string(template).render(parts)
