@@ -26,7 +26,7 @@ def sweep(alphas: list[float], data_dir: Path, shots: int = 10, rows: int = 500)
 
 def measure(data_dir: Path) -> Iterator[Figure]:
     sweep(ALPHAS[:1], data_dir, shots=1, rows=2)  # loads the models
-    (one_calls, one), (five_calls, five) = sweep(ALPHAS[:1], data_dir), sweep(ALPHAS, data_dir)
-    source = f"{five:.1f} against {one:.1f} s, SST-2, SmolLM2-135M, MiniLM"
-    yield Figure("Five values of α, times the time of one", five / one, source, at_most=1.2)
+    (one_calls, single), (five_calls, five) = sweep(ALPHAS[:1], data_dir), sweep(ALPHAS, data_dir)
+    source = f"{five:.1f} against {single:.1f} s, SST-2, SmolLM2-135M, MiniLM"
+    yield Figure("Five values of α, times the time of one", five / single, source, at_most=1.2)
     yield Figure("… more LLM calls", five_calls - one_calls, f"{five_calls} against {one_calls}", at_most=0)

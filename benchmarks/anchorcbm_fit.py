@@ -10,7 +10,7 @@ from cbmbench_methods.anchorcbm.method import AnchorCBM
 from cbmbench_methods.anchorcbm.params import AnchorCBMParams
 from cbmbench_methods.setfit_baseline import SetFit
 
-STORED_RUN = Path(__file__).parent.parent / "results" / "few-shot" / "dev"
+STORED_RUN = Path(__file__).parent.parent / "results" / "few-shot" / "dev-concepts"
 
 
 def stored_library(dataset: str) -> Path:

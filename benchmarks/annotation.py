@@ -1,4 +1,4 @@
-"""Embedded annotation, against one one-token `generate` call a pair to the same model in the same precision."""
+"""Local annotation, against one one-token `generate` call a pair to the same model in the same precision."""
 
 from collections.abc import Iterator
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Compare embedded annotators on training rows: python -m benchmarks.annotators DATA_DIR [MODEL ...]
+"""Compare local annotators on training rows: python -m benchmarks.annotators DATA_DIR [MODEL ...]
 
 A concept of concepts.yaml counts as present in the texts of its own class, and absent in the others.
 """

@@ -74,4 +74,4 @@ def sample(data_dir: Path, rows: int, dataset: str = "agnews", shots: int = 10, 
 
 def concepts_of(dataset: str) -> list[Concept]:
     by_class = read_yaml(Path(__file__).with_name("concepts.yaml"))[dataset]
-    return [Concept(name=text, description=text, label=label) for label, own in by_class.items() for text in own]
+    return [Concept(name=text, description=text, label=label) for label, rows in by_class.items() for text in rows]

@@ -50,7 +50,7 @@ def measure(data_dir: Path) -> Iterator[Figure]:
 
         def accuracy(folder: Path) -> float:
             encode = context.load_embedder(folder).encode
-            similarities = encode([row.text for row in rows]) @ encode([own.description for own in concepts]).T
+            similarities = encode([row.text for row in rows]) @ encode([concept.description for concept in concepts]).T
             structure = prediction.Structure.of(concepts, task.classes)
             winners = prediction.decide(similarities, structure, PARAMS.top_m, PARAMS.top_k, PARAMS.alpha).winners
             return float(np.mean([task.classes[at] == row.label for at, row in zip(winners, rows, strict=True)]))

@@ -1,4 +1,4 @@
-"""`llm-icl` with 40 shots on the embedded LLM, against one `generate` call a text in the same precision."""
+"""`llm-icl` with 40 shots on the local LLM, against one `generate` call a text in the same precision."""
 
 from collections.abc import Iterator
 from pathlib import Path

@@ -3,17 +3,16 @@
 import csv
 import tempfile
 from collections.abc import Iterator
-from itertools import cycle
+from itertools import chain, cycle
 from pathlib import Path
 
 import cbmbench
-from benchmarks.common import SMALL_EMBEDDER, Figure, concepts_of, sample, timed
+from benchmarks.common import SMALL_EMBEDDER, Figure, concepts_of, peak_gigabytes, sample, timed
 from cbmbench.data.dataset import find_config
 from cbmbench.data.loading import load_dataset
-from cbmbench.data.sampling import draw_sample
 from cbmbench.html.page import write_report
 
-ROWS = 50_000
+ROWS = 200_000
 PREDICTIONS = 7600
 
 
@@ -22,11 +21,12 @@ def measure(data_dir: Path) -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         with (scratch / "large.csv").open("w", newline="", encoding="utf-8") as stream:
-            numbered = [(f"{number} {row.text}", row.label) for number, row in zip(range(ROWS), cycle(rows))]
-            csv.writer(stream).writerows([("text", "label"), *numbered])
+            numbered = ((f"{number} {row.text}", row.label) for number, row in zip(range(ROWS), cycle(rows)))
+            csv.writer(stream).writerows(chain([("text", "label")], numbered))
         config = find_config(scratch / "large.csv")
-        seconds = timed(lambda: draw_sample(load_dataset(config, None), 10, 0, "test", None))[1]
-        yield Figure(f"Loading and splitting {ROWS:,} rows, seconds", seconds, "a CSV of news texts", at_most=5)
+        seconds = timed(load_dataset, config, None)[1]
+        yield Figure(f"Reading and splitting {ROWS:,} rows, seconds", seconds, "a CSV of news texts", at_most=5)
+        yield Figure("… peak memory, GB", peak_gigabytes(), "the whole process", at_most=0.4)
 
         cbmbench.write_library(scratch / "library.json", concepts_of("agnews"))
         params = {"library": scratch / "library.json", "refine": False, "finetune": False}

@@ -62,6 +62,6 @@ def measure(_data_dir: Path) -> Iterator[Figure]:
             for key in keys:
                 bare[key] = json.dumps({"text": "Fine.", "status": "ok", "tokens": [100, 2]})
             timings = [(timed(ask)[1], timed(lambda: [bare.get(key) for key in keys])[1]) for _ in range(REPEATS)]
-        ours, theirs = (median(own) / REQUESTS * 1e6 for own in zip(*timings, strict=True))
+        ours, theirs = (median(runs) / REQUESTS * 1e6 for runs in zip(*timings, strict=True))
         source = f"{ours:.1f} against {theirs:.1f} µs"
         yield Figure("A cached call, times a bare diskcache read", ours / theirs, source, at_most=3)

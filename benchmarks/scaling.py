@@ -29,7 +29,7 @@ def most_calls(task: Task, count: int) -> int:
 
 def measure(data_dir: Path) -> Iterator[Figure]:
     drawn = sample(data_dir, 10 * TEXTS)
-    many, few = ([row.text for row in own.evaluation] for own in (drawn, sample(data_dir, TEXTS)))
+    many, few = ([row.text for row in drawn_sample.evaluation] for drawn_sample in (drawn, sample(data_dir, TEXTS)))
     with tempfile.TemporaryDirectory() as scratch, cold_context(embedder=SMALL_EMBEDDER) as context:
         write_library(library := Path(scratch, "library.json"), concepts_of("agnews"))
         method = StructCBM(StructCBMParams(library=library, refine=False, finetune=False))

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 import yaml
+from filelock import FileLock
 
 import cbmbench
 from cbmbench.accounting.usage import Tracker
@@ -33,6 +34,18 @@ SMALL_ANNOTATOR = "local:google/flan-t5-small"
 SMALL_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 
 
+TRANSCRIPT = pytest.StashKey[list]()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """A failed test shows the commands that it ran, with all that they printed."""
+    report = yield
+    if report.failed and item.stash.get(TRANSCRIPT, None):
+        report.sections.append(("Commands", "\n\n".join(item.stash[TRANSCRIPT])))
+    return report
+
+
 @pytest.fixture(autouse=True)
 def isolated(tmp_path, monkeypatch):
     """No test sees the user's cache or keys, or waits out a real back-off."""
@@ -44,6 +57,12 @@ def isolated(tmp_path, monkeypatch):
     yield
     log = logging.getLogger("cbmbench")
     log.handlers, log.propagate = [], True
+
+
+@pytest.fixture
+def few_steps(monkeypatch):
+    """For tests that do not depend on how well a bottleneck's heads are trained."""
+    monkeypatch.setattr("cbmbench_methods._shared.heads.MIN_STEPS", 20)
 
 
 @pytest.fixture
@@ -69,13 +88,16 @@ def flags(options):
 
 
 @pytest.fixture
-def cli(monkeypatch, capsys):
+def cli(monkeypatch, capsys, request):
+    transcript = request.node.stash.setdefault(TRANSCRIPT, [])
+
     def call(*arguments):
         monkeypatch.setattr(sys, "argv", ["cbmbench", *map(str, arguments)])
         capsys.readouterr()
         with pytest.raises(SystemExit) as stop:
             main()
         out, err = capsys.readouterr()
+        transcript.append(f"$ {' '.join(sys.argv)}\n{out}{err}[exit code {stop.value.code}]")
         return SimpleNamespace(code=stop.value.code, out=out, err=err, json=lambda: json.loads(out))
 
     return call
@@ -152,13 +174,17 @@ def tiny_bert(tmp_path_factory):
 @pytest.fixture(scope="session")
 def fitted_run(tmp_path_factory, tiny_bert):
     """Every built-in method, fitted once on the demo data. Tests must not change it."""
-    folder = tmp_path_factory.mktemp("fitted")
+    # The processes of one session share it.
+    folder = tmp_path_factory.getbasetemp()
+    folder = (folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder) / "fitted"
     entries = [{"method": name, "label": name, "params": quick_params(name, tiny_bert)} for name in BUILT_IN]
-    with ScriptedServer() as server:
+    with FileLock(folder.with_suffix(".lock")), ScriptedServer() as server:
         options = hosted_options(server) | {"out": folder / "run", "cache_dir": folder / "cache"}
-        run = cbmbench.run(methods=entries, datasets="demo", shots=4, test_size=12, **options)
+        if not folder.exists():
+            cbmbench.run(methods=entries, datasets="demo", shots=4, test_size=12, **options)
         server.shutdown()
-    assert [cell["reason"] for cell in run.cells if cell["status"] != "ok"] == []
+    run = cbmbench.load_run(folder / "run")
+    assert [cell["reason"] for cell in run.cells] == [None] * len(BUILT_IN)
     return run
 
 

@@ -131,7 +131,9 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _completion(self, body, fault):
         *earlier, last = body["messages"]
-        system = "".join(f"{turn['content']}\n" for turn in earlier if turn["role"] == "system")
+        system = "".join(
+            turn["content"].partition("\n")[0] + "\n" for turn in earlier[:1] if "The classes are" in turn["content"]
+        )
         text = self.server.answer(system + last["content"])
         text = {"empty": " ", "null": None, "cut off": text[:2], "invalid": "{oops", "refusal": None}.get(fault, text)
         message = {"role": "assistant", "content": text, "refusal": "I cannot help." if fault == "refusal" else None}

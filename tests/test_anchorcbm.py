@@ -64,7 +64,7 @@ def test_keeping_meaning_leaves_a_class_in_its_order_where_the_plain_loss_flatte
 def test_each_class_is_in_one_group_with_a_rival(classes):
     random = np.random.default_rng(classes)
     groups = list(confusable_groups(random.random((classes, classes)), random))
-    assert sorted(own for group in groups for own in group) == list(range(classes))
+    assert sorted(concept for group in groups for concept in group) == list(range(classes))
     assert all(2 <= len(group) <= 8 for group in groups)
 
 
@@ -87,6 +87,7 @@ def numbered_task(classes):
     return Task(description="Texts.", classes=names, texts=tuple(t for t, _ in rows), labels=tuple(n for _, n in rows))
 
 
+@pytest.mark.slow
 def test_calls_tokens_and_tuning_are_linear_in_the_classes(hosted, server, make_context):
     def work(classes):
         task, context = numbered_task(classes), make_context(**hosted)
@@ -124,7 +125,7 @@ def test_quoted_shots_never_reach_the_library(hosted, server, make_context):
     )
     context = make_context(**hosted)
     concepts = generate(task, AnchorCBMParams(concepts_per_call=2), context)
-    assert {(own.label, own.description, own.topics) for own in concepts} == {
+    assert {(concept.label, concept.description, concept.topics) for concept in concepts} == {
         ("billing", "A fair description.", ("cue",)),
         ("delivery", "delivery", ()),
         ("account", "account", ()),
@@ -132,6 +133,7 @@ def test_quoted_shots_never_reach_the_library(hosted, server, make_context):
     assert len(context.usage.warnings) == 2
 
 
+@pytest.mark.slow
 def test_tuning_separates_the_shots_and_leaves_the_shared_embedder_alone(hosted, make_context):
     task, context = demo_task(4), make_context(**hosted)
 
@@ -145,6 +147,7 @@ def test_tuning_separates_the_shots_and_leaves_the_shared_embedder_alone(hosted,
     assert margin(0) == frozen
 
 
+@pytest.mark.slow
 def test_its_own_library_refits_the_same_model_without_an_llm(hosted, server, cli):
     options = {"datasets": "demo", "shots": 3, "concept_sample": 0, "embedder": hosted["embedder"]}
     params = {"epochs": 1, "concepts_per_call": 2}

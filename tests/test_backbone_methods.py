@@ -60,6 +60,7 @@ def test_a_users_classifier_is_kept_as_it_is(tiny_bert):
 
 
 @pytest.mark.parametrize("method", ["c3m", "cbllm"])
+@pytest.mark.slow
 def test_the_few_shot_settings_learn(method, hosted, tiny_bert):
     entry = {"method": method, "params": {"backbone": tiny_bert, "n_concepts": 6}}
     assert cbmbench.run(methods=[entry], datasets="demo", concept_sample=0, **hosted).cells[0]["accuracy"] > 0.55

@@ -153,11 +153,11 @@ def test_an_export_holds_no_text_even_if_the_model_repeats_it(server, hosted, cl
 def test_an_export_keeps_the_answers_of_a_run_that_is_carried_on_elsewhere(server, hosted, cli, monkeypatch):
     cli(*DIRECT, *flags(hosted), "--out", "run")
     cli("cache", "export", "run")
-    first = set(Path("run/answers.jsonl").read_text().splitlines())
+    first = set(Path("run/answers.jsonl").read_text().splitlines()[1:])
     Path("run/used.jsonl").unlink()  # a working file, which version control does not carry
     monkeypatch.setenv("CBMBENCH_CACHE_DIR", "elsewhere")
     assert cli("cache", "export", "run").code == 0
-    assert first == set(Path("run/answers.jsonl").read_text().splitlines())
+    assert first == set(Path("run/answers.jsonl").read_text().splitlines()[1:])
     cli("run", "-m", "llm-icl", "-d", "demo", "--test-size", 4, *flags(hosted), "--out", "run")
     assert "Wrote 10 answers" in cli("cache", "export", "run").out
     assert first < set(Path("run/answers.jsonl").read_text().splitlines())

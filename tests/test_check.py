@@ -54,7 +54,9 @@ def test_changed_predictions_fail_at_equal_accuracy(cli, reference):
         lines = [json.dumps(row | ({"predicted": None} if at == wrong else {})) + "\n" for at, row in enumerate(rows)]
         Path(name, "cells", Path(reference.cells[0]["path"]).name, "predictions.jsonl").write_text("".join(lines))
     result = cli("check", "run", "--against", "reference")
-    assert (result.code, "2 of 100 changed" in result.out, "accuracy" in result.out) == (1, True, False)
+    assert result.code == 1
+    assert "2 of 100 changed" in result.out
+    assert "accuracy" not in result.out
 
 
 def test_one_more_call_fails(cli, reference):
@@ -64,7 +66,8 @@ def test_one_more_call_fails(cli, reference):
     result.usage[0].calls += 1
     result.write(folder)
     result = cli("check", "run", "--against", "reference")
-    assert (result.code, "calls: 100 -> 101" in result.out) == (1, True)
+    assert result.code == 1
+    assert "calls: 100 -> 101" in result.out
 
 
 @pytest.mark.parametrize(
@@ -78,7 +81,8 @@ def test_one_more_call_fails(cli, reference):
 def test_a_cell_that_is_missing_failed_or_on_other_rows_fails(change, message, cli, options, reference):
     cbmbench.run(**options | change, out="run")
     result = cli("check", "run", "--against", "reference")
-    assert (result.code, message in result.out) == (1, True)
+    assert result.code == 1
+    assert message in result.out
 
 
 @pytest.mark.parametrize(
@@ -91,9 +95,11 @@ def test_a_cell_that_is_missing_failed_or_on_other_rows_fails(change, message, c
         (["nowhere", "--tolerance", "accuracy"], "FIGURE=NUMBER"),
     ],
 )
-def test_a_check_that_could_not_fail_is_refused(arguments, message, cli, reference):
+def test_a_check_that_could_not_fail_is_refused(arguments, message, cli):
+    shutil.copytree(ROOT / "results/regression/real", "reference")
     result = cli("check", *arguments, "--against", "reference")
-    assert (result.code, message in result.err) == (2, True)
+    assert result.code == 2
+    assert message in result.err
 
 
 def test_the_demo_shard_has_every_method():
@@ -104,14 +110,14 @@ def test_the_demo_shard_has_every_method():
 def test_the_demo_shard_notices_a_flipped_sign_in_structcbms_third_equation(cli, monkeypatch):
     shard = ROOT / "results/regression/demo"
     assert cli("cache", "import", shard).code == 0
-    entries = [own for own in make_settings(shard.with_suffix(".yaml"), {}).methods if "library" in own.params]
+    entries = [entry for entry in make_settings(shard.with_suffix(".yaml"), {}).methods if "library" in entry.params]
 
     def complaints(out):
         (cell,) = cbmbench.run(shard.with_suffix(".yaml"), methods=entries, replay=True, out=out).cells
         return [
-            own
-            for own in compare_runs(Path(out), shard, parse_tolerances([]))
-            if own.moved and cell["variant"] in str(own)
+            comparison
+            for comparison in compare_runs(Path(out), shard, parse_tolerances([]))
+            if comparison.moved and cell["variant"] in str(comparison)
         ]
 
     assert complaints("right") == []

@@ -91,7 +91,8 @@ def test_workers_give_the_serial_results_and_keep_no_answer_or_key(cluster, host
     assert not list(cluster.folder.glob("*/cache/**/*.db")), "that folder may be shared between nodes"
     assert len(list(cluster.folder.glob("*/scratch/**/vectors/cache.db"))) == 2
     on_workers = b"".join(file.read_bytes() for file in cluster.folder.rglob("*") if file.is_file())
-    assert (b"only-here" in on_workers, b"scripted-2026" in on_workers) == (False, False)
+    assert b"only-here" not in on_workers
+    assert b"scripted-2026" not in on_workers
 
 
 def test_one_budget_and_one_concurrency_hold_over_all_workers(cluster, hosted, server, cli):
@@ -172,4 +173,5 @@ def test_an_absent_scheduler_gets_a_message(hosted, cli, monkeypatch):
         reserved.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{reserved.getsockname()[1]}"
         result = cli("run", "-m", "llm-direct", "-d", "demo", *flags(hosted), "--scheduler", address)
-    assert (result.code, "No Dask scheduler answers" in result.err) == (2, True)
+    assert result.code == 2
+    assert "No Dask scheduler answers" in result.err

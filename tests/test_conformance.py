@@ -12,12 +12,13 @@ from quick_methods import BUILT_IN, quick_params
 
 @pytest.mark.parametrize("name", BUILT_IN)
 @pytest.mark.slow
-def test_a_built_in_method_keeps_the_contract_with_real_models(name, tiny_bert):
+def test_a_built_in_method_keeps_the_contract_with_real_models(name, tiny_bert, few_steps):
     check_method(name, quick_params(name, tiny_bert), shots=2, test_size=3)
 
 
 @pytest.mark.parametrize("name", BUILT_IN)
-def test_a_built_in_method_runs_on_99_odd_classes_with_one_shot(name, hosted, tiny_bert):
+@pytest.mark.slow
+def test_a_built_in_method_runs_on_99_odd_classes_with_one_shot(name, hosted, tiny_bert, few_steps):
     classes = ["配送", "NA", "01", "1.10", "not relevant", "relevant", "{label}", *map(str, range(100, 8, -1))]
     rows = [(f"A text on topic {label}." + " On fees." * (label == "NA"), label) for label in classes]
     dataset = write_dataset(rows, [(f"More on {label}.", label) for label in classes[:5]], labels=classes)

@@ -70,7 +70,8 @@ def test_an_unknown_price_is_never_zero(hosted, cli):
         ("sparsecbm", ["n_concepts=3", "min_steps=1", "epochs=1", "pruning_steps=1", "fisher_batches=1"]),
     ],
 )
-def test_a_dry_run_contains_the_real_figures(method, settings, server, hosted, cli, tiny_bert):
+@pytest.mark.slow
+def test_a_dry_run_contains_the_real_figures(method, settings, server, hosted, cli, tiny_bert, few_steps):
     settings = settings + [f"backbone={tiny_bert}"] * ("epochs=1" in settings)
     command = ["run", "-m", method, "-d", "demo", "--shots", 4, "--test-size", 30, "--out", "run", *flags(hosted)]
     command += [f"--set={method}.{setting}" for setting in settings] + ["--format", "json"]

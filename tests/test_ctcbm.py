@@ -34,6 +34,7 @@ def select_planted(**settings):
 
 
 @pytest.mark.parametrize("strategy", ["joint", "sequential", "projection"])
+@pytest.mark.slow
 def test_selection_finds_the_planted_concepts_and_stops(strategy):
     found = select_planted(strategy=strategy, clustering=False)
     assert (sorted(found.columns), found.complete, len(found.simple_accuracies)) == ([0, 1, 2, 3], True, 1)
@@ -44,9 +45,12 @@ def test_selection_finds_the_planted_concepts_and_stops(strategy):
 def test_an_incomplete_start_grows_until_the_residual_path_stops_helping():
     found = select_planted(coverage=0.0, strategy="sequential")
     assert found.simple_accuracies[0] < 0.6 < 0.95 < found.residual_accuracies[0]
-    assert (found.complete, len(found.columns) <= 4, set(found.columns) <= {0, 1, 2, 3}) == (True, True, True)
+    assert found.complete
+    assert len(found.columns) <= 4
+    assert set(found.columns) <= {0, 1, 2, 3}
 
 
+@pytest.mark.slow
 def test_a_bank_that_cannot_be_complete_is_used_up():
     train, dev = (planted(200, seed).of_concepts([4, 8]) for seed in (0, 1))
     found = selection.select(train, dev, np.ones(2), CTCBMParams(strategy="projection", coverage=0.0), 0)
@@ -120,6 +124,7 @@ def test_topics_that_form_no_clusters_are_the_concepts(server, hosted, make_cont
     assert "no clusters" in context.usage.warnings[0]
 
 
+@pytest.mark.slow
 def test_methods_over_one_black_box_share_it_and_their_bank(server, hosted, tiny_bert):
     over = QUICK | {"backbone": tiny_bert, "n_concepts": 9}
     methods = [
@@ -136,11 +141,13 @@ def test_methods_over_one_black_box_share_it_and_their_bank(server, hosted, tiny
     for cell in (c3m, ctcbm, cbllm):
         assert cell["accuracy"] > 0.55
         assert cell["fit_seconds"] >= black_box["fit_seconds"] * 0.9
-        assert (cell["concept_auc"] > 0.75, cell["bank_f1"] > 0.5) == (True, True)
+        assert cell["concept_auc"] > 0.75
+        assert cell["bank_f1"] > 0.5
     assert min(c3m["concept_f1"], ctcbm["concept_f1"]) > 0.5  # CB-LLM never sees a concept label
     assert ctcbm["accuracy_by_interventions"][-1] == 1
 
 
+@pytest.mark.slow
 def test_constant_concepts_and_a_bank_that_cannot_cover_get_warnings(hosted, tiny_bert):
     concepts = [Concept(name="Fees", description="On fees."), Concept(name="Never", description="Volcanoes.")]
     write_library("bank.json", concepts)

@@ -111,10 +111,11 @@ def paid(folder):
 
 
 def billed(server):
-    return sum(
-        usage["prompt_tokens"] + 2 * max(usage["completion_tokens"], usage.get("total_tokens", 0) - usage["prompt_tokens"])
-        for usage in server.reported
-    ) / 1e6  # fmt: skip
+    prompts = server.tokens_reported()[0]
+    totals = [
+        usage.get("total_tokens") or usage["prompt_tokens"] + usage["completion_tokens"] for usage in server.reported
+    ]
+    return (prompts + 2 * (sum(totals) - prompts)) / 1e6
 
 
 @pytest.fixture(scope="module")
@@ -179,7 +180,7 @@ def test_the_room_for_thinking_is_learned_once_and_enters_the_estimate(server, h
     command = direct(100, hosted, "--concurrency", 32)
     assert "is not known to think" in cli(*command, "--dry-run").out
     assert cli(*command, "--format", "json").json()[0]["accuracy"] == 1
-    assert len(server.requests) <= 102
+    assert len(server.requests) == 101
     (forecast,) = cli(*command, "--dry-run", "--format", "json").json()
     assert billed(server) <= forecast["cost_usd"][1]
     server.requests.clear()
@@ -189,15 +190,16 @@ def test_the_room_for_thinking_is_learned_once_and_enters_the_estimate(server, h
 def test_a_model_that_never_finishes_fails_after_a_few_calls(server, hosted, cli):
     server.shape = thinks_for(10**6)
     result = cli(*direct(100, hosted, "--concurrency", 32))
-    assert (result.code, "--reasoning-effort" in result.err) == (1, True)
-    assert len(server.requests) <= 7
+    assert result.code == 1
+    assert "--reasoning-effort" in result.err
+    assert len(server.requests) == 4
     server.shape = lambda reply, body: None
     assert cli(*direct(100, hosted, "--format", "json")).json()[0]["accuracy"] == 1
 
 
 @pytest.mark.parametrize("budget", [0.001, 0.01, 0.2])
 @pytest.mark.parametrize("ignores_max_tokens", [False, True])
-def test_hidden_thinking_passes_the_budget_by_no_more_than_the_first_two_requests(
+def test_hidden_thinking_passes_the_budget_by_no_more_than_the_first_request(
     ignores_max_tokens, budget, server, hosted, cli
 ):
     server.latency = 0.02
@@ -206,7 +208,7 @@ def test_hidden_thinking_passes_the_budget_by_no_more_than_the_first_two_request
     )
     for _ in range(2):
         assert cli(*direct(200, hosted, "--concurrency", 32, "--budget", budget, "--out", "run")).code == 3
-    assert budget - 0.005 < billed(server) <= max(budget, 2 * 0.0041)
+    assert budget - 0.005 < billed(server) <= max(budget, 0.0041)
     assert paid("run") == pytest.approx(billed(server))
 
 
@@ -239,14 +241,15 @@ def test_qwens_other_regions_get_its_dialect(server, hosted, make_context, monke
     assert server.requests[-1]["enable_thinking"] is False
 
 
-@pytest.mark.parametrize("count", [1, 4, 40, 600])
+@pytest.mark.parametrize("count", [1, 4, 100])
 @pytest.mark.parametrize("reply", ["", "I am a teapot."])
 def test_a_cell_with_mostly_unusable_answers_fails_early_and_is_asked_again(reply, count, server, hosted, cli):
     server.answer = lambda prompt: reply
     command = direct(count, hosted, "--out", "run", "--format", "json")
     for attempt in (1, 2):
         result = cli(*command)
-        assert (result.code, repr(reply) in result.json()[0]["reason"]) == (1, True), result.err
+        assert result.code == 1, result.err
+        assert repr(reply) in result.json()[0]["reason"], result.err
         assert attempt <= len(server.requests) <= 32 * attempt
     server.answer = sensible_answer
     assert cli(*command).json()[0]["accuracy"] == 1
@@ -300,7 +303,8 @@ def test_a_moderated_text_costs_the_others_in_its_table_nothing(server, hosted, 
 def test_a_moderated_shot_is_left_out_and_named(method, server, hosted):
     server.fault = lambda number, body: "Ticket 4 " in str(body["messages"]) and MODERATION["DeepSeek"]
     (cell,) = cbmbench.run(methods=[method], datasets=tickets(30), concept_sample=0, **hosted).cells
-    assert (cell["reason"], cell["unparsed"], cell["accuracy"] > 0.8) == (None, 0, True)
+    assert (cell["reason"], cell["unparsed"]) == (None, 0)
+    assert cell["accuracy"] > 0.8
     assert any("training row 5, so" in warning for warning in cell["warnings"])
 
 

@@ -29,12 +29,12 @@ def test_a_methods_page_lists_its_parameters_and_defaults(name):
     pages = [file.read_text() for file in (ROOT / "docs" / "methods").glob("*.md")]
     sections = [part for text in pages for part in re.split(r"^#+ (?=`)", text, flags=re.M)]
     (section,) = [part for part in sections if f"`{name}`" in part.partition("\n")[0]]
-    own, shared = (dict(re.findall(ROW, text, re.M)) for text in (section, page("methods/backbones.md")))
+    listed, shared = (dict(re.findall(ROW, text, re.M)) for text in (section, page("methods/backbones.md")))
     defaults = method_class(name).params_type().model_dump(mode="json")
-    assert own.keys() <= defaults.keys()
+    assert listed.keys() <= defaults.keys()
     for key, value in defaults.items():
         text = json.dumps(value).strip('"')
-        assert (shared | own)[key] == text or f"`{text}`" in section, key
+        assert (shared | listed)[key] == text or f"`{text}`" in section, key
 
 
 def test_every_command_option_and_config_key_is_documented():

@@ -1,15 +1,15 @@
 import pytest
 import torch
 
-from cbmbench import emulation
+from cbmbench.models import runtime
 
 
 @pytest.fixture
 def without_bf16(monkeypatch):
-    monkeypatch.setattr(emulation, "has_native_bf16", lambda device: False)
-    emulation._replace_kernels.cache_clear()
+    monkeypatch.setattr(runtime, "has_native_bf16", lambda device: False)
+    runtime._replace_kernels.cache_clear()
     yield
-    emulation._replace_kernels.cache_clear()
+    runtime._replace_kernels.cache_clear()
 
 
 def attention_and_gradient(dtype):
@@ -23,10 +23,10 @@ def attention_and_gradient(dtype):
 
 
 def test_emulated_bf16_agrees_with_torchs_own_and_leaves_fp32_alone(without_bf16):
-    own, exact = attention_and_gradient(torch.bfloat16), attention_and_gradient(torch.float32)
-    assert not emulation.emulate_if_needed("fp32", "cpu")
-    assert emulation.emulate_if_needed("bf16", "cpu")
-    for emulated, expected in zip(attention_and_gradient(torch.bfloat16), own, strict=True):
+    native, exact = attention_and_gradient(torch.bfloat16), attention_and_gradient(torch.float32)
+    assert not runtime.emulate_if_needed("fp32", "cpu")
+    assert runtime.emulate_if_needed("bf16", "cpu")
+    for emulated, expected in zip(attention_and_gradient(torch.bfloat16), native, strict=True):
         assert emulated.dtype == torch.bfloat16
         assert (emulated - expected).norm() < 0.02 * expected.norm()
     assert all(map(torch.equal, attention_and_gradient(torch.float32), exact))
@@ -41,5 +41,5 @@ def test_emulated_products_are_multiplied_in_fp32(without_bf16):
         return sum(event.name == "aten::_to_copy" for event in profile.events())
 
     assert conversions() == 0
-    emulation.emulate_if_needed("bf16", "cpu")
+    runtime.emulate_if_needed("bf16", "cpu")
     assert conversions() == 3  # two factors and the result

@@ -28,7 +28,7 @@ SIZES |= {"pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2}
 EXPERTS = {"num_experts": 2, "num_experts_per_tok": 2, "moe_intermediate_size": 16}
 MAMBA = {"mamba_n_heads": 4, "mamba_d_head": 16, "mamba_d_state": 8, "mamba_chunk_size": 8}
 LONGROPE = {"rope_type": "longrope", "short_factor": [1.0] * 4, "long_factor": [4.0] * 4, "rope_theta": 1e4}
-IN_THE_ENGINE = dict.fromkeys(engines.ARCHITECTURES, {}) | {
+IN_THE_ENGINE = {name: {} for name in engines.ARCHITECTURES} | {
     "mistral": {"sliding_window": 16},
     "phi3": {"sliding_window": 16},
     "gemma3_text": {"sliding_window": 16, "layer_types": ["sliding_attention", "full_attention"]},
@@ -46,7 +46,7 @@ PLAIN = {
     "falcon_mamba": {},
     "jamba": EXPERTS | {"attn_layer_period": 2, "attn_layer_offset": 1, "use_mamba_kernels": False},
     "deepseek_v3": LATENT | {"num_key_value_heads": 4},
-    **dict.fromkeys(["phimoe", "diffllama", "bloom", "stablelm", "nemotron", "mpt", "gpt2"], {}),
+    **{name: {} for name in ("phimoe", "diffllama", "bloom", "stablelm", "nemotron", "mpt", "gpt2")},
 }
 
 

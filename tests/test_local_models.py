@@ -1,3 +1,4 @@
+import copy
 import json
 
 import huggingface_hub
@@ -13,8 +14,9 @@ from cbmbench.models.annotator import PAIR_PROMPT, verdict
 from cbmbench.models.checkpoints import find_checkpoint
 from cbmbench.models.local.engine import Engine, Job
 from cbmbench.models.local.engines import IMPLEMENTATION
-from cbmbench.models.local.loading import load_plain, pack_weights
+from cbmbench.models.local.loading import pack_weights
 from cbmbench.models.local.scorers import cut_to_fit
+from cbmbench.models.runtime import choose_device
 from conftest import SMALL_ANNOTATOR, SMALL_LLM
 
 SIZES = {"vocab_size": 97, "hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "head_dim": 8}
@@ -27,22 +29,20 @@ COLOUR = {"type": "object", "properties": {"colour": {"type": "string", "pattern
 COLOUR |= {"required": ["colour"], "additionalProperties": False}
 
 
-def tiny_models(architecture, folder):
+def tiny_models(architecture):
     torch.manual_seed(0)
     config = transformers.AutoConfig.for_model(architecture, **SIZES, **ARCHITECTURES[architecture])
     reference = transformers.AutoModelForCausalLM.from_config(config, attn_implementation="eager").eval()
-    reference.save_pretrained(folder)
-    checkpoint, loader = find_checkpoint(str(folder)), transformers.AutoModelForCausalLM
-    return reference, pack_weights(
-        load_plain(checkpoint, loader, "fp32", "auto", attn_implementation=IMPLEMENTATION), "fp32"
-    )
+    model = copy.deepcopy(reference).to(choose_device("auto"))
+    model.set_attn_implementation(IMPLEMENTATION)
+    return reference, pack_weights(model, "fp32")
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 @pytest.mark.parametrize("max_bytes", [None, 256 * 700])
-def test_the_engine_gives_the_logits_of_a_plain_forward_pass(architecture, max_bytes, tmp_path, monkeypatch):
+def test_the_engine_gives_the_logits_of_a_plain_forward_pass(architecture, max_bytes, monkeypatch):
     monkeypatch.setattr("cbmbench.models.local.attention.GROWTH_TOKENS", 4)  # so that blocks grow while they are lent
-    reference, model = tiny_models(architecture, tmp_path / architecture)
+    reference, model = tiny_models(architecture)
     random = np.random.default_rng(0)
     stem = random.integers(97, size=600).tolist()
     engine = Engine(model, max_bytes)
@@ -67,15 +67,15 @@ def test_the_engine_gives_the_logits_of_a_plain_forward_pass(architecture, max_b
             torch.testing.assert_close(logits, reference(torch.tensor([sequence])).logits[0, -1], atol=2e-3, rtol=0)
 
 
-def test_a_shared_prefix_is_read_once(tmp_path):
-    engine = Engine(tiny_models("llama", tmp_path / "model")[1])
+def test_a_shared_prefix_is_read_once():
+    engine = Engine(tiny_models("llama")[1])
     shots = [number % 90 for number in range(1000)]
     list(engine.run([Job([*shots, 1 + text % 90, text // 90, 5], 0, lambda logits: []) for text in range(200)]))
     assert engine.tokens_read <= 1000 + 200 * 3
 
 
-def test_a_later_round_starts_with_the_prompts_still_in_memory(tmp_path):
-    engine = Engine(tiny_models("llama", tmp_path / "model")[1], max_bytes=256 * 2500)  # four of the five texts
+def test_a_later_round_starts_with_the_prompts_still_in_memory():
+    engine = Engine(tiny_models("llama")[1], max_bytes=256 * 2500)  # four of the five texts
     for question in range(3):
         list(engine.run([Job([*[text] * 600, 90 + question], 0, lambda logits: []) for text in range(5)]))
     assert engine.tokens_read <= (5 + 1 + 1) * 600 + 15
@@ -96,6 +96,7 @@ def test_greedy_text_is_that_of_generate(make_context):
     assert first["tokens"][0] == inputs["input_ids"].shape[1]
 
 
+@pytest.mark.slow
 def test_samples_keep_the_schema_differ_and_ignore_their_batch(make_context):
     requests = [Request("Invent a colour.", schema=COLOUR, temperature=1.0, sample=number) for number in range(5)]
     together = make_context(llm=SMALL_LLM).llm.ask(requests, "step")
@@ -104,12 +105,14 @@ def test_samples_keep_the_schema_differ_and_ignore_their_batch(make_context):
     assert make_context(llm=SMALL_LLM, cache_dir="other").llm.ask(requests[3:4], "step") == together[3:4]
 
 
+@pytest.mark.slow
 def test_choices_are_the_only_answers(make_context):
     choices = ['a "b"', "配送", "1", "10"]
     requests = [Request("Say a word.", choices=choices, temperature=2.0, sample=number) for number in range(8)]
     assert {answer.text for answer in make_context(llm=SMALL_LLM).llm.ask(requests, "step")} <= set(choices)
 
 
+@pytest.mark.slow
 def test_max_calls_holds_for_the_embedded_llm(make_context):
     context = make_context(llm=SMALL_LLM, max_calls=2)
     with pytest.raises(SpendLimitError):
@@ -117,12 +120,14 @@ def test_max_calls_holds_for_the_embedded_llm(make_context):
     assert len(context.store.answers) == 2
 
 
+@pytest.mark.slow
 def test_an_overflowing_prompt_is_refused_not_cut(make_context):
     with pytest.raises(CbmbenchError, match="overflow"):
         make_context(llm=SMALL_LLM).llm.ask([Request("word " * 9000)], "step")
 
 
 @pytest.mark.parametrize("annotator", [SMALL_ANNOTATOR, SMALL_LLM])
+@pytest.mark.slow
 def test_annotator_scores_are_those_of_one_pass_a_pair(annotator, make_context):
     texts, concepts = (
         ["The striker scored twice.", "Shares fell after the bank cut its forecast."],

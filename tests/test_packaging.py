@@ -39,7 +39,8 @@ def test_the_example_plugin_installs_runs_and_passes_its_check():
     path = [install(EXAMPLE, "site")]
     command = ["run", "-m", "nearest-mean", "-d", "demo", "--set", "nearest-mean.normalize=false", "--format", "json"]
     (cell,) = json.loads(python("-m", "cbmbench", *command, "--embedder", SMALL_EMBEDDER, path=path).stdout)
-    assert (cell["variant"], cell["accuracy"] > 0.7) == ("nearest-mean[normalize=false]", True)
+    assert cell["variant"] == "nearest-mean[normalize=false]"
+    assert cell["accuracy"] > 0.7
     checked = python("-m", "pytest", "-p", "no:cacheprovider", EXAMPLE / "test_nearest_mean.py", path=path)
     assert checked.returncode == 0, checked.stdout
 
@@ -50,7 +51,8 @@ def test_the_example_concept_method_asks_the_llm_and_passes_its_check(hosted):
     path = [install(project, "site")]
     command = ["run", "-m", "asked-concepts", "-d", "demo", "--format", "json", *flags(hosted)]
     (cell,) = json.loads(python("-m", "cbmbench", *command, path=path).stdout)
-    assert (cell["calls"], cell["n_concepts"], cell["accuracy"] > 0.6) == (3, 9, True)
+    assert (cell["calls"], cell["n_concepts"]) == (3, 9)
+    assert cell["accuracy"] > 0.6
     checked = python("-m", "pytest", "-p", "no:cacheprovider", project / "test_asked_concepts.py", path=path)
     assert checked.returncode == 0, checked.stdout
 
@@ -76,13 +78,16 @@ def test_a_broken_plugin_stops_nothing_and_a_duplicate_fails_when_chosen():
         "clashes", "@hookimpl\ndef register_methods(register): register('probe', 'a:B'); register('gone', 'a:B')"
     )
     listed = python("-m", "cbmbench", "list", "methods", path=["site"])
-    assert (listed.returncode, "structcbm" in listed.stdout) == (0, True)
+    assert listed.returncode == 0
+    assert "structcbm" in listed.stdout
     assert all(f"{name}:plugin is broken" in listed.stderr for name in ("crashes", "misspells"))
     for method, message in (("probe", "clashes:plugin"), ("gone", "cannot be loaded")):
         chosen = python("-m", "cbmbench", "run", "-m", method, "-d", "demo", path=["site"])
-        assert (chosen.returncode, message in chosen.stderr) == (2, True)
+        assert chosen.returncode == 2
+        assert message in chosen.stderr
 
 
+@pytest.mark.slow
 def test_a_plugin_can_bring_a_provider_and_a_data_set():
     source = f"""
 from cbmbench import Completion, Provider
@@ -109,7 +114,8 @@ def register_datasets(register):
 def test_listing_imports_nothing_heavy(command):
     result = python("-X", "importtime", "-m", "cbmbench", *command)
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
-    assert (result.returncode, "typer" in imported) == (0, True)
+    assert result.returncode == 0
+    assert "typer" in imported
     assert not imported & {"torch", "numpy", "openai"}
 
 

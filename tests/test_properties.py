@@ -51,7 +51,8 @@ def test_csv_keeps_any_text_and_starts_no_formula(seed):
     given = texts(seed)
     rows = list(csv.reader(io.StringIO(as_csv(["a", "b"], [[text, "end"] for text in given]), newline="")))
     for text, (cell, end) in zip(given, rows[1:], strict=True):
-        assert (cell in (text, f"'{text}"), end) == (True, "end")
+        assert end == "end"
+        assert cell in (text, f"'{text}")
         if cell.lstrip().startswith(("=", "+", "-", "@")):
             assert re.fullmatch(r"[+-][\d,]+", cell)
 

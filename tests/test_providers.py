@@ -40,7 +40,8 @@ def ask(server, make_context, monkeypatch):
 def test_openai_gets_a_strict_schema_without_string_limits(ask):
     body, headers, _ = ask("openai:gpt-4o")
     assert headers["Authorization"] == "Bearer key-of-openai"
-    assert (body["max_completion_tokens"], "max_tokens" in body) == (50, False)
+    assert body["max_completion_tokens"] == 50
+    assert "max_tokens" not in body
     assert body["response_format"]["json_schema"]["strict"]
     assert body["response_format"]["json_schema"]["schema"]["properties"] == {"pattern": {"type": "string"}}
 

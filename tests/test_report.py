@@ -38,6 +38,7 @@ def visit(browser):
     assert problems == []
 
 
+@pytest.mark.slow
 def test_the_report_has_every_part_and_sorts(cli, fitted_run, visit):
     assert cli("report", fitted_run.path, "--out", "report.html").code == 0
     page = visit("report.html")

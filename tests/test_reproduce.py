@@ -15,6 +15,7 @@ from cbmbench.papers.spec import SCALES, read_table
 from cbmbench.runner.experiment import expand
 from conftest import ROOT, SMALL_ANNOTATOR, SMALL_LLM, predictions_of
 from scripted_server import DEMO
+from tools.results_page.stored import StoredTable
 
 
 @pytest.fixture
@@ -76,8 +77,8 @@ def test_a_table_stands_beside_the_paper_with_an_added_method(smoke, server):
     assert printed.code == 0
     assert re.search(r"\| scripted, direct +\| +0\.500\*? \(0\.9610, -0\.461\) \|.* not run \(0\.8499\)", printed.out)
     for note in (
-        "llm compatible:scripted (paper: deepseek:deepseek-chat)",
-        "shots 2 (paper: 10)",
+        "llm is compatible:scripted (paper: deepseek:deepseek-chat)",
+        "shots is 2 (paper: 10)",
         "Not run: data/fina",
     ):
         assert note in printed.out
@@ -104,9 +105,10 @@ def test_a_table_run_in_parts_is_printed_whole_from_its_stored_cells(smoke, serv
     assert "Not run: The run folder lacks these cells." in Path("run/structcbm-2.md").read_text()
 
 
+@pytest.mark.slow
 def test_tables_share_cells_and_count_calls_as_the_server_does(smoke, server):
     records = smoke("structcbm-8", "structcbm-10", "structcbm-fig3", "-d", "agnews", "--format", "json").json()
-    figures = {(own["table"], own["row"], own["column"]): own["measured"] for own in records}
+    figures = {(record["table"], record["row"], record["column"]): record["measured"] for record in records}
     built = figures["structcbm-8", "AG News", "Calls"]
     assert built == figures["structcbm-10", "AG News StructCBM", "One-time calls"] == len(server.requests) - 10
     assert figures["structcbm-10", "AG News scripted, in context", "Recurring calls"] == 10
@@ -115,6 +117,7 @@ def test_tables_share_cells_and_count_calls_as_the_server_does(smoke, server):
     assert "alpha 0.25" in Path("run/structcbm-fig3.svg").read_text()
 
 
+@pytest.mark.slow
 def test_human_rows_wait_for_a_filled_sheet(smoke, server):
     def column(*more):
         records = smoke("structcbm-6", "-d", "sst2", "--format", "json", *more).json()
@@ -192,21 +195,29 @@ def test_rows_are_found_in_another_copy_or_named(hosted, server, data):
         run(rows_from="first")
 
 
+def stored_table(name):
+    """A run folder with the stored cells of one table."""
+    table = StoredTable(ROOT / "results", name)
+    for folder in {cell.folder for slot in table.slots for cell in table.cells_of(slot)}:
+        shutil.copytree(folder, Path(name, "cells", folder.name))
+    return name
+
+
 def test_the_leaderboard_marks_only_real_differences(cli):
-    lines = cli("leaderboard", ROOT / "results" / "structcbm-3").out.splitlines()
+    lines = cli("leaderboard", stored_table("structcbm-3")).out.splitlines()
     worse = r"agnews +\| structcbm\[finetune=false\] +\| +0\.\d+\\\* .* \\< 0\.001"
     assert any(re.search(worse, line) for line in lines)
-    close = cli("leaderboard", ROOT / "results" / "ctcbm-2").out.splitlines()
+    close = cli("leaderboard", stored_table("ctcbm-2")).out.splitlines()
     assert {"*" in line for line in close if line.startswith("| dbpedia")} == {False}
 
 
 def test_the_ranking_across_data_sets_needs_the_same_settings_on_each(cli):
     # The paper's setup gives Medical Abstracts a batch size of its own.
-    mixed = cli("leaderboard", ROOT / "results" / "structcbm-3").out
+    mixed = cli("leaderboard", stored_table("structcbm-3")).out
     assert "No ranking across data sets" in mixed
     assert "Mean rank" not in mixed
 
-    shutil.copytree(ROOT / "results" / "structcbm-3", "alike", ignore=shutil.ignore_patterns("*-medabs-*"))
+    shutil.copytree("structcbm-3", "alike", ignore=shutil.ignore_patterns("*-medabs-*"))
     alike = cli("leaderboard", "alike").out
     assert re.search(r"\| structcbm +\| +0\.\d+ \| +1\.0 \| +2 of 2", alike)
     assert "No ranking" not in alike

@@ -92,10 +92,12 @@ def test_anchorcbm_meets_structcbm_on_the_same_seeds_and_rows(runs):
     sides = shared_cells(cells_of(*(RESULTS / "few-shot" / run for run in runs)))
     assert sides
     for ours, theirs in sides.values():
-        for own, rival in zip(ours.cells, theirs.cells, strict=True):
-            assert (own.folder / "rows.json").read_text() == (rival.folder / "rows.json").read_text()
-            assert own.result.seed == rival.result.seed
-            assert all(own.result.models[role].key == rival.result.models[role].key for role in ("llm", "embedder"))
+        for our_cell, rival in zip(ours.cells, theirs.cells, strict=True):
+            assert (our_cell.folder / "rows.json").read_text() == (rival.folder / "rows.json").read_text()
+            assert our_cell.result.seed == rival.result.seed
+            assert all(
+                our_cell.result.models[role].key == rival.result.models[role].key for role in ("llm", "embedder")
+            )
 
 
 def test_needs_are_averaged_over_seeds_and_summed_over_data_sets():

@@ -58,7 +58,8 @@ def test_the_same_run_in_a_new_folder_buys_nothing_and_predicts_the_same():
     options |= {"datasets": "demo", "shots": 2, "concept_sample": 6}
     first = cbmbench.run(**options, out="first").cells[0]
     second = cbmbench.run(**options, out="second", max_calls=0).cells[0]
-    assert (first["cached_calls"], first["cost_usd"], first["judgements"] > 0) == (0, 0, True)
+    assert (first["cached_calls"], first["cost_usd"]) == (0, 0)
+    assert first["judgements"] > 0
     assert second["cached_calls"] == second["calls"] == first["calls"] > 0
     assert not Path("second/ledger.jsonl").exists()
     assert predictions_of(second) == predictions_of(first)
@@ -168,7 +169,8 @@ out: sweep
 def test_a_faulty_experiment_file_is_explained(content, message, cli):
     Path("bad.yaml").write_text(content)
     result = cli("run", "bad.yaml", "-d", "demo")
-    assert (result.code, message in result.err) == (2, True)
+    assert result.code == 2
+    assert message in result.err
 
 
 def test_a_result_of_a_later_release_asks_for_an_upgrade(cli):

@@ -32,6 +32,7 @@ def start(*arguments):
 
 
 @pytest.mark.parametrize("usage_at_the_ceiling", [False, True])
+@pytest.mark.slow
 def test_the_budget_holds_with_32_in_flight_and_a_higher_one_carries_on(usage_at_the_ceiling, server, hosted, cli):
     if usage_at_the_ceiling:
         server.usage = lambda prompt, text: {"prompt_tokens": len(prompt.encode()), "completion_tokens": 24}
@@ -69,6 +70,7 @@ def test_a_budget_with_an_unknown_price_is_refused(server, hosted, cli):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.slow
 def test_a_stopped_run_repeats_only_what_was_in_flight(stop, server, hosted, cli):
     server.latency = 0.05
     command = ["run", "-m", "llm-icl", "-d", tickets(300), "--concurrency", 8, "--out", "run", *flags(hosted)]
@@ -93,6 +95,7 @@ def test_a_stopped_run_repeats_only_what_was_in_flight(stop, server, hosted, cli
     assert resumed["cost_usd"] == unbroken["cost_usd"]
 
 
+@pytest.mark.slow
 def test_ctrl_c_waits_for_a_slow_answer_that_is_paid_for(server, hosted, cli):
     server.latency = 2
     command = ["run", "-m", "llm-direct", "-d", tickets(12), "--concurrency", 1, "--out", "run", *flags(hosted)]

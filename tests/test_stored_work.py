@@ -210,7 +210,8 @@ def test_an_emptied_cache_is_reported_before_anything_is_bought(mend, empty, ser
     again = [*DIRECT[:-1], "again", *flags(hosted)]
     for _ in range(2):
         result = cli(*again)
-        assert (result.code, "was emptied" in result.err, len(server.requests)) == (2, True, 6), result.err
+        assert (result.code, len(server.requests)) == (2, 6), result.err
+        assert "was emptied" in result.err, result.err
     cli("cache", "import", "run") if mend == "import" else Path("cache/answers.count").unlink()
     assert (cli(*again).code, len(server.requests)) == (0, 6 if mend == "import" else 12)
 

@@ -82,7 +82,7 @@ def test_discriminative_and_neighbors_limit_the_pairs(fit):
     assert "propose discriminative" not in fit(discriminative=False).steps
     pairs = {(concept.label, concept.against) for concept in fit(neighbors=1).concepts if concept.against}
     assert len(pairs) == 4
-    assert pairs == {(rival, own) for own, rival in pairs}
+    assert pairs == {(rival, target) for target, rival in pairs}
 
 
 def test_semantic_tuning_rewrites_a_prototype_that_misses_its_class(fit):
@@ -121,6 +121,7 @@ def test_regularisation_keeps_a_description_from_drifting_and_logical_tuning_ste
     assert fit(**settings, regularize=False).concepts[2].description == "Basalt columns in Iceland."
 
 
+@pytest.mark.slow
 def test_finetuning_fits_the_pairs_and_leaves_the_shared_embedder_alone(fit, task, make_context):
     write_library("library.json", LIBRARY)
     frozen, tuned = fit(library="library.json"), fit(library="library.json", finetune=True, learning_rate=1e-4)
@@ -130,6 +131,7 @@ def test_finetuning_fits_the_pairs_and_leaves_the_shared_embedder_alone(fit, tas
     np.testing.assert_allclose(frozen.activations(task.texts, make_context(cache_dir="empty")), before, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_sweep_of_alpha_shares_one_fit(server, hosted):
     entry = {"method": "structcbm", "params": {"epochs": 1, "min_prototypes": 1}, "grid": {"alpha": [0, 0.5, 1]}}
     cells = cbmbench.run(methods=[entry], datasets="demo", shots=2, concept_sample=0, **hosted).cells

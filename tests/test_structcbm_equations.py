@@ -40,9 +40,9 @@ def test_contributions_add_up_and_the_winner_is_the_best_candidate(seed):
     structure = Structure(
         [[next(columns) for _ in range(random.integers(1, 6))] for _ in range(classes)],
         {
-            (own, rival): [next(columns) for _ in range(random.integers(1, 4))]
-            for own, rival in product(range(classes), repeat=2)
-            if own != rival and random.random() < 0.8
+            (target, rival): [next(columns) for _ in range(random.integers(1, 4))]
+            for target, rival in product(range(classes), repeat=2)
+            if target != rival and random.random() < 0.8
         },
     )
     arguments = random.uniform(-1, 1, (30, next(columns))), structure, *random.integers(1, 5, 2), random.random()

@@ -28,9 +28,9 @@ def test_it_learns_until_the_shots_are_right_and_pays_for_every_text(hosted):
     cell = cbmbench.run(methods="tbm", datasets="demo", shots=4, concept_sample=0, out="run", **hosted).cells[0]
     assert (cell["accuracy"], cell["n_concepts"]) == (1, 2)
     costs = run_costs(Path("run"), "llm-icl")
-    assert {step.step for step in costs.steps if step.phase == "fit"} == {"generate", "repair", "trial"}
-    assert [step.calls for step in costs.steps if step.phase == "predict"] == [60 * 2]
-    assert costs.outlooks[0].per_text_usd > 0
+    assert {step["step"] for step in costs.steps if step["phase"] == "fit"} == {"generate", "repair", "trial"}
+    assert [step["calls"] for step in costs.steps if step["phase"] == "predict"] == [60 * 2]
+    assert costs.outlooks[0]["per_text_usd"] > 0
 
 
 def test_useless_concepts_are_rejected_and_one_is_kept_with_a_warning(server, hosted):

@@ -153,7 +153,8 @@ def test_a_run_on_a_file_reports_cut_texts(cli):
     saved(delimited([(f"{t} " + "word " * 300 * (c == "NA"), c) for t, c in ROWS[:10]], ("Body", "Team")))
     columns = ["--text-column", "body", "--label-column", "team"]
     result = cli("run", "-m", "probe", "-d", "mine.csv", *columns, "--embedder", SMALL_EMBEDDER)
-    assert (result.code, "1 of 5 texts are longer" in result.out) == (0, True)
+    assert result.code == 0
+    assert "1 of 5 texts are longer" in result.out
 
 
 def pairs(dataset):

@@ -35,7 +35,7 @@ def test_a_moved_model_predicts_what_was_scored(name, fitted_run, server):
 def test_an_explanation_adds_up_to_the_predicted_scores(name, fitted_run, server):
     model = cbmbench.load_model(fitted_run.path, name, base_url=server.url)
     told, predicted = model.explain(PARCEL), model.predict([PARCEL])
-    sums = [sum(own["contributions"][c] for own in told["concepts"]) + told["bias"][c] for c in model.classes]
+    sums = [sum(concept["contributions"][c] for concept in told["concepts"]) + told["bias"][c] for c in model.classes]
     assert sums == pytest.approx(predicted.scores[0], abs=1e-4)
     assert told["label"] == predicted.labels[0] != told["runner_up"]
 
@@ -48,16 +48,20 @@ def test_explain_shows_two_stages_whose_rows_add_up(cli, fitted_run):
 
 
 def test_setting_concepts_changes_the_decision(cli, fitted_run, model):
-    states = [f"{own.name}={'present' if own.label == 'billing' else 'absent'}" for own in model.concepts]
+    states = [f"{concept.name}={'present' if concept.label == 'billing' else 'absent'}" for concept in model.concepts]
     options = [part for state in states for part in ("--set-concept", state)]
     out = cli("explain", fitted_run.path, "-m", "structcbm", PARCEL, *options).out
-    assert ("Label: billing" in out, "Without --set-concept: delivery" in out) == (True, True)
+    assert "Label: billing" in out
+    assert "Without --set-concept: delivery" in out
 
 
 def test_versus_accounts_for_the_whole_change(cli, fitted_run):
     command = ["explain", fitted_run.path, "-m", "structcbm", PARCEL, "--versus", INVOICE]
     before = cli(*command, "--format", "json").json()
-    leads = [own["scores"]["billing"] - own["scores"]["delivery"] for own in (before, before["versus"])]
+    leads = [
+        explanation["scores"]["billing"] - explanation["scores"]["delivery"]
+        for explanation in (before, before["versus"])
+    ]
     out = cli(*command).out
     assert re.search(r"Total.* ([+-][\d.]+) \|", out)[1] == f"{leads[1] - leads[0]:+.3f}"
 
@@ -89,14 +93,16 @@ def test_a_rewrite_counts_only_if_it_flips(rewrite, code, cli, fitted_run, serve
 )
 def test_a_bad_question_gets_a_message(arguments, message, cli, fitted_run):
     result = cli("explain", fitted_run.path, *arguments)
-    assert (result.code, message in result.err) == (2, True)
+    assert result.code == 2
+    assert message in result.err
 
 
 def test_predict_keeps_every_row_and_no_formula(cli, fitted_run, model, monkeypatch):
     monkeypatch.setattr(predict, "ROWS_AT_ONCE", 2)
     Path("new.csv").write_text(f'id;Text;predicted\n01;{PARCEL};old\n02;;\n03;"=1+1\nfees";\n04;{INVOICE};@x\n')
     result = cli("predict", fitted_run.path, "new.csv", "-m", "structcbm", "--out", "out.csv")
-    assert (result.code, "new.csv, row 3" in result.err) == (0, True)
+    assert result.code == 0
+    assert "new.csv, row 3" in result.err
     rows = list(csv.DictReader(Path("out.csv").read_text("utf-8-sig").splitlines(keepends=True)))
     assert [row["id"] for row in rows] == ["01", "02", "03", "04"]
     assert [rows[at]["predicted"] for at in (0, 1, 3)] == ["delivery", "", "billing"]
@@ -107,7 +113,7 @@ def test_predict_keeps_every_row_and_no_formula(cli, fitted_run, model, monkeypa
     assert list(first["scores"].values()) == pytest.approx(model.predict([PARCEL]).scores[0], abs=1e-4)
     assert third["input"]["Text"] == "=1+1\nfees"
     assert first["concepts"][0] == rows[0]["concept 1"]
-    assert first["concepts"][0] in [own.name for own in model.concepts if own.label == "delivery"]
+    assert first["concepts"][0] in [concept.name for concept in model.concepts if concept.label == "delivery"]
 
 
 def test_a_bad_last_row_stops_predict_before_any_call(cli, fitted_run, server):

@@ -26,7 +26,8 @@ def test_a_run_opens_whole(stored, cli):
         assert {name: now[name] for name in then} == then
     for command in (["table", "run"], ["leaderboard", "run"], ["cost", "run"], ["report", "copies-run"]):
         result = cli(*command)
-        assert (result.code, "Warning" in result.err) == (0, False), result.err
+        assert result.code == 0, result.err
+        assert "Warning" not in result.err, result.err
 
 
 def test_models_predict_the_same(stored):

@@ -4,9 +4,12 @@ import shlex
 import shutil
 from pathlib import Path
 
+import pytest
+
 from conftest import ROOT, flags
 
 
+@pytest.mark.slow
 def test_the_walk_through_runs_as_written(cli, hosted, tiny_bert):
     """Only the models differ from the page."""
     shutil.copytree(ROOT / "examples" / "tickets", ".", dirs_exist_ok=True)
@@ -23,6 +26,7 @@ def test_the_walk_through_runs_as_written(cli, hosted, tiny_bert):
             result = cli(*arguments, *(models if arguments[0] == "run" else []))
             assert result.code == 0, result.err
             printed += result.out
-    assert ("12 scored texts" in printed, "absent, as you set it" in printed) == (True, True)
+    assert "12 scored texts" in printed
+    assert "absent, as you set it" in printed
     rows = list(csv.DictReader(Path("labelled.csv").read_text("utf-8-sig").splitlines()))
     assert [row["predicted"] in ("Access", "Hardware", "Network") for row in rows] == [True] * 6

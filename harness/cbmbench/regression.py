@@ -32,9 +32,11 @@ class Comparison:
     settings: Sequence[str] = ()
 
     def __str__(self) -> str:
-        own = self.reference
+        result = self.reference
         lines = [*self.moved, *(f"setting {setting}" for setting in self.settings)]
-        return plain(f"{own.variant} on {own.dataset}, seed {own.seed}:") + "".join(f"\n  {plain(n)}" for n in lines)
+        return plain(f"{result.variant} on {result.dataset}, seed {result.seed}:") + "".join(
+            f"\n  {plain(n)}" for n in lines
+        )
 
 
 def parse_tolerances(given: Sequence[str]) -> dict[str, float]:

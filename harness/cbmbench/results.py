@@ -184,13 +184,13 @@ class StoredCell:
 
     def summary(self) -> dict[str, Any]:
         result = self.result
-        own = [usage for usage in result.usage if usage.phase in METHOD_PHASES]
+        used = [usage for usage in result.usage if usage.phase in METHOD_PHASES]
         judging = [usage for usage in result.usage if usage.phase not in METHOD_PHASES]
         counts = ("calls", "cached_calls", "judgements", "input_tokens", "output_tokens")
         figures = (
             result.metrics.model_dump()
-            | {name: sum(getattr(usage, name) for usage in own) for name in counts}
-            | {"cost_usd": total(map(self.cost, own))}
+            | {name: sum(getattr(usage, name) for usage in used) for name in counts}
+            | {"cost_usd": total(map(self.cost, used))}
             | {"judge_cost_usd": total(map(self.cost, judging)) if judging else None}
             | {f"{phase}_seconds": result.seconds.get(phase) for phase in METHOD_PHASES}
         )

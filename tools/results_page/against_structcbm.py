@@ -23,8 +23,8 @@ def shared_cells(cells: Sequence[StoredCell]) -> Sides:
     ours, theirs = _cells(cells, OURS), _cells(cells, RIVAL)
     sides: dict[str, tuple[Group, Group]] = {}
     for dataset, seed in sorted(ours.keys() & theirs.keys()):
-        own, rival = sides.setdefault(dataset, (Group([], OURS), Group([], RIVAL)))
-        own.cells.append(ours[dataset, seed])
+        our_group, rival = sides.setdefault(dataset, (Group([], OURS), Group([], RIVAL)))
+        our_group.cells.append(ours[dataset, seed])
         rival.cells.append(theirs[dataset, seed])
     return sides
 
@@ -44,7 +44,10 @@ def concepts_table(sides: Sides) -> str:
         ours, theirs = zip(*(sides[dataset] for dataset in datasets), strict=True)
         row = [scope, seed_counts(ours)]
         for figure in AUC_FIGURES:
-            gaps = [mean_of([own], figure) - mean_of([rival], figure) for own, rival in zip(ours, theirs, strict=True)]
+            gaps = [
+                mean_of([our_side], figure) - mean_of([rival], figure)
+                for our_side, rival in zip(ours, theirs, strict=True)
+            ]
             row += [f"{mean_of(ours, figure):.3f} / {mean_of(theirs, figure):.3f}", gap_over_datasets(gaps)]
         rows.append(row)
     headings = [heading for name in AUC_FIGURES.values() for heading in (name, "Difference")]
@@ -63,7 +66,10 @@ def needs_table(sides: Sides) -> str:
     rows = []
     for scope, datasets in ({dataset: [dataset] for dataset in sides} | {"Sum": list(sides)}).items():
         ours, theirs = (_needs([sides[dataset][side] for dataset in datasets]) for side in (0, 1))
-        shares = [f"{own:,.0f} / {rival:,.0f} = {own / rival:.3f}" for own, rival in zip(ours, theirs, strict=True)]
+        shares = [
+            f"{our_side:,.0f} / {rival:,.0f} = {our_side / rival:.3f}"
+            for our_side, rival in zip(ours, theirs, strict=True)
+        ]
         rows.append([scope, *shares])
     headings = ["Data set", "LLM calls", "Calls and judgements", "LLM tokens", "Tokens with the annotator's"]
     return compact(Table(headings, rows, 1).markdown())

@@ -22,9 +22,13 @@ WHOLE_TEST_SPLITS = {"sst2": 1821, "agnews": 7600}
 def accuracy(ours: Cells, rival: Cells) -> Gap:
     def right(cells: Cells) -> np.ndarray:
         rows = [cell.predictions() for cell in cells]
-        by_seed = np.array([[row.gold == row.predicted for row in own] for own in rows])
+        by_seed = np.array([[row.gold == row.predicted for row in seed_rows] for seed_rows in rows])
         # Dev rows can differ by seed, and then there is nothing to average row by row.
-        return by_seed if len({tuple(row.index for row in own) for own in rows}) == 1 else by_seed.reshape(1, -1)
+        return (
+            by_seed
+            if len({tuple(row.index for row in seed_rows) for seed_rows in rows}) == 1
+            else by_seed.reshape(1, -1)
+        )
 
     return paired_gap(right(ours), right(rival))
 
@@ -52,9 +56,9 @@ def _mean(cells: Cells, figure: str) -> float:
 
 
 UNITS: dict[object, str] = {
-    fewer_concepts: "concepts fewer",
-    requests_saved: "requests fewer",
-    detection: "points of %c",
+    fewer_concepts: "The rival's concepts minus its own",
+    requests_saved: "Test texts minus requests",
+    detection: "Its lead in points of %c",
 }
 
 
@@ -74,7 +78,7 @@ class Claim:
 
     @property
     def unit(self) -> str:
-        return UNITS.get(self.measure, "points of accuracy")
+        return UNITS.get(self.measure, "Its lead in points of accuracy")
 
     def comparisons(self, table: StoredTable) -> dict[str, list[Gap]]:
         found = {

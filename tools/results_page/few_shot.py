@@ -24,14 +24,14 @@ def cells_of(*runs: Path) -> list[StoredCell]:
 
 def held_out_table(cells: Sequence[StoredCell]) -> str:
     """A row for each data set, then the means: the data sets that the design never saw are shown apart."""
-    variants = {name: {group.first.dataset: group for group in own} for name, own in by_variant(cells).items()}
+    variants = {name: {group.first.dataset: group for group in groups} for name, groups in by_variant(cells).items()}
     ours = variants[OURS]
     rivals = [name for name in variants if name != OURS]
     rows = []
     for scope, datasets in scopes_of(list(ours)).items():
-        groups = {name: [own[dataset] for dataset in datasets] for name, own in variants.items()}
-        seeds = seed_counts([group for own in groups.values() for group in own])
-        means = [f"{mean_of(own, 'accuracy'):.3f}" for own in groups.values()]
+        groups = {name: [by_dataset[dataset] for dataset in datasets] for name, by_dataset in variants.items()}
+        seeds = seed_counts([group for side in groups.values() for group in side])
+        means = [f"{mean_of(side, 'accuracy'):.3f}" for side in groups.values()]
         leads = [gap_text(lead(groups[OURS], groups[rival]), len(rivals)) for rival in rivals]
         rows.append([scope, seeds, *means, *leads, f"{mean_of(groups[OURS], 'calls'):.0f}"])
     headings = ["Data set", "Seeds", *variants, *(f"Points over {rival}" for rival in rivals), "LLM calls"]
@@ -51,7 +51,8 @@ def accuracy_table(cells: Sequence[StoredCell]) -> str:
 
 def concepts_table(cells: Sequence[StoredCell]) -> str:
     rows = [
-        [name, *(f"{mean_of(own, figure):.3f}" for figure in AUC_FIGURES)] for name, own in by_variant(cells).items()
+        [name, *(f"{mean_of(groups, figure):.3f}" for figure in AUC_FIGURES)]
+        for name, groups in by_variant(cells).items()
     ]
     return compact(Table(["Method", *AUC_FIGURES.values()], rows, 1).markdown())
 
@@ -89,7 +90,7 @@ def by_variant(cells: Sequence[StoredCell]) -> dict[str, list[Group]]:
 
 
 def lead(groups: Sequence[Group], rivals: Sequence[Group]) -> Gap:
-    return mean_gap([accuracy(own.cells, rival.cells) for own, rival in zip(groups, rivals, strict=True)])
+    return mean_gap([accuracy(ours.cells, rival.cells) for ours, rival in zip(groups, rivals, strict=True)])
 
 
 def mean_of(groups: Sequence[Group], figure: str) -> float:

@@ -25,7 +25,7 @@ def claims_table(claims: Sequence[Claim], tables: Mapping[str, StoredTable]) -> 
         count, missing = len(comparisons), sum(not gaps for gaps in comparisons.values())
         texts = {name: " and ".join(gap_text(gap, count) for gap in gaps) for name, gaps in comparisons.items()}
         shown = "; ".join(f"{name} {text}" for name, text in texts.items() if text)
-        evidence = f"{shown} {claim.unit}." * bool(shown) + f" Not run: {missing} of {count}." * bool(missing)
+        evidence = f"{claim.unit}: {shown}." * bool(shown) + f" Not run: {missing} of {count}." * bool(missing)
         # One data set cannot refute a claim about the mean.
         found = INCOMPLETE if claim.on_average and missing else verdict(list(comparisons.values()), claim.floor)
         rows.append([claim.text, found, claim.table, evidence.strip()])
@@ -63,7 +63,10 @@ def headline(table: StoredTable) -> str:
             datasets[dataset] = f"{dataset}, {cells[0].result.n_test:,} rows"
             mean = Group(cells, "").mean_and_spread("accuracy")[0]
             figures.setdefault(_method_name(slot), {})[dataset] = f"{mean:.3f}"
-    rows = [[name, *(own.get(dataset, NOT_APPLICABLE) for dataset in datasets)] for name, own in figures.items()]
+    rows = [
+        [name, *(by_dataset.get(dataset, NOT_APPLICABLE) for dataset in datasets)]
+        for name, by_dataset in figures.items()
+    ]
     return compact(Table([table.id, *datasets.values()], rows, 1).markdown()) if rows else ""
 
 

@@ -1,7 +1,7 @@
 """Find the stored cells behind a paper table's headings. Needs no data and no model."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from cbmbench.papers.layout import Choices, Slot, lay_out
@@ -30,9 +30,9 @@ class StoredTable:
 
     @cached_property
     def finished(self) -> dict[str, StoredCell]:
-        folder = self.results / FOLDER
-        cells = read_cells(folder) if any(folder.glob(f"{CELLS_FOLDER}/*/{RESULT_FILE}")) else []
-        return {cell.folder.name: cell for cell in cells if cell.result.status == "ok"}
+        return _finished_cells(
+            folder := self.results / FOLDER, frozenset(folder.glob(f"{CELLS_FOLDER}/*/{RESULT_FILE}"))
+        )
 
     @property
     def datasets(self) -> list[str]:
@@ -44,12 +44,19 @@ class StoredTable:
             return []
         settings = slot_settings(slot)
         ids = [cell_id(expand(settings)[0], str(slot.to_run.dataset), seed, settings) for seed in settings.seeds]
-        return [self.finished[own] for own in ids] if self.finished.keys() >= set(ids) else []
+        return [self.finished[cell_name] for cell_name in ids] if self.finished.keys() >= set(ids) else []
 
     def slot(self, dataset: str, *marks: object) -> Slot | None:
         """A mark is a heading's name, a method or a number of shots. None where the scale skips the slot."""
         for slot in self.slots:
-            own = {heading.name for heading in (*slot.row, *slot.column)} | {slot.setting("shots")}
-            if slot.to_run.dataset == dataset and own | {slot.to_run.method} >= set(marks):
+            slot_marks = {heading.name for heading in (*slot.row, *slot.column)} | {slot.setting("shots")}
+            if slot.to_run.dataset == dataset and slot_marks | {slot.to_run.method} >= set(marks):
                 return slot
         return None
+
+
+@cache
+def _finished_cells(run: Path, result_files: frozenset[Path]) -> dict[str, StoredCell]:
+    """Read once for all the tables that share the run."""
+    cells = read_cells(run) if result_files else []
+    return {cell.folder.name: cell for cell in cells if cell.result.status == "ok"}

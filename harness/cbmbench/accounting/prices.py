@@ -46,7 +46,7 @@ class Price:
         return max(self.of(input_tokens, output_tokens), self.paid_for(longest))
 
 
-FREE = Price(0.0, 0.0, "embedded")
+FREE = Price(0.0, 0.0, "local")
 
 
 def parse_prices(given: Sequence[str], hosted: Sequence[str]) -> dict[str, Price]:
@@ -63,7 +63,7 @@ def parse_prices(given: Sequence[str], hosted: Sequence[str]) -> dict[str, Price
                 f"--price takes IN,OUT in dollars a million tokens, such as 2.5,10; not '{text}'."
             ) from None
         if not hosted:
-            raise InputError("--price is for hosted models. To price an embedded run, use 'cost RUN --price-as'.")
+            raise InputError("--price is for hosted models. To price a local run, use 'cost RUN --price-as'.")
         if name and name not in hosted:
             raise unknown_name("model in --price", name, hosted)
         prices.append((name or hosted[0], Price(dollars_in, dollars_out, "--price")))

@@ -14,7 +14,7 @@ class Request:
     """One chat request.
 
     `examples` are earlier (user, assistant) turns. With a JSON `schema`, the answer comes back parsed.
-    `choices` are the only answers that the embedded LLM can give; a hosted one must be told in the prompt.
+    `choices` are the only answers that the local LLM can give; a hosted one must be told in the prompt.
     Above temperature 0, requests that differ in `sample` or in the cell's seed get independent answers.
     """
 
@@ -58,7 +58,7 @@ def full_text(request: Request) -> str:
 
 
 def portable_schema(schema: Any) -> Any:
-    """Drop the string limits that steer the embedded LLM: hosted APIs reject them, and they are no error."""
+    """Drop the string limits that steer the local LLM: hosted APIs reject them, and they are no error."""
     if isinstance(schema, list):
         return [portable_schema(part) for part in schema]
     if not isinstance(schema, dict):

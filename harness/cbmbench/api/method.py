@@ -33,7 +33,7 @@ class Task:
         return np.array([positions[label] for label in self.labels])
 
     def texts_of(self, label: str) -> list[str]:
-        return [text for text, own in zip(self.texts, self.labels, strict=True) if own == label]
+        return [text for text, text_label in zip(self.texts, self.labels, strict=True) if text_label == label]
 
 
 class Params(BaseModel):

@@ -105,9 +105,9 @@ def explain(
 
     with loaded.session(needs_llm=flip_by == "llm") as context:
 
-        def explained(own: str, forced: dict[str, bool] | None = None) -> Explanation:
-            activations = fitted.activations(texts_of([own]), context)[0]
-            return explain(fitted, loaded.classes, own.strip(), activations, forced)
+        def explained(given: str, forced: dict[str, bool] | None = None) -> Explanation:
+            activations = fitted.activations(texts_of([given]), context)[0]
+            return explain(fitted, loaded.classes, given.strip(), activations, forced)
 
         first = explained(text, forced)
         if flip_by:

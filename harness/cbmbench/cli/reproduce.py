@@ -82,7 +82,7 @@ def reproduce(
     folder = out or Path("runs", f"papers-{scale}")
     printed = reproduction.read(folder) if stored else reproduction.run(folder, rated)
     typer.echo(print_tables(printed, format))
-    if any(own.text == "failed" for table in printed for own in table.measured):
+    if any(entry.text == "failed" for table in printed for entry in table.measured):
         raise typer.Exit(1)
 
 

@@ -21,7 +21,9 @@ def list_names(what: Annotated[str, Argument(metavar="methods|datasets|llms|tabl
     if what not in (*KINDS, "tables"):
         raise unknown_name("list", what, [*KINDS, "tables"])
     lines = (
-        [(own.name, own.summary) for own in plugins.offers(KINDS[what])] if what in KINDS else table_titles().items()
+        [(offer.name, offer.summary) for offer in plugins.offers(KINDS[what])]
+        if what in KINDS
+        else table_titles().items()
     )
     width = max((len(name) for name, _ in lines), default=0)
     for name, summary in lines:

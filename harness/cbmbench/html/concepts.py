@@ -73,7 +73,7 @@ def draw_diagram(
         context.progress("attribute words", done, len(drawn))
         top = [texts[row] for row in np.argsort(-activations[:, column], kind="stable")[:TEXTS_A_CONCEPT]]
         linked = np.lexsort((-effects[column], -np.abs(effects[column]).round(9)))[:CLASSES_A_CONCEPT]
-        links = [Link(classes[own], float(effects[column, own])) for own in linked]
+        links = [Link(classes[target], float(effects[column, target])) for target in linked]
         nodes.append(Node(method.concepts[column].name, _top_words(method, top, column, context), links))
     reached = {link.name for node in nodes for link in node.classes}
     return Diagram(nodes, [name for name in classes if name in reached])
@@ -84,7 +84,7 @@ def _top_words(method: ConceptMethod[Any], texts: Sequence[str], column: int, co
     for text in texts:
         for word, share in word_attributions(method, " ".join(text.split()[:WORDS_READ]), column, context):
             shares[word.casefold()].append(share)
-    means = sorted(((fmean(own), word) for word, own in shares.items()), reverse=True)[:WORDS_A_CONCEPT]
+    means = sorted(((fmean(word_shares), word) for word, word_shares in shares.items()), reverse=True)[:WORDS_A_CONCEPT]
     return [Link(word, mean / means[0][0]) for mean, word in means if mean > 0]
 
 

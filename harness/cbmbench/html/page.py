@@ -96,7 +96,7 @@ def write_report(
     groups = group_cells(cells)
     ranked = standings(groups)
     texts, left_out = ScoredTexts(run, data_dir), list[str]()
-    details = [_detail(own.group, texts, options, left_out) for own in ranked]
+    details = [_detail(standing.group, texts, options, left_out) for standing in ranked]
     left_out = list(dict.fromkeys(left_out))
     for line in left_out:
         log.warning("Left out: %s", line)

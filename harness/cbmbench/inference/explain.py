@@ -25,8 +25,8 @@ class Evidence:
     set_by_user: bool
     contributions: dict[str, float]
 
-    def margin(self, own: str, rival: str) -> float:
-        return self.contributions[own] - self.contributions[rival]
+    def margin(self, label: str, rival: str) -> float:
+        return self.contributions[label] - self.contributions[rival]
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Explanation:
 
     def deciding(self) -> list[tuple[Evidence, float]]:
         """The concepts that moved the margin over the runner-up, the most favourable first."""
-        margins = [(own, own.margin(self.label, self.runner_up)) for own in self.concepts]
+        margins = [(concept, concept.margin(self.label, self.runner_up)) for concept in self.concepts]
         return sorted((pair for pair in margins if pair[1]), key=lambda pair: -pair[1])
 
 

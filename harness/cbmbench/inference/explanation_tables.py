@@ -29,8 +29,8 @@ def explanation_text(first: Explanation, other: Explanation | None, unforced: Ex
 
 
 def explanation_sections(explanation: Explanation, most: int = CONCEPTS_SHOWN) -> list[Section]:
-    own, rival = explanation.label, explanation.runner_up
-    why = f"Why {own}, and why not {rival}", _terms(explanation, most)
+    label, rival = explanation.label, explanation.runner_up
+    why = f"Why {label}, and why not {rival}", _terms(explanation, most)
     if explanation.first_stage is None:
         return [why]
     ranked = sorted(explanation.first_stage.items(), key=lambda pair: -pair[1])[:CLASSES_SHOWN]
@@ -41,7 +41,7 @@ def explanation_sections(explanation: Explanation, most: int = CONCEPTS_SHOWN) -
     ]
     second = [
         [str(concept.label), str(concept.against), _described(concept), f"{concept.activation:.3f}"]
-        for concept in sorted(explanation.concepts, key=lambda concept: concept.label != own)
+        for concept in sorted(explanation.concepts, key=lambda concept: concept.label != label)
         if concept.against is not None and any(concept.contributions.values())
     ]
     return [
@@ -56,9 +56,9 @@ def explanation_sections(explanation: Explanation, most: int = CONCEPTS_SHOWN) -
 
 def change_section(before: Explanation, after: Explanation) -> Section:
     """The margin is that of the second text's label over the first's, or over its runner-up if they agree."""
-    own, rival = after.label, before.label if before.label != after.label else after.runner_up
+    label, rival = after.label, before.label if before.label != after.label else after.runner_up
     shifts = [
-        (old, new, new.margin(own, rival) - old.margin(own, rival))
+        (old, new, new.margin(label, rival) - old.margin(label, rival))
         for old, new in zip(before.concepts, after.concepts, strict=True)
     ]
     shifts.sort(key=lambda shift: -abs(shift[2]))
@@ -75,11 +75,11 @@ def change_section(before: Explanation, after: Explanation) -> Section:
     if len(shown) < sum(shift != 0 for _, _, shift in shifts):
         rows.append(["Other concepts", "", "", "", f"{total - sum(shift for _, _, shift in shown):+.3f}"])
     rows.append(["Total", "", "", "", f"{total:+.3f}"])
-    return "What changed", Table(["Concept", "Change", "Before", "After", f"{own} − {rival}"], rows, 2)
+    return "What changed", Table(["Concept", "Change", "Before", "After", f"{label} − {rival}"], rows, 2)
 
 
 def _terms(explanation: Explanation, most: int) -> Table:
-    own, rival = explanation.label, explanation.runner_up
+    label, rival = explanation.label, explanation.runner_up
     deciding = explanation.deciding()
     largest = {concept.name for concept, _ in sorted(deciding, key=lambda pair: -abs(pair[1]))[:most]}
     shown = [concept for concept, _ in deciding if concept.name in largest and not concept.set_by_user]
@@ -92,22 +92,22 @@ def _terms(explanation: Explanation, most: int) -> Table:
     rows = [
         row(
             [concept.name, _state(concept), f"{concept.activation:.3f}"],
-            concept.contributions[own],
+            concept.contributions[label],
             concept.contributions[rival],
         )
         for concept in shown
     ]
-    if any(others := [sum(concept.contributions[name] for concept in rest) for name in (own, rival)]):
+    if any(others := [sum(concept.contributions[name] for concept in rest) for name in (label, rival)]):
         rows.append(row(["Other concepts"], *others))
-    if explanation.bias[own] or explanation.bias[rival]:
-        rows.append(row(["Bias"], explanation.bias[own], explanation.bias[rival]))
-    rows.append(row(["Score"], explanation.scores[own], explanation.scores[rival]))
-    return Table(["Concept", "In the text", "Activation", own, rival, "Difference"], rows, 2)
+    if explanation.bias[label] or explanation.bias[rival]:
+        rows.append(row(["Bias"], explanation.bias[label], explanation.bias[rival]))
+    rows.append(row(["Score"], explanation.scores[label], explanation.scores[rival]))
+    return Table(["Concept", "In the text", "Activation", label, rival, "Difference"], rows, 2)
 
 
 def _nearest_prototype(explanation: Explanation, name: str) -> str:
-    own = [concept for concept in explanation.concepts if concept.label == name and concept.against is None]
-    return _described(max(own, key=lambda concept: concept.activation)) if own else ""
+    prototypes = [concept for concept in explanation.concepts if concept.label == name and concept.against is None]
+    return _described(max(prototypes, key=lambda concept: concept.activation)) if prototypes else ""
 
 
 def _described(concept: Evidence) -> str:

@@ -34,8 +34,8 @@ def replaced(text: str, word: re.Match[str], new: str) -> str:
 
 
 def word_attributions(method: ConceptMethod[Any], text: str, concept: int, context: Context) -> list[tuple[str, float]]:
-    if (own := method.word_attributions(text, concept, context)) is not None:
-        return own
+    if (attributions := method.word_attributions(text, concept, context)) is not None:
+        return attributions
     words = words_of(text)
     whole, *without = method.activations([text, *(replaced(text, word, "") for word in words)], context)[:, concept]
     return [(word[0], float(whole - left)) for word, left in zip(words, without, strict=True)]
@@ -52,7 +52,7 @@ class Flipper:
 
     def by_swaps(self) -> str | None:
         """Swap the words that hold the label most, one at a time, for words from the concepts' own descriptions."""
-        described = " ".join(f"{own.name} {own.description}" for own in self.method.concepts).casefold()
+        described = " ".join(f"{concept.name} {concept.description}" for concept in self.method.concepts).casefold()
         vocabulary = sorted({word for part in described.split() if (word := part.strip(".,;:()\"'")).isalpha()})
         if not vocabulary:
             return None
@@ -90,5 +90,5 @@ class Flipper:
     def _score(self, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
         """Whether each text gets another label, and the old label's margin over its runner-up."""
         winners, _, scores = contest(self.method, self.classes, self.method.activations(texts, self.context))
-        own, rival = self.classes.index(self.original.label), self.classes.index(self.original.runner_up)
-        return winners != own, scores[:, own] - scores[:, rival]
+        label, rival = self.classes.index(self.original.label), self.classes.index(self.original.runner_up)
+        return winners != label, scores[:, label] - scores[:, rival]

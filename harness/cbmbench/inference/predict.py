@@ -1,6 +1,5 @@
 """Label a file of any length, a chunk at a time."""
 
-import csv
 import json
 import logging
 import re
@@ -27,7 +26,7 @@ from cbmbench.results import CELLS_FOLDER
 from cbmbench.runner.context import CellContext
 from cbmbench.runner.models import Models
 from cbmbench.sources import noted_sources
-from cbmbench.tables.formats import no_formula
+from cbmbench.tables.formats import csv_line
 
 log = logging.getLogger(__name__)
 
@@ -142,14 +141,13 @@ class Labeller:
             return
         added = ["predicted", *(f"score {name}" for name in model.classes)]
         added += [f"concept {number + 1}" for number in range(TOP_CONCEPTS if model.concepts else 0)]
-        writer = csv.writer(stream, lineterminator="\n")
         # Ours keep their names if the file already has such columns.
         names = distinct_names([*added, *columns])
-        writer.writerow(map(no_formula, [*names[len(added) :], *added]))
+        print(csv_line([*names[len(added) :], *added]), file=stream)
         for record, found in self._rows():
             results = [found.predicted, *(found.scores or (None for _ in model.classes)), *found.concepts]
             given = [cell_text(record.cells.get(name)) for name in columns]
-            writer.writerow(map(no_formula, [*given, *results, *[None] * (len(added) - len(results))]))
+            print(csv_line([*given, *results, *[None] * (len(added) - len(results))]), file=stream)
 
     def _rows(self) -> Iterator[tuple[Record, Labelled]]:
         done, unparsed, warnings = 0, list[int](), list[str]()

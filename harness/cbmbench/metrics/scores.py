@@ -119,7 +119,7 @@ def intervention_curves(
         turns = np.where(wrong, random.random(wrong.shape), np.inf).argsort(axis=1).argsort(axis=1)
         for count in range(MOST_CORRECTIONS + 1):
             labels = method.decide(np.where(wrong & (turns < count), corrected, activations)).labels
-            right[order, count] = [label == own for label, own in zip(labels, gold, strict=True)]
+            right[order, count] = [label == gold_label for label, gold_label in zip(labels, gold, strict=True)]
     return right.mean(axis=(0, 2)).tolist(), (right | right[0, 0]).mean(axis=(0, 2)).tolist()
 
 

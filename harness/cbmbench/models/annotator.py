@@ -1,4 +1,4 @@
-"""Who says whether a concept is in a text: a hosted LLM table by table, or an embedded model pair by pair."""
+"""Who says whether a concept is in a text: a hosted LLM table by table, or a local model pair by pair."""
 
 import json
 from collections.abc import Iterator, Sequence

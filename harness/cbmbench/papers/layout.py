@@ -63,7 +63,7 @@ def setting_of(to_run: Heading, name: str) -> Any:
 
 def default_params(method: str | None) -> dict[str, Any]:
     fields = method_class(method).params_type.model_fields if method else {}
-    return {name: own.default for name, own in fields.items()}
+    return {name: field.default for name, field in fields.items()}
 
 
 def lay_out(spec: TableSpec, choices: Choices) -> Layout:

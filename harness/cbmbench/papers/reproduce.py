@@ -50,7 +50,7 @@ class Reproduction:
 
     def forecast(self) -> list[Forecast]:
         with Store(self._settings.cache_dir) as store:
-            forecasts = [own for cell in self._cells for own in forecast_cell(cell, store)]
+            forecasts = [forecast for cell in self._cells for forecast in forecast_cell(cell, store)]
             for cell in self._audited():
                 models = Models(cell.settings, store.answers)
                 work = audit_work(cell, CellContext(cell.seed, models, store, Tracker()))
@@ -64,7 +64,7 @@ class Reproduction:
             stored = dict(zip(cells, attempts, strict=True))
             finished = [cell for cell in self._audited() if stored[cell.id].result.status == "ok"]
             audits = {cell.id: _audit(cells[cell.id], folder, store) for cell in finished}
-        if questions := [question for own in audits.values() for question in own.questions]:
+        if questions := [question for found_audit in audits.values() for question in found_audit.questions]:
             log.info("Human raters can fill in %s; score their copies with --ratings.", write_sheet(questions, folder))
         if strange := ratings.keys() - {question.id for question in questions}:
             log.warning("%d rated questions are not among this run's, and are left out.", len(strange))
@@ -101,7 +101,7 @@ class Reproduction:
 
 
 def _tables(plans: Sequence[tuple[Layout, list[Planned]]], evidence: Evidence) -> list[PaperTable]:
-    return [PaperTable(layout, [measure(own, evidence) for own in plan]) for layout, plan in plans]
+    return [PaperTable(layout, [measure(planned, evidence) for planned in plan]) for layout, plan in plans]
 
 
 def _write(table: PaperTable, folder: Path) -> None:
@@ -123,7 +123,7 @@ def _check_choices(choices: Choices, ids: Sequence[str], layouts: Sequence[Layou
     slots = [slot for id_ in ids for slot in lay_out(read_table(id_), whole).slots]
     methods = {slot.to_run.method for slot in slots if slot.to_run.method}
     settings = [to_run.options | to_run.params for slot in slots for to_run in (slot.to_run, slot.in_paper)]
-    models = {own[name] for own in settings for name in (*LLM_ROLES, "embedder", "backbone") if name in own}
+    models = {given[name] for given in settings for name in (*LLM_ROLES, "embedder", "backbone") if name in given}
     priced = [text.rpartition("=")[0] for text in choices.options.get("price", ())]
     if not all(priced):
         raise InputError("Tables use several models, so name the one: --price PROVIDER:MODEL=IN,OUT.")

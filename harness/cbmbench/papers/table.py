@@ -52,17 +52,17 @@ class PaperTable:
     def records(self) -> list[dict[str, Any]]:
         """Figures are in the table's own unit, as are the published ones."""
         records = []
-        for own in self.measured:
-            slot, factor = own.slot, self._factor(own.slot)
-            mean, spread = (None if value is None else value * factor for value in (own.mean, own.spread))
+        for entry in self.measured:
+            slot, factor = entry.slot, self._factor(entry.slot)
+            mean, spread = (None if value is None else value * factor for value in (entry.mean, entry.spread))
             place = (
                 self.layout.spec.id,
                 heading_name(slot.row, slot),
                 heading_name(slot.column, slot),
                 slot.to_run.figure,
             )
-            compared = slot.published and slot.published.lstrip("~"), self._difference(own)
-            values = *place, mean, spread, len(own.cells), *compared, own.text, own.reason, own.unparsed
+            compared = slot.published and slot.published.lstrip("~"), self._difference(entry)
+            values = *place, mean, spread, len(entry.cells), *compared, entry.text, entry.reason, entry.unparsed
             records.append(dict(zip(RECORD_KEYS, values, strict=True)))
         return records
 
@@ -71,8 +71,8 @@ class PaperTable:
         target = io.StringIO()
         with panels(1, target) as (axes,):
             for line in self._lines():
-                if points := [own for own in line if own.values]:
-                    places = [heading_name(own.slot.column, own.slot) for own in points]
+                if points := [entry for entry in line if entry.values]:
+                    places = [heading_name(entry.slot.column, entry.slot) for entry in points]
                     label = heading_name(line[0].slot.row, line[0].slot)
                     axes.errorbar(places, [p.mean for p in points], [p.spread or 0 for p in points], label=label)
             axes.set(title=self.title, ylabel="Accuracy")
@@ -81,7 +81,7 @@ class PaperTable:
     def _tables(self) -> list[Table]:
         lines = self._lines()
         depth = len(lines[0][0].slot.row)
-        header = [""] * depth + [heading_name(own.slot.column, own.slot) for own in lines[0]]
+        header = [""] * depth + [heading_name(entry.slot.column, entry.slot) for entry in lines[0]]
         rows = [
             [heading_name((heading,), line[0].slot, line) for heading in line[0].slot.row] + list(map(self._text, line))
             for line in lines
@@ -90,70 +90,70 @@ class PaperTable:
 
     def _lines(self) -> list[list[Measured]]:
         lines: dict[tuple[int, ...], list[Measured]] = {}
-        for own in self.measured:
-            lines.setdefault(tuple(map(id, own.slot.row)), []).append(own)
+        for entry in self.measured:
+            lines.setdefault(tuple(map(id, entry.slot.row)), []).append(entry)
         return list(lines.values())
 
     @cached_property
     def _standings(self) -> dict[str, Standing]:
         """By the id of a slot's first cell."""
         rivals: dict[tuple[int, ...], list[Measured]] = {}
-        for own in self.measured:
-            if own.slot.to_run.figure == "accuracy":
-                rivals.setdefault(tuple(map(id, _rival(own.slot))), []).append(own)
+        for entry in self.measured:
+            if entry.slot.to_run.figure == "accuracy":
+                rivals.setdefault(tuple(map(id, _rival(entry.slot))), []).append(entry)
         groups = {
-            own.cells[0].result.cell: Group(own.cells, heading_name(_rival(own.slot), own.slot, line))
+            entry.cells[0].result.cell: Group(entry.cells, heading_name(_rival(entry.slot), entry.slot, line))
             for line in rivals.values()
-            for own in line
-            if own.cells
+            for entry in line
+            if entry.cells
         }
-        return {own.group.first.cell: own for own in standings(list(groups.values()))}
+        return {standing.group.first.cell: standing for standing in standings(list(groups.values()))}
 
-    def _text(self, own: Measured) -> str:
-        slot, factor, digits = own.slot, self._factor(own.slot), self._digits(own)
-        text = own.text or NOT_APPLICABLE
-        if own.mean is not None:
-            text = f"{own.mean * factor:.{digits}f}"
-            text += "" if own.spread is None else f" ± {own.spread * factor:.{digits}f}"
-            if slot.to_run.figure == "accuracy" and self._standings[own.cells[0].result.cell].is_worse:
+    def _text(self, entry: Measured) -> str:
+        slot, factor, digits = entry.slot, self._factor(entry.slot), self._digits(entry)
+        text = entry.text or NOT_APPLICABLE
+        if entry.mean is not None:
+            text = f"{entry.mean * factor:.{digits}f}"
+            text += "" if entry.spread is None else f" ± {entry.spread * factor:.{digits}f}"
+            if slot.to_run.figure == "accuracy" and self._standings[entry.cells[0].result.cell].is_worse:
                 text += WORSE
-            if slot.to_run.figure in ("accuracy", "macro_f1") and own.unparsed:
-                text += f", {own.unparsed:g} unparsed"
+            if slot.to_run.figure in ("accuracy", "macro_f1") and entry.unparsed:
+                text += f", {entry.unparsed:g} unparsed"
             if slot.to_run.figure == "concept_f1":
-                text += concept_marks(own.cells[0].result)
+                text += concept_marks(entry.cells[0].result)
         if slot.published is None:
             return text
-        difference = self._difference(own)
+        difference = self._difference(entry)
         return f"{text} ({slot.published.lstrip('~')}{'' if difference is None else f', {difference:+.{digits}f}'})"
 
     def _factor(self, slot: Slot) -> int:
         return 100 if self.layout.spec.percent and kind_of(slot.to_run)[0] not in (*COUNTS, "evidence") else 1
 
-    def _digits(self, own: Measured) -> int:
-        kind = kind_of(own.slot.to_run)[0]
+    def _digits(self, entry: Measured) -> int:
+        kind = kind_of(entry.slot.to_run)[0]
         if kind in COUNTS:
-            return 0 if own.mean is None or (own.mean == round(own.mean) and not own.spread) else 1
+            return 0 if entry.mean is None or (entry.mean == round(entry.mean) and not entry.spread) else 1
         return 2 if kind == "evidence" else 1 if self.layout.spec.percent else 3
 
-    def _difference(self, own: Measured) -> float | None:
-        published = own.slot.published
-        if own.mean is None or published is None or published.startswith("~"):
+    def _difference(self, entry: Measured) -> float | None:
+        published = entry.slot.published
+        if entry.mean is None or published is None or published.startswith("~"):
             return None
-        return own.mean * self._factor(own.slot) - float(published.partition("±")[0])
+        return entry.mean * self._factor(entry.slot) - float(published.partition("±")[0])
 
     def _notes(self, rows: Sequence[Sequence[str]]) -> list[str]:
         printed = "".join(text for row in rows for text in row)
-        results = [cell.result for own in self.measured for cell in own.cells]
+        results = [cell.result for entry in self.measured for cell in entry.cells]
         notes = []
-        if any(own.slot.published for own in self.measured):
-            subtracted = any(self._difference(own) is not None for own in self.measured)
+        if any(entry.slot.published for entry in self.measured):
+            subtracted = any(self._difference(entry) is not None for entry in self.measured)
             notes.append(f"In brackets: as in {self.layout.setup.citation}{', and ours minus theirs' * subtracted}.")
         notes += ["± is the standard deviation over seeds or random draws."] * any(o.spread for o in self.measured)
         notes += [WORSE_NOTE] * (WORSE in printed) + [f"{mark} {MARKS[mark]}" for mark in MARKS if mark in printed]
         notes += self.layout.spec.notes + differences(self.layout, self.measured)
         judges = [result.models["judge"].model for result in results if result.concept_sample]
         notes += [f"Concept figures are model-labelled; the judge is {judge}." for judge in judges]
-        notes += [f"{str(own.text).capitalize()}: {own.reason}" for own in self.measured if own.reason]
+        notes += [f"{str(entry.text).capitalize()}: {entry.reason}" for entry in self.measured if entry.reason]
         notes += [f"{result.dataset}: {warning}" for result in results for warning in result.data_warnings]
         notes += ["Some cells have warnings, which 'cbmbench table RUN' shows."] * any(r.warnings for r in results)
         return list(dict.fromkeys(notes))
@@ -163,13 +163,13 @@ def print_tables(tables: Sequence[PaperTable], format: str) -> str:
     if format in ("markdown", "latex"):
         return "\n\n".join(table.markdown() if format == "markdown" else table.latex() for table in tables)
     records = [record for table in tables for record in table.records()]
-    return as_json(records) if format == "json" else as_csv(RECORD_KEYS, [list(own.values()) for own in records])
+    return as_json(records) if format == "json" else as_csv(RECORD_KEYS, [list(record.values()) for record in records])
 
 
 def heading_name(headings: Headings, slot: Slot, line: Sequence[Measured] = ()) -> str:
     """Along a `line`, shots may differ by data set, and are then given as a range."""
     names = {name: str(slot.setting(name)).split(":")[-1].split("/")[-1] for name in ("llm", "embedder", "backbone")}
-    shots = {own.slot.setting("shots") for own in line} or {slot.setting("shots")}
+    shots = {entry.slot.setting("shots") for entry in line} or {slot.setting("shots")}
     names["shots"] = "all rows" if "all" in shots else "–".join(map(str, sorted({min(shots), max(shots)}))) + "-shot"
     return " ".join(heading.name.format_map(names) for heading in headings)
 
@@ -180,26 +180,26 @@ def _rival(slot: Slot) -> Headings:
 
 
 def differences(layout: Layout, measured: Sequence[Measured]) -> list[str]:
-    ran = [own for own in measured if own.cells]
+    ran = [entry for entry in measured if entry.cells]
     places: dict[str, list[Measured]] = {}
-    for own in ran:
-        for change in _changes(own):
-            places.setdefault(change, []).append(own)
+    for entry in ran:
+        for change in _changes(entry):
+            places.setdefault(change, []).append(entry)
     notes = [f"Differs from the paper: {change}{_where(among, ran)}." for change, among in places.items()]
 
-    for own in measured:
-        dataset = own.planned.dataset
-        if dataset and own.slot.setting("data_dir") and (own.cells or own.values):
+    for entry in measured:
+        dataset = entry.planned.dataset
+        if dataset and entry.slot.setting("data_dir") and (entry.cells or entry.values):
             name, sizes = dataset.config.name, f"{len(dataset.train):,} train and {len(dataset.test):,} test rows"
             notes.append(f"{name} is a local copy with {sizes} (paper: {layout.setup.split_sizes[name]}).")
     return list(dict.fromkeys(notes + (layout.setup.notes if ran else [])))
 
 
-def _changes(own: Measured) -> list[str]:
-    to_run, in_paper = own.slot.to_run, own.slot.in_paper
-    names = [name for name in OPTIONS if _matters(name, own.cells[0])] + sorted(to_run.params)
+def _changes(entry: Measured) -> list[str]:
+    to_run, in_paper = entry.slot.to_run, entry.slot.in_paper
+    names = [name for name in OPTIONS if _matters(name, entry.cells[0])] + sorted(to_run.params)
     pairs = {name: (setting_of(to_run, name), setting_of(in_paper, name)) for name in names}
-    return [f"{name} {_shown(name, a)} (paper: {_shown(name, b)})" for name, (a, b) in pairs.items() if a != b]
+    return [f"{name} is {_shown(name, a)} (paper: {_shown(name, b)})" for name, (a, b) in pairs.items() if a != b]
 
 
 def _matters(option: str, cell: StoredCell) -> bool:
@@ -216,7 +216,7 @@ def _shown(name: str, value: object) -> str:
 def _where(among: Sequence[Measured], everything: Sequence[Measured]) -> str:
     text = ""
     for word, key in (("for", "method"), ("on", "dataset")):
-        names = dict.fromkeys(getattr(own.slot.to_run, key) for own in among)
-        if len(names) < len({getattr(own.slot.to_run, key) for own in everything}):
+        names = dict.fromkeys(getattr(entry.slot.to_run, key) for entry in among)
+        if len(names) < len({getattr(entry.slot.to_run, key) for entry in everything}):
             text += f" {word} {', '.join(names)}"
     return text

@@ -4,7 +4,7 @@ import csv
 import io
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from tabulate import tabulate
@@ -67,9 +67,13 @@ def as_json(value: object) -> str:
 
 
 def as_csv(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    return "\n".join(map(csv_line, [header, *rows]))
+
+
+def csv_line(row: Iterable[object]) -> str:
     stream = io.StringIO()
-    csv.writer(stream, lineterminator="\n").writerows([[no_formula(cell) for cell in row] for row in [header, *rows]])
-    return stream.getvalue().removesuffix("\n")
+    csv.writer(stream).writerow(map(no_formula, row))  # with another line end, it leaves a carriage return unquoted
+    return stream.getvalue().removesuffix("\r\n")
 
 
 def dollars(amount: float | None) -> str:

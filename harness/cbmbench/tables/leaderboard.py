@@ -42,8 +42,8 @@ def standings(groups: Sequence[Group]) -> list[Standing]:
         if group.finished.empty:
             continue
         rows = [cell.predictions() for cell in group.cells]
-        right = np.array([[row.gold == row.predicted for row in own] for own in rows])
-        scored = [tuple(row.index for row in own) for own in rows]
+        right = np.array([[row.gold == row.predicted for row in seed_rows] for seed_rows in rows])
+        scored = [tuple(row.index for row in seed_rows) for seed_rows in rows]
         texts = group.cells[0].text_ids()
         if len(set(scored)) > 1:  # dev rows can differ by seed, so there is nothing to average row by row
             right, texts = right.reshape(1, -1), [text for cell in group.cells for text in cell.text_ids()]
@@ -65,7 +65,7 @@ def leaderboard_tables(ranked: Sequence[Standing]) -> list[Table]:
     if not ranked:
         return []
     across = _across_data_sets(ranked)
-    is_unranked = not across and len({own.group.first.dataset for own in ranked}) > 1
+    is_unranked = not across and len({standing.group.first.dataset for standing in ranked}) > 1
     unparsed = any(standing.group.has_unparsed for standing in ranked)
     header = ["Data set", "Method", "Accuracy", *["Unparsed"] * unparsed, "Runs", "SD over runs"]
     contests = Table(

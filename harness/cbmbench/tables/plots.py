@@ -37,29 +37,32 @@ def panels(count: int, target: io.StringIO) -> Iterator[list[Any]]:
         figure = Figure(figsize=(2.4 + 3.6 * columns, 3.2 * rows), layout="constrained")
         axes = [figure.add_subplot(rows, columns, number + 1) for number in range(count)]
         yield axes
-        series = {label: line for own in axes for line, label in zip(*own.get_legend_handles_labels(), strict=True)}
+        series = {label: line for panel in axes for line, label in zip(*panel.get_legend_handles_labels(), strict=True)}
         figure.legend(series.values(), series.keys(), loc="outside right upper", frameon=False)
         figure.savefig(target, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
 
 
 def accuracy_against_cost(ranked: Sequence[Standing], price_as: tuple[str, Price] | None) -> str:
     """One panel a data set. Where dollars are unknown or all 0, tokens stand in."""
-    costs = [_dollars(own.group, price_as) for own in ranked]
+    costs = [_dollars(standing.group, price_as) for standing in ranked]
     unit = f"Dollars, priced as {price_as[0]}" if price_as else "Dollars without the cache"
     if None in costs or not any(costs):
-        costs, unit = [sum(_tokens(own.group)) for own in ranked], "LLM and annotator tokens"
+        costs, unit = [sum(_tokens(standing.group)) for standing in ranked], "LLM and annotator tokens"
     amounts = [cost or 0.0 for cost in costs]
-    datasets = list(dict.fromkeys(own.group.first.dataset for own in ranked))
-    names = list(dict.fromkeys(own.group.name for own in ranked))
+    datasets = list(dict.fromkeys(standing.group.first.dataset for standing in ranked))
+    names = list(dict.fromkeys(standing.group.name for standing in ranked))
     least = min(filter(None, amounts), default=1)
     target = io.StringIO()
     with panels(len(datasets), target) as axes:
-        for own, amount in zip(ranked, amounts, strict=True):
-            number = names.index(own.group.name)
-            reach = [[max(own.accuracy - own.interval[0], 0)], [max(own.interval[1] - own.accuracy, 0)]]
+        for standing, amount in zip(ranked, amounts, strict=True):
+            number = names.index(standing.group.name)
+            reach = [
+                [max(standing.accuracy - standing.interval[0], 0)],
+                [max(standing.interval[1] - standing.accuracy, 0)],
+            ]
             style = {"fmt": MARKERS[number % len(MARKERS)], "color": f"C{number % 10}", "elinewidth": 0.8}
-            panel = axes[datasets.index(own.group.first.dataset)]
-            panel.errorbar(amount, own.accuracy, reach, label=_legend_entry(own.group.name), **style)
+            panel = axes[datasets.index(standing.group.first.dataset)]
+            panel.errorbar(amount, standing.accuracy, reach, label=_legend_entry(standing.group.name), **style)
         for panel, dataset in zip(axes, datasets, strict=True):
             panel.set_xscale("symlog", linthresh=10 ** int(f"{least:e}".partition("e")[2]), linscale=0.5)
             panel.set(

@@ -48,9 +48,9 @@ def results_table(cells: Sequence[StoredCell], format: str) -> str:
         name for name in FIGURES if name not in SHOWN_IF_ANY or any(group.mean_and_spread(name)[0] for group in groups)
     ]
     rows = [
-        [group.first.dataset, group.name, *(own[name] for name in varying), str(len(group.finished))]
+        [group.first.dataset, group.name, *(shown[name] for name in varying), str(len(group.finished))]
         + [figure_text(group, name) for name in figures]
-        for group, own in zip(groups, settings, strict=True)
+        for group, shown in zip(groups, settings, strict=True)
     ]
     header = [
         "Data set",
@@ -84,7 +84,7 @@ def concept_marks(result: Result) -> str:
 
 def varying_settings(groups: Sequence[Group]) -> list[str]:
     settings = [settings_of(group.first) for group in groups]
-    return [name for name in COLUMN_SETTINGS if len({own[name] for own in settings}) > 1]
+    return [name for name in COLUMN_SETTINGS if len({shown[name] for shown in settings}) > 1]
 
 
 def table_notes(cells: Sequence[StoredCell], groups: Sequence[Group]) -> list[str]:

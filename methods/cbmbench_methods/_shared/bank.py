@@ -61,7 +61,8 @@ class Bank:
             if len(known) >= self.size:
                 break
             requests = [
-                self._request(label, [old.name for old in self.seeds + own], number) for label, own in by_class.items()
+                self._request(label, [old.name for old in self.seeds + proposed], number)
+                for label, proposed in by_class.items()
             ]
             for label, answer in zip(by_class, self._context.llm.ask(requests, "propose concepts"), strict=True):
                 for concept in proposed_concepts(answer, detector):
@@ -85,7 +86,9 @@ class Bank:
             annotator.estimate([(group, most) for group in annotated], "annotate").times(0, 1),
         ]
         if not self.given:
-            first, later = ([self._request(own, names, 0) for own in self._task.classes] for names in ([], LONG_NAMES))
+            first, later = (
+                [self._request(class_name, names, 0) for class_name in self._task.classes] for names in ([], LONG_NAMES)
+            )
             works.append(self._context.llm.estimate(first, "propose concepts").times(self._rounds, 0))
             works.append(self._context.llm.estimate(later, "propose concepts").times(0, self._rounds + SPARE_ROUNDS))
         one_text = annotator.estimate([([max(texts, key=len)], most)], "annotate")

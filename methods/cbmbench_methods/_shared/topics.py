@@ -68,31 +68,38 @@ def cluster_topics(vectors: np.ndarray, seed: int) -> list[list[int]]:
         points = reducer.fit_transform(vectors)
     # scikit-learn counts the point itself among min_samples; the paper's hdbscan package does not.
     found = HDBSCAN(MIN_CLUSTER_SIZE, min_samples=MIN_CLUSTER_SIZE + 1, copy=True).fit_predict(points)
-    clusters = [np.flatnonzero(found == own) for own in range(found.max() + 1)]
-    return [own[np.linalg.norm(points[own] - points[own].mean(axis=0), axis=1).argsort()].tolist() for own in clusters]
+    clusters = [np.flatnonzero(found == cluster) for cluster in range(found.max() + 1)]
+    return [
+        cluster[np.linalg.norm(points[cluster] - points[cluster].mean(axis=0), axis=1).argsort()].tolist()
+        for cluster in clusters
+    ]
 
 
 def _discover(texts: Sequence[str], max_concepts: int, context: Context) -> TopicBank:
     by_text = topics_of(texts, context)
-    topics = sorted({topic for own in by_text for topic in own})
+    topics = sorted({topic for listed in by_text for topic in listed})
     found = cluster_topics(context.embedder.encode(topics), context.seed) if topics else []
     if not found:
         context.warn(f"The {len(topics)} topics form no clusters, so the most frequent ones are the concepts.")
-    clusters = [[topics[at] for at in own] for own in found] or [[topic] for topic in topics]
-    cluster_of = {topic: number for number, own in enumerate(clusters) for topic in own}
-    frequency = Counter(number for own in by_text for number in sorted({cluster_of[t] for t in own if t in cluster_of}))
+    clusters = [[topics[at] for at in cluster] for cluster in found] or [[topic] for topic in topics]
+    cluster_of = {topic: number for number, members in enumerate(clusters) for topic in members}
+    frequency = Counter(
+        number for listed in by_text for number in sorted({cluster_of[t] for t in listed if t in cluster_of})
+    )
     kept = [clusters[number] for number, _ in frequency.most_common(max_concepts)]
 
-    named = [Concept(name=own[0], description=f"The text is about {', '.join(own[:3])}.") for own in kept]
+    named = [Concept(name=cluster[0], description=f"The text is about {', '.join(cluster[:3])}.") for cluster in kept]
     if found:
-        answers = context.llm.ask([naming_request(own[:TOPICS_SHOWN]) for own in kept], "name concepts")
+        answers = context.llm.ask([naming_request(cluster[:TOPICS_SHOWN]) for cluster in kept], "name concepts")
         detector = CopyDetector(texts)
         named = [[*proposed_concepts(answer, detector), plain][0] for answer, plain in zip(answers, named, strict=True)]
     concepts: dict[str, Concept] = {}
     columns = dict.fromkeys(topics, NOISE)
-    for concept, own in zip(named, kept, strict=True):  # clusters with one name merge
+    for concept, members in zip(named, kept, strict=True):  # clusters with one name merge
         merged = concepts.get(concept.name.casefold(), concept)
-        concepts[concept.name.casefold()] = merged.model_copy(update={"topics": (*merged.topics, *own[:TOPICS_SHOWN])})
-        columns |= dict.fromkeys(own, list(concepts).index(concept.name.casefold()))
+        concepts[concept.name.casefold()] = merged.model_copy(
+            update={"topics": (*merged.topics, *members[:TOPICS_SHOWN])}
+        )
+        columns |= dict.fromkeys(members, list(concepts).index(concept.name.casefold()))
     nothing = Concept(name="No topic", description="The LLM listed no topic.")
     return TopicBank(list(concepts.values()) or [nothing], columns)

@@ -31,7 +31,7 @@ def with_dev_rows(task: Task) -> Task:
     if task.dev_texts or counts.min() < ROWS_A_CLASS_TO_SPARE_DEV:
         return task
     held_out = {
-        row for own, count in enumerate(counts) for row in np.flatnonzero(task.targets == own)[-(count // 10) :]
+        row for target, count in enumerate(counts) for row in np.flatnonzero(task.targets == target)[-(count // 10) :]
     }
     rows = list(enumerate(zip(task.texts, task.labels, strict=True)))
     texts, labels = zip(*(pair for row, pair in rows if row not in held_out), strict=True)

@@ -34,15 +34,15 @@ def batches(
     def some(texts: Sequence[str], count: int) -> list[str]:
         return [texts[at] for at in random.permutation(len(texts))[:count]]
 
-    def items(own: int) -> list[Item]:
-        descriptions = some([concept.description for concept in owned[own]], DESCRIPTIONS_PER_CLASS)
-        cues = some([cue for concept in owned[own] for cue in concept.topics], CUES_PER_CLASS)
-        crops = [Item(crop(text, random), text, own) for text in some(shots[own], SHOTS_PER_CLASS)]
-        return crops + [Item(text, text, own) for text in descriptions + cues]
+    def items(target: int) -> list[Item]:
+        descriptions = some([concept.description for concept in owned[target]], DESCRIPTIONS_PER_CLASS)
+        cues = some([cue for concept in owned[target] for cue in concept.topics], CUES_PER_CLASS)
+        crops = [Item(crop(text, random), text, target) for text in some(shots[target], SHOTS_PER_CLASS)]
+        return crops + [Item(text, text, target) for text in descriptions + cues]
 
     rounds = epochs * -(-len(task.texts) // (SHOTS_PER_CLASS * len(task.classes)))
     groups = [group for _ in range(rounds) for group in confusable_groups(similarities, random)]
-    return [[item for own in group for item in items(own)] for group in groups]
+    return [[item for target in group for item in items(target)] for group in groups]
 
 
 def confusable_groups(similarities: np.ndarray, random: np.random.Generator) -> Iterator[list[int]]:
@@ -50,7 +50,7 @@ def confusable_groups(similarities: np.ndarray, random: np.random.Generator) -> 
     left = random.permutation(len(similarities)).tolist()
     for groups_left in range(-(-len(left) // CLASSES_PER_STEP), 0, -1):
         group = [left[0], *nearest_classes(similarities, left[0], left, len(left) // groups_left - 1)]
-        left = [own for own in left if own not in group]
+        left = [target for target in left if target not in group]
         yield sorted(group)
 
 

@@ -22,8 +22,8 @@ def generate(task: Task, params: AnchorCBMParams, context: Context) -> list[Conc
     similarities = class_similarities(context.embedder.encode(task.texts), task.targets)
     asked = [
         (label, request)
-        for own, label in enumerate(task.classes)
-        for rivals in [sorted(nearest_classes(similarities, own, range(len(task.classes)), MAX_RIVALS))]
+        for target, label in enumerate(task.classes)
+        for rivals in [sorted(nearest_classes(similarities, target, range(len(task.classes)), MAX_RIVALS))]
         for request in class_requests(task, params, context, label, [task.classes[rival] for rival in rivals])
     ]
     detector = CopyDetector(task.texts)
@@ -31,10 +31,10 @@ def generate(task: Task, params: AnchorCBMParams, context: Context) -> list[Conc
     for (label, _), answer in zip(asked, context.llm.ask([request for _, request in asked], STEP), strict=True):
         for concept in _with_cues(answer, detector):
             found[label].setdefault(words(concept.description), concept.model_copy(update={"label": label}))
-    for label in (label for label, own in found.items() if not own):
+    for label in (label for label, proposed in found.items() if not proposed):
         context.warn(f"The LLM gave no usable concept of '{label}', so the class name stands in.")
         found[label][()] = Concept(name=label, description=label, label=label)
-    return with_unique_names([concept for own in found.values() for concept in own.values()])
+    return with_unique_names([concept for proposed in found.values() for concept in proposed.values()])
 
 
 def estimate_generation(task: Task, params: AnchorCBMParams, context: Context) -> Estimate:

@@ -10,7 +10,7 @@ def unit(vectors: np.ndarray) -> np.ndarray:
 
 
 def class_means(vectors: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    return np.stack([vectors[targets == own].mean(axis=0) for own in range(targets.max() + 1)])
+    return np.stack([vectors[targets == target].mean(axis=0) for target in range(targets.max() + 1)])
 
 
 def centre_of(vectors: np.ndarray, targets: np.ndarray) -> np.ndarray:
@@ -41,5 +41,5 @@ def class_similarities(shots: np.ndarray, targets: np.ndarray) -> np.ndarray:
     return means @ means.T
 
 
-def nearest_classes(similarities: np.ndarray, own: int, among: Iterable[int], count: int) -> list[int]:
-    return sorted((other for other in among if other != own), key=lambda other: -similarities[own, other])[:count]
+def nearest_classes(similarities: np.ndarray, target: int, among: Iterable[int], count: int) -> list[int]:
+    return sorted((other for other in among if other != target), key=lambda other: -similarities[target, other])[:count]

@@ -45,7 +45,7 @@ class AnchorCBM(LinearBottleneck[AnchorCBMParams]):
         concepts = given or generate(task, params, context)
         if any(concept.against for concept in concepts):
             context.warn("anchorcbm ignores 'against': those concepts count for their class against all others.")
-        self.concepts = concepts if params.cues else [own.model_copy(update={"topics": ()}) for own in concepts]
+        self.concepts = concepts if params.cues else [concept.model_copy(update={"topics": ()}) for concept in concepts]
         self.classes = task.classes
         self._embedder_folder = tuned_embedder(task, self.concepts, params, context) if params.epochs else None
 
@@ -56,8 +56,11 @@ class AnchorCBM(LinearBottleneck[AnchorCBMParams]):
         self._directions = geometry.anchored(descriptions, owners, shots, task.targets, params.anchor)
         self.head = LinearHead(geometry.class_weights(owners), np.zeros(len(task.classes)))
 
-        on_shots, own = self.activations(task.texts, context), task.targets[:, None] == owners
-        self.present, self.absent = on_shots.mean(axis=0, where=own), on_shots.mean(axis=0, where=~own)
+        on_shots, of_its_class = self.activations(task.texts, context), task.targets[:, None] == owners
+        self.present, self.absent = (
+            on_shots.mean(axis=0, where=of_its_class),
+            on_shots.mean(axis=0, where=~of_its_class),
+        )
 
     def activations(self, texts: Sequence[str], context: Context) -> np.ndarray:
         return geometry.unit(self._encode(texts, context) - self._centre) @ self._directions.T

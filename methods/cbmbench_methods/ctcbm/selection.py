@@ -47,7 +47,9 @@ def cooccurrence_clusters(labels: np.ndarray) -> np.ndarray:
     clusters = HDBSCAN(min_cluster_size=2, min_samples=3, metric="precomputed", copy=True).fit_predict(hamming)
     if clusters.max() < 0:
         return np.zeros(len(columns), dtype=int)
-    distances = np.stack([hamming[:, clusters == own].mean(axis=1) for own in range(clusters.max() + 1)], axis=1)
+    distances = np.stack(
+        [hamming[:, clusters == cluster].mean(axis=1) for cluster in range(clusters.max() + 1)], axis=1
+    )
     return np.where(clusters < 0, distances.argmin(axis=1), clusters)
 
 

@@ -55,8 +55,10 @@ class SparseCBM(LinearBottleneck[SparseCBMParams]):
             return None
         network = self._loaded(context)
         edited = []
-        for tokens, own, known in zip(network.backbone.tokenize(texts, context), activations, truth, strict=True):
-            edited.append(intervene(network, tokens, own, known, self.params.intervention_rate))
+        for tokens, text_activations, known in zip(
+            network.backbone.tokenize(texts, context), activations, truth, strict=True
+        ):
+            edited.append(intervene(network, tokens, text_activations, known, self.params.intervention_rate))
             context.progress("intervene", len(edited), len(texts))
         return np.stack(edited)
 

@@ -76,8 +76,8 @@ class Trainer:
         for concept in range(network.concepts):
             gradients = [self._gradients(rows, known, concept) for rows, known in zip(batches, logits, strict=True)]
             for place, (name, weight) in enumerate(network.weights.items()):
-                own = torch.stack([batch[place] for batch in gradients]).cpu()
-                cost = pruning.removal_cost(weight.detach().cpu(), own).to(weight.device)
+                place_gradients = torch.stack([batch[place] for batch in gradients]).cpu()
+                cost = pruning.removal_cost(weight.detach().cpu(), place_gradients).to(weight.device)
                 network.masks.set(
                     name, concept, pruning.pruned(network.masks.get(name, concept, weight), cost, sparsity)
                 )

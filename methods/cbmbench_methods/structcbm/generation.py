@@ -103,14 +103,18 @@ class Generator:
                 self._judge(unit, concept, column)
 
     def _judge(self, unit: Unit, concept: Concept, verdicts: np.ndarray) -> None:
-        own, rival = np.split(verdicts, [self._task.labels.count(unit.label)])
-        entry = Entry(concept, np.flatnonzero(own == 1).tolist())
+        on_class, rival = np.split(verdicts, [self._task.labels.count(unit.label)])
+        entry = Entry(concept, np.flatnonzero(on_class == 1).tolist())
         unit.tried.append(concept)
-        if selection.accepts_prototype(own) if unit.against is None else selection.accepts_discriminator(own, rival):
+        if (
+            selection.accepts_prototype(on_class)
+            if unit.against is None
+            else selection.accepts_discriminator(on_class, rival)
+        ):
             unit.accepted.append(entry)
             unit.uncovered = [at for at in unit.uncovered if at not in entry.support]
         else:
-            unit.rejected.append((selection.coverage_margin(own, rival), entry))
+            unit.rejected.append((selection.coverage_margin(on_class, rival), entry))
 
     def _prototypes(self) -> list[Entry]:
         units = [self._unit(label, None) for label in self._task.classes]

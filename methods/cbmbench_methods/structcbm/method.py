@@ -54,9 +54,9 @@ class StructCBM(ConceptMethod[StructCBMParams]):
                 task, prototypes, context, params.epochs, params.learning_rate, params.batch_size
             )
         on_shots = self.activations(task.texts, context)
-        own = np.array([[label == concept.label for concept in self.concepts] for label in task.labels])
-        self.present = on_shots.mean(axis=0, where=own)
-        self.absent = on_shots.mean(axis=0, where=~own)
+        of_its_class = np.array([[label == concept.label for concept in self.concepts] for label in task.labels])
+        self.present = on_shots.mean(axis=0, where=of_its_class)
+        self.absent = on_shots.mean(axis=0, where=~of_its_class)
 
     def activations(self, texts: Sequence[str], context: Context) -> np.ndarray:
         embedder = context.load_embedder(self._embedder_folder) if self._embedder_folder else context.embedder

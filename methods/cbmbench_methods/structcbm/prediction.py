@@ -20,11 +20,11 @@ class Structure:
         positions = {name: position for position, name in enumerate(classes)}
         structure = cls([[] for _ in classes], {})
         for column, concept in enumerate(concepts):
-            own = positions[str(concept.label)]
+            target = positions[str(concept.label)]
             if concept.against is None:
-                structure.prototypes[own].append(column)
+                structure.prototypes[target].append(column)
             else:
-                structure.pairs.setdefault((own, positions[concept.against]), []).append(column)
+                structure.pairs.setdefault((target, positions[concept.against]), []).append(column)
         return structure
 
 
@@ -51,10 +51,10 @@ def candidate_mask(support: np.ndarray, top_k: int) -> np.ndarray:
 def net_discrimination(similarities: np.ndarray, structure: Structure, candidates: np.ndarray) -> np.ndarray:
     """Eq. 3, summed over each candidate's rivals; 0 for a class that is no candidate."""
     net = np.zeros(candidates.shape)
-    for own, rival, rows in _contests(structure, candidates):
-        evidence_for = similarities[rows[:, None], structure.pairs[own, rival]].max(axis=1)
-        evidence_against = similarities[rows[:, None], structure.pairs[rival, own]].max(axis=1)
-        net[rows, own] += evidence_for - evidence_against
+    for target, rival, rows in _contests(structure, candidates):
+        evidence_for = similarities[rows[:, None], structure.pairs[target, rival]].max(axis=1)
+        evidence_against = similarities[rows[:, None], structure.pairs[rival, target]].max(axis=1)
+        net[rows, target] += evidence_for - evidence_against
     return net
 
 
@@ -70,20 +70,20 @@ def contributions(similarities: np.ndarray, structure: Structure, top_m: int, to
     """Each concept's term in each class's score, of shape (texts, concepts, classes)."""
     terms = np.zeros((*similarities.shape, len(structure.prototypes)))
     texts = np.arange(len(similarities))[:, None]
-    for own, columns in enumerate(structure.prototypes):
+    for target, columns in enumerate(structure.prototypes):
         top = np.array(columns)[np.argsort(similarities[:, columns])[:, -top_m:]]
-        terms[texts, top, own] = alpha * similarities[texts, top] / top.shape[1]
+        terms[texts, top, target] = alpha * similarities[texts, top] / top.shape[1]
     candidates = candidate_mask(prototype_support(similarities.astype(float), structure, top_m), top_k)
-    for own, rival, rows in _contests(structure, candidates):
-        pair = np.array(structure.pairs[own, rival])
+    for target, rival, rows in _contests(structure, candidates):
+        pair = np.array(structure.pairs[target, rival])
         best = pair[similarities[np.ix_(rows, pair)].argmax(axis=1)]
-        terms[rows, best, own] = (1 - alpha) * similarities[rows, best]
-        terms[rows, best, rival] = -terms[rows, best, own]
+        terms[rows, best, target] = (1 - alpha) * similarities[rows, best]
+        terms[rows, best, rival] = -terms[rows, best, target]
     return terms
 
 
 def _contests(structure: Structure, candidates: np.ndarray) -> Iterator[tuple[int, int, np.ndarray]]:
     """Ordered pairs with concepts on both sides, and the texts for which both classes are candidates."""
-    for own, rival in structure.pairs:
-        if (rival, own) in structure.pairs:
-            yield own, rival, np.flatnonzero(candidates[:, own] & candidates[:, rival])
+    for target, rival in structure.pairs:
+        if (rival, target) in structure.pairs:
+            yield target, rival, np.flatnonzero(candidates[:, target] & candidates[:, rival])

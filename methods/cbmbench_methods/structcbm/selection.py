@@ -5,17 +5,17 @@ from collections.abc import Sequence
 import numpy as np
 
 
-def accepts_prototype(own: np.ndarray) -> bool:
-    return bool((own == 1).mean() > 0.5)
+def accepts_prototype(on_class: np.ndarray) -> bool:
+    return bool((on_class == 1).mean() > 0.5)
 
 
-def accepts_discriminator(own: np.ndarray, rival: np.ndarray) -> bool:
-    return bool(own.mean() > 0 and rival.mean() <= 0)
+def accepts_discriminator(on_class: np.ndarray, rival: np.ndarray) -> bool:
+    return bool(on_class.mean() > 0 and rival.mean() <= 0)
 
 
-def coverage_margin(own: np.ndarray, rival: np.ndarray) -> float:
+def coverage_margin(on_class: np.ndarray, rival: np.ndarray) -> float:
     """Ranks rejected candidates."""
-    return float((own == 1).mean() - ((rival == 1).mean() if len(rival) else 0))
+    return float((on_class == 1).mean() - ((rival == 1).mean() if len(rival) else 0))
 
 
 def neighbor_pairs(prototypes: Sequence[np.ndarray], neighbors: int) -> list[tuple[int, int]]:
@@ -25,5 +25,5 @@ def neighbor_pairs(prototypes: Sequence[np.ndarray], neighbors: int) -> list[tup
     similarity = centres @ centres.T
     np.fill_diagonal(similarity, -np.inf)
     nearest = np.argsort(-similarity, axis=1, kind="stable")[:, : min(neighbors, len(centres) - 1)]
-    pairs = {(own, int(rival)) for own, rivals in enumerate(nearest) for rival in rivals}
-    return sorted(pairs | {(rival, own) for own, rival in pairs})
+    pairs = {(target, int(rival)) for target, rivals in enumerate(nearest) for rival in rivals}
+    return sorted(pairs | {(rival, target) for target, rival in pairs})

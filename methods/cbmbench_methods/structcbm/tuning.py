@@ -110,8 +110,8 @@ class Tuner:
             *(t for t in cleaned if words(t) and not self._detector.copies(t)),
         ]
         similarities = self._shots @ self._context.embedder.encode(options).T
-        own = similarities[[label == entry.concept.label for label in self._task.labels]]
-        on_support = (own[entry.support] if entry.support else own).mean(axis=0)
+        on_class = similarities[[label == entry.concept.label for label in self._task.labels]]
+        on_support = (on_class[entry.support] if entry.support else on_class).mean(axis=0)
         if error.rival is None:
             gain = on_support
         else:

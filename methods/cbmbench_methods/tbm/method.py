@@ -84,7 +84,8 @@ class TBM(LinearBottleneck[TBMParams]):
         unseen = [text for text in texts if text not in learnt]
         if given := self._given():
             fitting, predicting = (
-                context.annotator.estimate(_pairs(own, given), "measure") for own in (task.texts, unseen)
+                context.annotator.estimate(_pairs(group_texts, given), "measure")
+                for group_texts in (task.texts, unseen)
             )
             return Estimate(fit=[fitting], predict=[predicting], n_concepts=(len(given), len(given)))
         rounds, temperature, count = self._rounds(task), self.params.temperature, self.params.examples
@@ -93,8 +94,8 @@ class TBM(LinearBottleneck[TBMParams]):
         longest = generation_request(task, context, by_length[-count:], task.classes[0], LONG_NAMES, temperature, 0)
         repair = repair_request(task, Concept(name=LONG_NAMES[0], description=LONG_DESCRIPTION), temperature, 0)
 
-        def measuring(own: Sequence[str], step: str) -> list[Work]:
-            least, most = ([([text], [description]) for text in own] for description in ("a", LONG_DESCRIPTION))
+        def measuring(group_texts: Sequence[str], step: str) -> list[Work]:
+            least, most = ([([text], [description]) for text in group_texts] for description in ("a", LONG_DESCRIPTION))
             return [
                 context.annotator.estimate(least, step).times(1, 0),
                 context.annotator.estimate(most, step).times(0, rounds),

@@ -54,7 +54,7 @@ def proposal_request(
 def _prompt(description: str, texts: Mapping[str, Sequence[str]], label: str, count: int, hints: str) -> str:
     return prompt_file(__file__, "prototypes" if len(texts) == 1 else "discriminators").format(
         description=description,
-        texts="\n\n".join(_class_texts(name, own) for name, own in texts.items()),
+        texts="\n\n".join(_class_texts(name, examples) for name, examples in texts.items()),
         label=label,
         count="one concept" if count == 1 else f"{count} different concepts",
         hints=hints,

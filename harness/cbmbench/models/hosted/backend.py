@@ -22,10 +22,10 @@ ATTEMPTS_IF_NEVER_REACHED = 5
 FIRST_PAUSE_SECONDS = 0.25
 LONGEST_PAUSE_SECONDS = 30.0
 LONGEST_RETRY_AFTER_SECONDS = 600.0
-# Until a model's replies are known, few requests are in flight. Each whole reply admits more.
-FIRST_IN_FLIGHT, MORE_IN_FLIGHT = 2, 3
+# Until a model's replies are known, one request is in flight. Each whole reply admits more.
+MORE_IN_FLIGHT = 3
 CUT_OFFS_THAT_SHOW_A_HABIT = 3
-UNFINISHED_IN_A_ROW = 8
+UNFINISHED_IN_A_ROW, UNFINISHED_AT_THE_START = 8, 2
 
 
 class ThinkingRoom:
@@ -63,7 +63,7 @@ class ThinkingRoom:
     @property
     def never_finishes(self) -> bool:
         has_finished = self._finished or self.known.room
-        return self._unfinished_in_a_row >= (UNFINISHED_IN_A_ROW if has_finished else FIRST_IN_FLIGHT)
+        return self._unfinished_in_a_row >= (UNFINISHED_IN_A_ROW if has_finished else UNFINISHED_AT_THE_START)
 
 
 class HostedBackend:
@@ -75,7 +75,7 @@ class HostedBackend:
         self._concurrency = concurrency
         self._thinking = ThinkingRoom(thinking)
         self._slot_freed = threading.Condition()
-        self._slots, self._in_flight = FIRST_IN_FLIGHT, 0
+        self._slots, self._in_flight = 1, 0
         self._reached = False
 
     def buy(self, requests: Sequence[KeyedRequest], sink: AnswerSink) -> None:

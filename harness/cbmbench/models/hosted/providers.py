@@ -33,7 +33,7 @@ class _ChatAPI(Provider):
         if not self._key:
             raise InputError(
                 f"{self.key_variable} is not set. Put your API key in that environment variable, or leave "
-                "out --llm to use the embedded model."
+                "out --llm to use the local model."
             )
         if not self._key.isascii() or not self._key.isprintable():
             raise InputError(f"{self.key_variable} holds characters that no API key has. Copy the key again.")

@@ -41,11 +41,11 @@ class Memory:
     """What a sequence has read: the starts of other sequences' blocks, and then its own block."""
 
     borrowed: list[Span]
-    own: Block
+    block: Block
     written: int = 0
 
     def spans(self) -> list[Span]:
-        return [*self.borrowed, (self.own, self.written)]
+        return [*self.borrowed, (self.block, self.written)]
 
     def __len__(self) -> int:
         return sum(length for _, length in self.spans())
@@ -76,8 +76,8 @@ def attend(
     layer, (_, heads, _, size), groups = module.layer_idx, query.shape, key.shape[1]
     counts = [count for _, count in rows]
     for (memory, _), fresh in zip(rows, torch.cat([key, value]).split(counts, dim=2), strict=True):
-        memory.own.write(layer, module.config.num_hidden_layers, memory.written, fresh)
-    spans = [[*memory.borrowed, (memory.own, memory.written + count)] for memory, count in rows]
+        memory.block.write(layer, module.config.num_hidden_layers, memory.written, fresh)
+    spans = [[*memory.borrowed, (memory.block, memory.written + count)] for memory, count in rows]
 
     def scores_of(queries: torch.Tensor, block: Block, length: int) -> torch.Tensor:
         keys = _to_multiply(block.layers[layer, 0], length, queries.shape[1] * groups // heads)
@@ -88,7 +88,9 @@ def attend(
         return pad(weights, (0, values.shape[1] - length)) @ values
 
     scaled = (query[0] * (size**-0.5 if scaling is None else scaling)).split(counts, dim=1)
-    queries = [[own.reshape(groups, -1, size)] * len(read) for own, read in zip(scaled, spans, strict=True)]
+    queries = [
+        [row_queries.reshape(groups, -1, size)] * len(read) for row_queries, read in zip(scaled, spans, strict=True)
+    ]
     weights = []
     for pieces, count in zip(_once_a_span(scores_of, queries, spans), counts, strict=True):
         scores = torch.cat(pieces, dim=-1).view(heads, count, -1)
@@ -115,8 +117,8 @@ def _once_a_span(
     for span, by_row in readers.items():
         stacked = list(by_row.values())
         product = multiply(torch.cat(stacked, dim=1) if stacked[1:] else stacked[0], *span)
-        products[span] = dict(zip(by_row, product.split([own.shape[1] for own in stacked], dim=1), strict=True))
-    return [[products[span][row] for span in own] for row, own in enumerate(spans)]
+        products[span] = dict(zip(by_row, product.split([factor.shape[1] for factor in stacked], dim=1), strict=True))
+    return [[products[span][row] for span in row_spans] for row, row_spans in enumerate(spans)]
 
 
 def _to_multiply(block: torch.Tensor, length: int, queries: int) -> torch.Tensor:

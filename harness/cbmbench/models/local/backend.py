@@ -1,4 +1,4 @@
-"""Gets answers and scores from embedded models, each loaded once a process."""
+"""Gets answers and scores from local models, each loaded once a process."""
 
 import hashlib
 from collections.abc import Sequence

@@ -1,6 +1,7 @@
 """A chat model in this process: constrained, seeded generation, and yes-or-no scores."""
 
 import json
+import re
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from functools import cached_property
@@ -27,8 +28,9 @@ from cbmbench.models.local.scorers import cut_to_fit, first_tokens, yes_margin
 
 # Templates put today's date into the prompt, which would give other answers on other days under one cache key.
 _DAY = datetime(2024, 7, 26)
-_TEMPLATE_SETTINGS = {"enable_thinking": False, "date_string": _DAY.strftime("%d %b %Y"), "strftime_now": _DAY.strftime}
+_TEMPLATE_SETTINGS = {"enable_thinking": False, "date_string": _DAY.strftime("%d %b %Y")}
 _JSON_LAYOUT: Any = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
+_TODAY = re.compile(r"""strftime_now\((["'])(.*?)\1\)""")
 
 
 class _Writer:
@@ -78,6 +80,7 @@ class Decoder:
         self.tokenizer = checkpoint.load(AutoTokenizer)
         if not self.tokenizer.chat_template:
             raise InputError(f"{self._name} has no chat template. Choose an instruction-tuned model.")
+        self._template = _TODAY.sub(lambda call: repr(_DAY.strftime(call[2])), self.tokenizer.get_chat_template())
         model = load_plain(checkpoint, AutoModelForCausalLM, precision, device, attn_implementation="eager")
         self._config = model.config.get_text_config()
         self._window = getattr(self._config, "max_position_embeddings", None) or DEFAULT_CONTEXT_WINDOW
@@ -144,7 +147,9 @@ class Decoder:
         return self.tokenizer.encode(text, add_special_tokens=False)
 
     def _rendered(self, messages: list[dict[str, str]], **options: Any) -> str:
-        return self.tokenizer.apply_chat_template(messages, tokenize=False, **_TEMPLATE_SETTINGS, **options)
+        return self.tokenizer.apply_chat_template(
+            messages, chat_template=self._template, tokenize=False, **_TEMPLATE_SETTINGS, **options
+        )
 
     def _end_of_turn(self) -> int | None:
         """The special token that the template puts after an answer. For Gemma it is not the tokenizer's own end."""
@@ -174,5 +179,5 @@ class Decoder:
             return None
         matcher = LLMatcher(self._vocabulary, grammar, log_level=0)
         if matcher.is_error():
-            raise CbmbenchError(f"The embedded LLM cannot follow this schema: {matcher.get_error()[:200]}")
+            raise CbmbenchError(f"The local LLM cannot follow this schema: {matcher.get_error()[:200]}")
         return matcher

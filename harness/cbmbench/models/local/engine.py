@@ -138,7 +138,7 @@ def _common_length(first: np.ndarray, second: np.ndarray) -> int:
 
 
 def _tokens_held(sequences: Sequence[_Sequence]) -> int:
-    return sum(block.capacity for block in {block for one in sequences for block, _ in one.memory.spans()})
+    return sum(block.capacity for block in {block for sequence in sequences for block, _ in sequence.memory.spans()})
 
 
 def _memory_share(device: torch.device) -> int:

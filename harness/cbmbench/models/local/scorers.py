@@ -1,4 +1,4 @@
-"""Embedded annotators that read a text and a concept in one pass: yes-or-no models and NLI classifiers."""
+"""Local annotators that read a text and a concept in one pass: yes-or-no models and NLI classifiers."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence

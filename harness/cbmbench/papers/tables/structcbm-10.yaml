@@ -14,4 +14,4 @@ published: |
   - 7600
   173 -
 notes:
-  - An embedded annotator makes judgements without calls; the paper counts annotation among its calls.
+  - A local annotator makes judgements without calls; the paper counts annotation among its calls.

@@ -14,4 +14,4 @@ published: |
   4 12 173 -
   8 56 1072 -
 notes:
-  - An embedded annotator makes judgements without calls; the paper counts annotation among its calls.
+  - A local annotator makes judgements without calls; the paper counts annotation among its calls.

@@ -23,4 +23,4 @@ published: |
   ~0.00 ~9.77 ~13.01
 notes:
   - The paper gives only means over its data sets.
-  - An embedded annotator makes judgements without calls; the paper counts annotation among its calls.
+  - A local annotator makes judgements without calls; the paper counts annotation among its calls.

@@ -24,7 +24,7 @@ from cbmbench.runner.models import Models
 from cbmbench.runner.plan import Cell
 from cbmbench.runner.settings import Settings
 
-# torch's random state and the embedded models belong to the whole process.
+# torch's random state and the local models belong to the whole process.
 _one_cell_at_a_time = threading.Lock()
 
 
