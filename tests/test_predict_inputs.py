@@ -70,6 +70,13 @@ def test_a_workbook_loses_no_value_column_or_row(predict):
     assert "1 formulas have no stored value, and count as blank (A5)" in messages
 
 
+def test_odd_characters_stop_nothing_and_an_unknown_script_is_counted(predict):
+    Path("my file.csv").write_text(f"text\n{PARCEL}\0\nพัสดุมาช้า\n")
+    rows, messages = predict("my file.csv")
+    assert [row["text"] for row in rows] == [f"{PARCEL}\0", "พัสดุมาช้า"]
+    assert "1 texts are in a script that the embedder does not know" in messages
+
+
 def test_a_file_without_a_header_keeps_its_first_row(predict):
     Path("new.csv").write_text(f"7,{PARCEL}\n8,{INVOICE}\n")
     rows, _ = predict("new.csv", "--no-header", "--text-column", 2)

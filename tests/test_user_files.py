@@ -212,6 +212,7 @@ def test_a_quoted_tsv_keeps_the_tabs_and_line_breaks_in_its_texts():
     [
         (["1.0", "1.0", "1", "0", "0.0"], ("0", "1")),
         (["IT\xa0desk", "IT\xa0desk", "IT desk", "IT  desk", "HR", "HR"], ("HR", "IT desk")),
+        (["HR", "\uff28\uff32", "IT", "IT"], ("HR", "IT")),
         (["1.0", "01", "1.10", "1.1", "NA"] * 2, ("01", "1.0", "1.1", "1.10", "NA")),
     ],
 )

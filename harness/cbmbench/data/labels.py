@@ -10,10 +10,12 @@ BLANKS = frozenset(
     ["", "NaN", "nan", "<NA>", "#N/A", "#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!", "#SPILL!", "#CALC!"]
 )
 _INVISIBLE = str.maketrans("", "", "\u200b\u200e\u200f\u2060\ufeff\u00ad")
+_FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
+_PLAIN = _INVISIBLE | _FULL_WIDTH
 
 
 def folded(name: str) -> str:
-    """Names that are equal in this form are the same: case and the kind and number of spaces do not count."""
+    """Names that are equal in this form are the same: case, letter width and spacing do not count."""
     return _plain(name).casefold()
 
 
@@ -36,4 +38,4 @@ def class_names(labels: Iterable[str], listed: Sequence[str] = ()) -> dict[str, 
 
 
 def _plain(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", name).translate(_INVISIBLE).split())
+    return " ".join(unicodedata.normalize("NFC", name).translate(_PLAIN).split())

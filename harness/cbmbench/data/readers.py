@@ -76,7 +76,7 @@ def _opened(source: Source) -> Iterator[TextIO]:
         raise InputError(f"Unknown encoding '{source.encoding}'. Try utf-8, cp1252 or utf-16.") from None
     try:
         with source.path.open(encoding=source.encoding or "utf-8") as stream:
-            start = stream.read(1000)
+            start = stream.read(2)
             if "\0" in start:  # UTF-16 without a byte-order mark is valid UTF-8
                 raise UnicodeError
             stream.seek(0)

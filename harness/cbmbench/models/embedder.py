@@ -14,7 +14,13 @@ from cbmbench.errors import CbmbenchError
 from cbmbench.files import digest
 from cbmbench.models.checkpoints import Checkpoint, find_checkpoint
 from cbmbench.models.runtime import batches_by_length, choose_device, emulate_if_needed, torch_dtype
-from cbmbench.models.tokens import text_start, transformers_tokenizer
+from cbmbench.models.tokens import (
+    CHARACTERS_EXAMINED,
+    count_unreadable,
+    in_other_scripts,
+    text_start,
+    transformers_tokenizer,
+)
 
 # On a CPU, small batches are faster: they hold less padding, and stay in its cache.
 CPU_BATCH_TOKENS = 512
@@ -49,10 +55,18 @@ class CachedEmbedder(Embedder):
         if not cut <= self._reported_cuts:
             self._reported_cuts |= cut
             self._tracker.warn(f"{len(cut)} of {len(keys)} texts are longer than the embedder reads, and were cut.")
+        if self._tracker.phase_name == "predict":  # new texts have not been through a run's check
+            self._warn_of_unknown_scripts(list(keys))
         return np.stack([np.frombuffer(found[keys[text]], dtype="<f4", offset=1) for text in texts])
 
     def trainable_copy(self) -> Any:
         return _load(self._identity, "fp32", self._device)
+
+    def _warn_of_unknown_scripts(self, texts: list[str]) -> None:
+        if foreign := in_other_scripts([text[:CHARACTERS_EXAMINED] for text in texts]):
+            tokenizer = transformers_tokenizer(_shared_model(self._identity, self._device))
+            if count := count_unreadable(foreign, tokenizer):
+                self._tracker.warn(f"{count} of {len(texts)} texts are in a script that the embedder does not know.")
 
     def _compute(self, texts: list[str], keys: dict[str, str]) -> dict[str, bytes]:
         """A stored value is one byte, set if the text was truncated, and then the vector."""

@@ -68,7 +68,9 @@ def examined(texts: Sequence[str]) -> list[str]:
 
 def in_other_scripts(texts: Sequence[str]) -> list[str]:
     """Those with over a third of their letters outside the Latin alphabet."""
-    return [text for text in texts if 3 * len(_NOT_LATIN.findall(text)) > len(_LETTER.findall(text))]
+    return [
+        text for text in texts if not text.isascii() and 3 * len(_NOT_LATIN.findall(text)) > len(_LETTER.findall(text))
+    ]
 
 
 def count_unreadable(texts: Sequence[str], tokenizer: Any) -> int:
