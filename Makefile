@@ -8,7 +8,7 @@ demo: .venv/installed
 	$(BIN)/cbmbench demo
 
 # Two processes with a thread each finish sooner than one with two.
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
+PYTEST := OMP_NUM_THREADS=1 MKL_NUM_THREADS=1 NUMBA_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
 
 test: .venv/installed-dev
 	$(PYTEST) -m "not slow"

@@ -143,6 +143,8 @@ def test_workers_load_the_revision_of_the_starting_process(hosted, tiny_bert, tm
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(repository.parent))
     monkeypatch.setenv("HF_HUB_CACHE", str(repository.parent))
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    (repository / ".no_exist" / ours).mkdir(parents=True)
+    (repository / ".no_exist" / ours / "modules.json").touch()  # as a download notes a file that the hub lacks
     (repository / "refs").mkdir()
     (repository / "refs" / "main").write_text(ours)
     find_checkpoint(name)

@@ -12,7 +12,7 @@ from cbmbench import Request
 from cbmbench.accounting.ledger import Ledger
 from cbmbench.models.hosted import providers
 from cbmbench.models.parsing import final_text, parse
-from conftest import flags, hosted_options, predictions_of, tickets
+from conftest import flags, hosted_options, predictions_of, tickets, write_dataset
 from scripted_server import ScriptedServer, asked_text, sensible_answer
 
 METHODS = ["llm-direct", "llm-icl", {"method": "tbm", "params": {"rounds": 2}}]
@@ -146,6 +146,22 @@ def test_answers_without_usage_are_kept_and_booked_as_unconfirmed(clean, server,
     assert "reports no token usage" in cbmbench.load_run("run").table()
 
 
+@pytest.mark.parametrize("inline", [False, True])
+def test_room_that_the_server_rejects_is_halved(inline, clean, server, hosted):
+    server.shape = thinks_for(1000, inline)
+    server.fault = lambda number, body: body["max_tokens"] > 4096 and (400, {"message": "max_tokens is too large"})
+    assert outcome(cbmbench.run(methods=METHODS, **SMALL, **hosted)) == clean
+
+
+def test_long_answers_without_usage_count_against_the_budget(server, hosted, cli):
+    server.fault, server.answer = (
+        lambda number, body: "no usage",
+        lambda prompt: f"<think>{'word ' * 2000}</think>billing",
+    )
+    assert cli(*direct(60, hosted, "--budget", 0.02)).code == 3
+    assert 2 * 2000 * len(server.requests) / 1e6 <= 0.02
+
+
 def test_a_spent_output_limit_that_comes_as_an_error_gets_more_room(clean, server, hosted):
     error = {"message": "Could not finish the message because max_tokens or model output limit was reached."}
     server.fault = lambda number, body: body["max_tokens"] < 1000 and (400, error)
@@ -158,6 +174,8 @@ def test_a_spent_output_limit_that_comes_as_an_error_gets_more_room(clean, serve
         ("<think>a</think> <think>b</think>\nfees", "fees"),
         ("[THINK]a[/THINK]fees", "fees"),
         ("<think>never closed", ""),
+        ("fees\n<reasoning>It fits.</reasoning>", "fees"),
+        ("<think>a <reasoning>b</reasoning> draft</think>fees", "fees"),
         ('{"name": "The tag </think>"}', '{"name": "The tag </think>"}'),
     ],
 )
@@ -308,6 +326,28 @@ def test_a_moderated_shot_is_left_out_and_named(method, server, hosted):
     assert any("training row 5, so" in warning for warning in cell["warnings"])
 
 
+def test_a_moderated_shot_that_cannot_be_left_out_is_named(server, hosted):
+    server.fault = lambda number, body: "about parcels" in str(body["messages"]) and MODERATION["DeepSeek"]
+    dataset = write_dataset([("All about fees", "billing"), ("All about parcels", "delivery")], [("Fees", "billing")])
+    assert (
+        "training row 2, which leaves delivery"
+        in cbmbench.run(methods="llm-icl", datasets=dataset, **hosted).cells[0]["reason"]
+    )
+    texts, labels = ["All about fees", "All about parcels", "Our couriers"], ["billing", "delivery", "delivery"]
+    classifier = cbmbench.Classifier("llm-icl", options=hosted).fit(texts, labels)
+    assert classifier.predict(["My invoices", "My tracking"]).tolist() == ["billing", "delivery"]
+
+
+def test_one_unparsed_text_is_bought_once_and_many_stop_a_prediction(server, hosted):
+    (cell,) = cbmbench.run(methods="llm-direct", datasets=tickets(1), **hosted).cells
+    model, server.answer = cbmbench.load_model(cell["path"], base_url=server.url), lambda prompt: "No idea."
+    assert ([model.predict(["Hm."]).labels for _ in range(2)], len(server.requests)) == ([[None]] * 2, 2)
+    with pytest.raises(cbmbench.InputError, match="No idea"):
+        model.predict([f"{number} fees" for number in range(100)])
+    server.answer = sensible_answer
+    assert set(model.predict([f"{number} fees" for number in range(100)]).labels) == {"billing"}
+
+
 def test_predict_keeps_the_paid_rows_and_its_budget_covers_earlier_commands(server, hosted, cli):
     cli(*direct(1, hosted, "--out", "run"))
     server.reported.clear()
@@ -321,8 +361,10 @@ def test_predict_keeps_the_paid_rows_and_its_budget_covers_earlier_commands(serv
         assert cli(*command, "--out", "out.csv", "--budget", budget).code == 3
         assert (len(labels("out.csv")), labels("out.csv").count("billing")) == (60, len(server.reported))
         assert budget / 2 < billed(server) <= budget
-    Path("whole.csv").write_text("earlier labels")
+    for name in ("whole.csv", "whole.partial.csv"):
+        Path(name).write_text("earlier labels")
     assert cli(*command, "--out", "whole.csv", "--budget", 0.002).code == 3
-    assert (Path("whole.csv").read_text(), labels("whole.partial.csv")) == ("earlier labels", labels("out.csv"))
+    assert Path("whole.csv").read_text() == Path("whole.partial.csv").read_text() == "earlier labels"
+    assert labels("whole.partial.partial.csv") == labels("out.csv")
     assert cli(*command, "--out", "out.csv", "--budget", 1).code == 0
     assert (labels("out.csv"), len(server.reported)) == (["billing"] * 60, 60)

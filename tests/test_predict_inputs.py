@@ -42,6 +42,14 @@ def test_json_values_come_back_as_they_came(predict):
     assert [line["predicted"] for line in lines] == ["delivery", None, None]
 
 
+def test_json_numbers_booleans_and_cut_emoji_come_back_as_written(cli, fitted_run):
+    row = '{"text": "A parcel \\ud83d", "sum": 12345678901234567.89, "ok": true}'
+    Path("new.jsonl").write_text(row)
+    command = ["predict", fitted_run.path, "new.jsonl", "-m", "probe"]
+    assert f'"input": {row}' in cli(*command, "--format", "jsonl").out
+    assert ",12345678901234567.89,true," in cli(*command).out
+
+
 def test_parquet_keeps_its_types_and_its_blank_rows(predict):
     pd.DataFrame({"text": [PARCEL, None], "n": pd.array([2**60 + 1, None], "Int64")}).to_parquet("new.parquet")
     lines, _ = predict("new.parquet", "--format", "jsonl")

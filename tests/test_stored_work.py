@@ -71,6 +71,14 @@ def test_files_of_one_name_never_replace_each_others_results(out, hosted):
     assert (Path(february["path"]).parent == Path(january["path"]).parent) == bool(out)
 
 
+def test_a_damaged_result_does_not_free_its_folder_for_another_file(hosted):
+    def run(month):
+        return cbmbench.run(methods="llm-direct", datasets=tickets_file(month, 5), out="run", **hosted).cells[0]["path"]
+
+    Path(january := run("jan"), "result.json").write_text("{")
+    assert run("feb") != january == run("jan")
+
+
 def test_concept_files_of_one_name_never_replace_each_others_results():
     for folder in "ab":
         names = ("billing", "delivery", "account")

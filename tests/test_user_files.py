@@ -69,6 +69,8 @@ SAME_AS_CLEAN = {
     "upper-case suffix": lambda: saved(delimited(), "mine.CSV"),
     "JSON Lines": lambda: saved("".join(json.dumps({"Text": t, "label": c}) + "\r\n" for t, c in ROWS), "mine.jsonl"),
     "a title above the header": lambda: saved("Tickets, May; all\nExported today\n\n" + delimited(delimiter=";")),
+    "a wide title with quotes": lambda: saved('"Q3" export' + ", and" * 15 + "\n" + delimited()),
+    "many trailing separators": lambda: saved(delimited([(*ROWS[0], *[""] * 15), *ROWS[1:]])),
     "two files joined": lambda: saved(delimited(ROWS[:20]) + "\ufeff" + delimited(ROWS[20:])),
     "no-break and doubled spaces": lambda: saved(delimited([*ROWS[:-1], (ROWS[-1][0], "\xa0Ärger\u200b")])),
     "a JSON array": lambda: saved(json.dumps([{"text": t, "label": c} for t, c in ROWS], indent=1), "mine.json"),
@@ -200,6 +202,12 @@ def test_a_quote_that_starts_a_text_in_a_tsv_is_part_of_it(texts, label_first):
     rows = [*PLAIN[:4], *((text, "fee") for text in texts), *PLAIN[4:]]
     lines = ["\t".join(row[::-1] if label_first else row) + "\n" for row in [("text", "label"), *rows]]
     assert pairs(load(saved("".join(lines), "mine.tsv"))) == sorted(rows)
+
+
+def test_a_quote_merges_no_tsv_rows_that_lack_their_last_cell():
+    rows = [('"Late', "box"), ('Only 5"', "fee"), *PLAIN]
+    lines = [f"1\t{text}\t{label}" + "\tnote" * (at > 0) for at, (text, label) in enumerate(rows)]
+    assert pairs(load(saved("\n".join(["id\ttext\tlabel\tnote", *lines]), "mine.tsv"))) == sorted(rows)
 
 
 def test_a_quoted_tsv_keeps_the_tabs_and_line_breaks_in_its_texts():

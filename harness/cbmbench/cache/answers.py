@@ -102,10 +102,8 @@ class Answers:
     def reopen(self, keys: Iterable[str]) -> None:
         self._identities.add_many({f"reopened {key}": "" for key in keys})
 
-    def started(self, keys: Sequence[str]) -> set[str]:
-        """Those that have an answer, or were reopened."""
-        reopened = self._identities.get_many(f"reopened {key}" for key in keys)
-        return {*self._entries.get_many(keys), *(name.removeprefix("reopened ") for name in reopened)}
+    def reopened(self, keys: Sequence[str]) -> set[str]:
+        return {name.removeprefix("reopened ") for name in self._identities.get_many(f"reopened {key}" for key in keys)}
 
     def __len__(self) -> int:
         return len(self._entries)

@@ -103,7 +103,7 @@ class _OnceEach(logging.Filter):
 def main() -> None:
     quieten_libraries()
     if isinstance(sys.stdout, io.TextIOWrapper):  # redirected on Windows, it would hold only Western letters
-        sys.stdout.reconfigure(encoding="utf-8")
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_Formatter())
     log = logging.getLogger("cbmbench")

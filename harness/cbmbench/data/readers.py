@@ -14,7 +14,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import datetime, time
 from functools import cache
 from itertools import chain, islice
-from typing import Any, TextIO
+from typing import Any, NamedTuple, TextIO
 
 from cbmbench.data.records import (
     ROWS_SEARCHED_FOR_HEADER,
@@ -37,6 +37,18 @@ ROWS_A_CHUNK, ROWS_A_STREAMED_CHUNK = 8192, 32
 SPARE_COLUMNS = 8
 
 Warn = Callable[[str], None]
+
+
+class _Layout(NamedTuple):
+    """Of a delimited file. `needed` counts the columns up to the last wanted one; `widest` is of the first rows."""
+
+    separator: str
+    columns: int
+    widest: int
+    needed: int
+    title_rows: int = 0
+    title_lines: int = 0
+    quoting: Any = csv.QUOTE_MINIMAL
 
 
 def read_records(source: Source, warn: Warn = lambda message: None) -> Iterator[Record]:
@@ -91,42 +103,55 @@ def _opened(source: Source) -> Iterator[TextIO]:
 
 def _read_delimited(source: Source) -> Iterator[Record]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_FIELD_CHARACTERS))
-    separator, width = _layout(source)
-    literal = separator == "\t" and _quotes_are_literal(source, width)
-    rows = _delimited_rows(source, separator, width, csv.QUOTE_NONE if literal else csv.QUOTE_MINIMAL)
-    return records_of(rows, source, is_delimited=True)
+    layout = _layout(source)
+    if layout.separator == "\t" and _quotes_are_literal(source, layout):
+        layout = layout._replace(quoting=csv.QUOTE_NONE)
+    return records_of(_delimited_rows(source, layout), source, is_delimited=True)
 
 
-def _layout(source: Source) -> tuple[str, int]:
-    """The separator and the number of columns: those of a header with the wanted columns, or else the likeliest."""
+def _layout(source: Source) -> _Layout:
+    """That of a header with the wanted columns, or else the likeliest."""
     with _opened(source) as stream:
-        lines = list(islice(filter(str.strip, stream), ROWS_SEARCHED_FOR_HEADER))
+        lines = list(islice(stream, 2 * ROWS_SEARCHED_FOR_HEADER))
     usual = "\t" if source.path.suffix.lower() == ".tsv" else ","
-    heads = {mark: list(csv.reader(lines, delimiter=mark)) or [[]] for mark in usual + SEPARATORS}
-    if source.has_header:
-        for line in lines:
-            for mark in heads:
-                if source.is_header(names := next(csv.reader([line], delimiter=mark))):
-                    return mark, len(names)
+    widths: dict[str, list[int]] = {}
+    headers = []
+    for mark in dict.fromkeys(usual + SEPARATORS):
+        reader = csv.reader(lines, delimiter=mark)
+        rows = [(fields, reader.line_num) for fields in reader]
+        widths[mark] = sorted(len(fields) for fields, _ in rows if fields) or [0]
+        for at, (names, _) in enumerate(rows if source.has_header else ()):
+            if source.is_header(names):
+                needed = 1 + max(filter(None, source.positions(names, at + 1)), default=0)
+                headers.append(_Layout(mark, len(names), widths[mark][-1], needed, at, rows[at - 1][1] if at else 0))
+                break
+    if headers:
+        return min(headers, key=lambda layout: layout.title_lines)
     # A separator is in every row, a title aside; a text's own commas are not.
-    widths = {mark: sorted(map(len, rows)) for mark, rows in heads.items()}
-    regular = [
-        mark for mark in heads if widths[mark][len(widths[mark]) // 4 * source.has_header] == widths[mark][-1] > 1
-    ]
+    regular = [mark for mark, found in widths.items() if found[len(found) // 4 * source.has_header] == found[-1] > 1]
     mark = (regular or [usual])[0]
-    return mark, widths[mark][-1]
+    return _Layout(mark, columns=widths[mark][-1], widest=widths[mark][-1], needed=widths[mark][-1])
 
 
-def _quotes_are_literal(source: Source, width: int) -> bool:
+@contextmanager
+def _opened_at_header(source: Source, layout: _Layout) -> Iterator[TextIO]:
+    with _opened(source) as stream:
+        for _ in range(layout.title_lines):
+            stream.readline()
+        yield stream
+
+
+def _quotes_are_literal(source: Source, layout: _Layout) -> bool:
     """Spreadsheets quote a TSV's fields and most programs do not, so a text may simply start with a quote."""
     quotes_a_line_break = False
-    with _opened(source) as stream:
+    with _opened_at_header(source, layout) as stream:
         try:
             for fields in csv.reader(stream, delimiter="\t", strict=True):
                 for at, field in enumerate(fields):
-                    # The line on which this quote opened is a whole row by itself.
                     line, line_break, _ = field.partition("\n")
-                    if "\t" in field and (at + line.count("\t") == width - 1 if line_break else len(fields) < width):
+                    reach = at + 1 + line.count("\t")
+                    opens_on_a_whole_row = reach == layout.columns or ("\t" in line and reach >= layout.needed)
+                    if "\t" in field and (opens_on_a_whole_row if line_break else len(fields) < layout.columns):
                         return True
                     quotes_a_line_break |= bool(line_break)
         except csv.Error:
@@ -134,26 +159,27 @@ def _quotes_are_literal(source: Source, width: int) -> bool:
     return False
 
 
-def _delimited_rows(source: Source, separator: str, width: int, quoting: Any) -> Iterator[NumberedRow]:
+def _delimited_rows(source: Source, layout: _Layout) -> Iterator[NumberedRow]:
     import pandas as pd
 
-    width += SPARE_COLUMNS
     empty_lines: list[NumberedRow] = []  # those that end the file are no rows
     try:
-        with _opened(source) as stream:
+        with _opened_at_header(source, layout) as stream:
             chunks = pd.read_csv(
                 stream,
-                sep=separator,
-                quoting=quoting,
+                sep=layout.separator,
+                quoting=layout.quoting,
                 header=None,
-                names=range(width),
+                names=range(layout.widest + SPARE_COLUMNS),
                 dtype=object,
                 na_filter=False,
                 skip_blank_lines=False,
                 engine="python",  # the C engine reads past a stray quote, and so merges rows
                 chunksize=ROWS_A_STREAMED_CHUNK if source.is_to_predict else ROWS_A_CHUNK,
             )
-            for number, padded in enumerate(chain.from_iterable(chunk.to_numpy().tolist() for chunk in chunks), 1):
+            for number, padded in enumerate(
+                chain.from_iterable(chunk.to_numpy().tolist() for chunk in chunks), 1 + layout.title_rows
+            ):
                 if padded[0] is None:
                     empty_lines.append((number, []))
                     continue
@@ -161,15 +187,16 @@ def _delimited_rows(source: Source, separator: str, width: int, quoting: Any) ->
                 empty_lines.clear()
                 yield number, padded if padded[-1] is not None else padded[: padded.index(None)]
     except (csv.Error, pd.errors.ParserError):
-        raise _malformed_row(source, separator, width, quoting) from None
+        raise _malformed_row(source, layout) from None
 
 
-def _malformed_row(source: Source, separator: str, width: int, quoting: Any) -> InputError:
+def _malformed_row(source: Source, layout: _Layout) -> InputError:
     """pandas does not say which row it failed in."""
-    number = 0
-    with _opened(source) as stream, suppress(csv.Error):
-        for number, fields in enumerate(csv.reader(stream, delimiter=separator, quoting=quoting, strict=True), 1):
-            if len(fields) > width:
+    number = layout.title_rows
+    with _opened_at_header(source, layout) as stream, suppress(csv.Error):
+        rows = csv.reader(stream, delimiter=layout.separator, quoting=layout.quoting, strict=True)
+        for number, fields in enumerate(rows, start=1 + layout.title_rows):
+            if len(fields) > layout.widest + SPARE_COLUMNS:
                 return InputError(
                     f"{source.place} {number} has {len(fields)} fields, more than the header. "
                     "Put double quotes around a text that holds the separator."

@@ -122,8 +122,17 @@ def cell_text(value: Any) -> str:
     if isinstance(value, bytes):
         return value.decode(errors="replace")
     if isinstance(value, list | dict):
-        return json.dumps(value, ensure_ascii=False, default=cell_text)
+        return json_text(value)
     return "" if value is None else str(value)
+
+
+def json_text(value: Any) -> str:
+    """With numbers as they were written, which a float would round."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{json_text(str(key))}: {json_text(inner)}" for key, inner in value.items()) + "}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(json_text, value))}]"
+    return value.text if isinstance(value, Numeral) else json.dumps(value, ensure_ascii=False, default=cell_text)
 
 
 def is_empty(values: Iterable[Any]) -> bool:

@@ -18,6 +18,7 @@ from cbmbench.inference.inputs import column_of, is_missing, texts_of
 from cbmbench.inference.saved_model import open_context
 from cbmbench.runner.experiment import expand, make_settings
 from cbmbench.runner.languages import LanguageCheck
+from cbmbench.runner.refusals import Refusals
 
 log = logging.getLogger(__name__)
 
@@ -50,10 +51,11 @@ class Classifier(ClassifierMixin, BaseEstimator):
         asked = {"methods": [entry], "shots": self.shots, "seeds": self.seed}
         self._settings = make_settings(None, {**(self.options or {}), **asked})
         self._names = tuple(map(str, classes))
+        self._task: Task
         rows = [Row(at, clean_text(text), str(labels[at])) for at, (text, _) in enumerate(labelled)]
         # None is held out: scikit-learn does its own splitting.
         shots = draw_shots(rows, self._names, self._settings.shots, self.seed, log.warning)
-        _, texts, names = zip(*shots, strict=True)
+        positions, texts, names = zip(*shots, strict=True)
         task = Task(description=self.description, classes=self._names, texts=texts, labels=names)
         languages = LanguageCheck([row.text for row in rows], self._settings)
         self._settings = languages.settings
@@ -63,9 +65,11 @@ class Classifier(ClassifierMixin, BaseEstimator):
             fitted.check(task, context)
             for warning in languages.check(context.tracker.phases["predict"].models):
                 context.warn(warning)
-            fitted.fit(task, context)
+            refusals = Refusals(task, positions, {}, context)
+            refusals.retrying(lambda: fitted.fit(refusals.task, context))
             context.require_usable_answers()
-        self._fitted, self.classes_ = fitted, classes
+        self._fitted, self._task, self.classes_ = fitted, refusals.task, classes
+        self._positions = dict(zip(texts, positions, strict=True))
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -98,7 +102,16 @@ class Classifier(ClassifierMixin, BaseEstimator):
         if not (texts := texts_of(X)):
             return Predictions([], np.empty((0, len(self._names))))
         with open_context(self._settings, self.seed, self.method) as context:
-            return checked(self._fitted.predict(texts, context), len(texts), self._names)
+            positions = [self._positions[text] for text in self._task.texts]
+            refusals = Refusals(self._task, positions, dict(enumerate(texts)), context)
+
+            def predict() -> Predictions:
+                if refusals.task is not self._task:  # some methods first show their shots when they predict
+                    self._fitted.fit(refusals.task, context)
+                    self._task = refusals.task
+                return self._fitted.predict(texts, context)
+
+            return checked(refusals.retrying(predict), len(texts), self._names)
 
 
 def _labelled_rows(X: Any, y: Any, values: Any = None) -> list[tuple[str, Any]]:

@@ -1,6 +1,5 @@
 """Label a file of any length, a chunk at a time."""
 
-import json
 import logging
 import re
 from collections import Counter
@@ -17,8 +16,8 @@ from cbmbench.api.context import Context
 from cbmbench.api.method import ConceptMethod, checked
 from cbmbench.cache.store import default_cache_dir
 from cbmbench.data.readers import read_records
-from cbmbench.data.records import Record, Source, cell_text, distinct_names
-from cbmbench.errors import CbmbenchError, InputError, abridged
+from cbmbench.data.records import Record, Source, cell_text, distinct_names, json_text
+from cbmbench.errors import CbmbenchError, InputError, UnusableAnswersError, abridged
 from cbmbench.files import content_digest, digest, draft_folder, file_hashes, is_same_file, write_text, writing
 from cbmbench.inference.explain import contest
 from cbmbench.inference.saved_model import SavedModel
@@ -121,8 +120,8 @@ class Labeller:
             target = out
             if self.stop and self._ledger_folder:
                 mark = self._ledger_folder / "partial"
-                if out.exists() and not (mark / content_digest(out)).exists():
-                    target = out.with_suffix(f".partial{out.suffix}")
+                while target.exists() and not (mark / content_digest(target)).exists():
+                    target = target.with_suffix(f".partial{out.suffix}")
                 write_text(mark / content_digest(draft / out.name), "")
             return (draft / out.name).replace(target)
 
@@ -137,8 +136,9 @@ class Labeller:
                     "scores": scores,
                     "concepts": found.concepts,
                 }
-                stream.write(json.dumps(line | {"input": record.cells}, ensure_ascii=False, default=cell_text) + "\n")
+                stream.write(json_text(line | {"input": record.cells}) + "\n")
             return
+        is_json = "json" in self._source.path.suffix.lower()
         added = ["predicted", *(f"score {name}" for name in model.classes)]
         added += [f"concept {number + 1}" for number in range(TOP_CONCEPTS if model.concepts else 0)]
         # Ours keep their names if the file already has such columns.
@@ -146,7 +146,8 @@ class Labeller:
         print(csv_line([*names[len(added) :], *added]), file=stream)
         for record, found in self._rows():
             results = [found.predicted, *(found.scores or (None for _ in model.classes)), *found.concepts]
-            given = [cell_text(record.cells.get(name)) for name in columns]
+            values = map(record.cells.get, columns)
+            given = [json_text(value) if is_json and type(value) is bool else cell_text(value) for value in values]
             print(csv_line([*given, *results, *[None] * (len(added) - len(results))]), file=stream)
 
     def _rows(self) -> Iterator[tuple[Record, Labelled]]:
@@ -168,7 +169,8 @@ class Labeller:
                 usage.by_key.clear()  # nothing reads them here, and they would grow with the file
                 if done < self.survey.rows and not self.stop:
                     log.info("%s of %s rows", f"{done:,}", f"{self.survey.rows:,}")
-            self.stop = self.stop or context.tracker.unusable_majority()
+            if isinstance(self.stop, UnusableAnswersError):
+                context.reopen_unusable_answers()
         for warning in summed(warnings):
             log.warning("%s", warning)
         for rows, cause in (

@@ -11,7 +11,7 @@ from cbmbench.accounting.usage import ModelIdentity, Tracker
 from cbmbench.api.concepts import Concept
 from cbmbench.api.method import ConceptMethod, Method, Predictions, checked
 from cbmbench.cache.store import Store
-from cbmbench.errors import InputError, abridged, unknown_name
+from cbmbench.errors import InputError, UnusableAnswersError, abridged, unknown_name
 from cbmbench.inference.explain import explain
 from cbmbench.inference.inputs import texts_of
 from cbmbench.results import CELLS_FOLDER, read_cells
@@ -90,9 +90,10 @@ def open_context(
         try:
             with tracker.phase("predict"):
                 yield context
+        except UnusableAnswersError as error:
+            context.reopen_unusable_answers()
+            raise InputError(str(error)) from None
         finally:
-            if tracker.unusable_majority():
-                context.reopen_unusable_answers()
             if store.budget.calls:
                 log.info("%s: %s", title, store.budget)
 

@@ -12,7 +12,7 @@ from cbmbench.cache.redaction import restore_quotes, without_quotes
 from cbmbench.cache.store import Store
 from cbmbench.errors import UnusableAnswersError
 from cbmbench.files import digest
-from cbmbench.models.backend import AnswerSink, Backend, KeyedRequest, expected_thinking
+from cbmbench.models.backend import AnswerSink, Backend, KeyedRequest, ReplayBackend, expected_thinking
 from cbmbench.models.parsing import parse
 from cbmbench.models.tokens import input_range, most_tokens, shorten
 
@@ -199,7 +199,9 @@ class ChatClient(LLM):
         while waiting:
             for attempts in waiting:
                 attempts.next = KeyedRequest(attempts.first_key, attempts.request)
-            later = store.answers.started([attempts.next_series for attempts in waiting])
+            keys = [attempts.next_series for attempts in waiting]
+            can_buy = not isinstance(self._client.backend, ReplayBackend)
+            later = {*store.answers.get_many(keys), *(store.answers.reopened(keys) if can_buy else ())}
             waiting = [attempts for attempts in waiting if attempts.next_series in later]
             store.used_keys.add([attempts.first_key for attempts in waiting])  # an export must lead to the next one
             for attempts in waiting:

@@ -8,20 +8,24 @@ from typing import Any
 from cbmbench.api.llm import Request, portable_schema
 from cbmbench.cache.answers import Status
 
-_TAGS = "think|thinking|thought|reasoning"
-_OPENING = re.compile(rf"\s*(<({_TAGS})>|\[THINK]|◁think▷)", re.IGNORECASE)
-_CLOSING = re.compile(rf"</({_TAGS})>|\[/THINK]|◁/think▷", re.IGNORECASE)
+_MARKS = {f"<{tag}>": f"</{tag}>" for tag in ("think", "thinking", "thought", "reasoning")}
+_MARKS |= {"[think]": "[/think]", "◁think▷": "◁/think▷"}
+_ANY_MARK = re.compile("|".join(map(re.escape, [*_MARKS, *_MARKS.values()])), re.IGNORECASE)
 OBJECTS_TRIED = 20
 
 
 def final_text(reply: str) -> str:
-    """Without the thinking before it. A chat template may have opened the block, and a cut may leave it open."""
-    text = reply
-    if not _OPENING.match(text) and not text.lstrip().startswith(("{", "```")) and (end := _CLOSING.search(text)):
-        text = text[end.end() :].lstrip()
-    while _OPENING.match(text):
-        end = _CLOSING.search(text)
-        text = text[end.end() :].lstrip() if end else ""
+    """Without its blocks of thinking. A chat template may have opened a block, and a cut may leave it open."""
+    text, start = reply, 0
+    while not text.lstrip().startswith(("{", "```")) and (mark := _ANY_MARK.search(text, start)):
+        if (closing := _MARKS.get(mark[0].lower())) is None:
+            text, start = text[mark.end() :].lstrip(), 0
+        elif end := re.compile(re.escape(closing), re.IGNORECASE).search(text, mark.end()):
+            text, start = (text[: mark.start()] + text[end.end() :]).strip(), 0
+        elif text[: mark.start()].strip():
+            start = mark.end()
+        else:
+            return ""
     return text
 
 

@@ -1,7 +1,6 @@
 """Fit a cell's method, predict, and score it. The judge's work is billed apart from the method's."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +27,7 @@ from cbmbench.results import PREDICTIONS_FILE, Result
 from cbmbench.runner.context import CellContext
 from cbmbench.runner.model_files import save_model
 from cbmbench.runner.plan import Cell
-from cbmbench.runner.refusals import Refusals, RefusedShotsError
+from cbmbench.runner.refusals import Refusals
 from cbmbench.runner.rows import write_row_hashes
 
 JUDGE_STEP = "judge concepts"
@@ -37,19 +36,19 @@ JUDGE_STEP = "judge concepts"
 def measure(cell: Cell, result: Result, folder: Path, context: CellContext) -> None:
     task, rows = cell.sample.task, cell.sample.evaluation
     write_row_hashes(cell.sample, folder)
-    context.on_refusal = refusals = Refusals(cell.sample, context)
-    while True:
-        with suppress(RefusedShotsError):
-            method = cell.variant.create()
-            context.tracker.answer_counts.clear()
-            with context.tracker.phase("fit"):
-                method.check(refusals.task, context)
-                method.fit(refusals.task, context)
-            context.require_usable_answers()
-            with context.tracker.phase("predict"):
-                predictions, activations = _predict(method, [row.text for row in rows], context)
-            break
-    refusals.can_refit = False
+    scored = dict(zip(cell.sample.scored_numbers, (row.text for row in rows), strict=True))
+    refusals = Refusals(task, cell.sample.train_numbers, scored, context)
+
+    def fit_and_predict() -> tuple[Method[Any], Predictions, np.ndarray | None]:
+        method = cell.variant.create()
+        with context.tracker.phase("fit"):
+            method.check(refusals.task, context)
+            method.fit(refusals.task, context)
+        context.require_usable_answers()
+        with context.tracker.phase("predict"):
+            return method, *_predict(method, [row.text for row in rows], context)
+
+    method, predictions, activations = refusals.retrying(fit_and_predict)
     context.require_usable_answers()
     labels = checked(predictions, len(rows), task.classes).labels
     if 2 * (unparsed := list(labels).count(None)) > len(labels):

@@ -1,13 +1,17 @@
 """Find the rows that a service refused to read."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from typing import TypeVar
 
 from cbmbench.api.llm import Request
-from cbmbench.data.sampling import Sample
-from cbmbench.errors import abridged
+from cbmbench.api.method import Task
+from cbmbench.errors import CbmbenchError, abridged
 from cbmbench.models import tokens
 from cbmbench.runner.context import CellContext
+
+T = TypeVar("T")
 
 STEP = "find refused shots"
 PROMPT = 'Reply with the word "read".\n\n{text}'
@@ -15,7 +19,7 @@ PROMPT = 'Reply with the word "read".\n\n{text}'
 START_TOKENS = 24
 
 
-class RefusedShotsError(BaseException):
+class _RefusedShots(BaseException):
     """Unwinds a fit, so that it can start again without the shots that spoil every prompt they are in.
 
     It is no `Exception`, so that a method's own error handling lets it pass.
@@ -23,17 +27,31 @@ class RefusedShotsError(BaseException):
 
 
 class Refusals:
-    """A context's `on_refusal`. `task` is the sample's, without the shots that the LLM refuses."""
+    """Becomes the context's `on_refusal`. `task` loses the shots that the LLM refuses."""
 
-    def __init__(self, sample: Sample, context: CellContext) -> None:
-        self.task = sample.task
-        self.can_refit = True
-        self._sample = sample
+    def __init__(self, task: Task, numbers: Sequence[int], scored: Mapping[int, str], context: CellContext) -> None:
+        """Messages name the shots by their `numbers`, and the `scored` texts by their keys."""
+        self.task = task
+        self._numbers = dict(zip(task.texts, numbers, strict=True))
+        self._scored = scored
         self._context = context
         self._is_refused: dict[str, bool] = {}
+        self._can_refit = False
+        context.on_refusal = self
+
+    def retrying(self, work: Callable[[], T]) -> T:
+        """`work` fits on `task`, and starts again whenever that has lost a shot."""
+        self._can_refit = True
+        try:
+            while True:
+                self._context.tracker.answer_counts.clear()
+                with suppress(_RefusedShots):
+                    return work()
+        finally:
+            self._can_refit = False
 
     def __call__(self, role: str, refused: Sequence[str], answered: Sequence[str]) -> None:
-        sample, in_refused, in_answered = self._sample, *(_one_line(" ".join(side)) for side in (refused, answered))
+        in_refused, in_answered = (_one_line(" ".join(side)) for side in (refused, answered))
 
         def is_suspect(text: str) -> bool:
             whole = _one_line(text[:10_000])
@@ -41,12 +59,10 @@ class Refusals:
             return part in in_refused and part not in in_answered
 
         shots = list(filter(is_suspect, self.task.texts))
-        if role == "llm" and self.can_refit and (shots := self._refused_alone(shots)):
+        if role == "llm" and self._can_refit and (shots := self._refused_alone(shots)):
             self._leave_out(shots)
-        training = dict(zip(sample.task.texts, sample.train_numbers, strict=True))
-        scored = zip(sample.evaluation, sample.scored_numbers, strict=True)
-        rows = [f"training row {training[text]}" for text in shots]
-        rows += [f"scored row {number}" for row, number in scored if is_suspect(row.text)]
+        rows = [f"training row {self._numbers[text]}" for text in shots]
+        rows += [f"scored row {number}" for number, text in self._scored.items() if is_suspect(text)]
         if rows:
             self._context.warn(f"The {'LLM' if role == 'llm' else role} refused to read {abridged(rows)}.")
 
@@ -61,14 +77,15 @@ class Refusals:
     def _leave_out(self, shots: Sequence[str]) -> None:
         task = self.task
         kept = [(text, label) for text, label in zip(task.texts, task.labels, strict=True) if text not in shots]
-        if {label for _, label in kept} != set(task.classes):
-            return  # a class needs a shot, so its refusals stay unusable answers
+        cause = f"The LLM refused to read training row {abridged(self._numbers[text] for text in shots)}"
+        if emptied := set(task.classes) - {label for _, label in kept}:
+            raise CbmbenchError(
+                f"{cause}, which leaves {abridged(sorted(emptied))} no shot. Give more --shots, or another seed."
+            )
         texts, labels = zip(*kept, strict=True)
         self.task = replace(task, texts=texts, labels=labels)
-        numbers = dict(zip(self._sample.task.texts, self._sample.train_numbers, strict=True))
-        rows = abridged(numbers[text] for text in shots)
-        self._context.warn(f"The LLM refused to read training row {rows}, so this method was fitted without it.")
-        raise RefusedShotsError
+        self._context.warn(f"{cause}, so this method was fitted without it.")
+        raise _RefusedShots
 
 
 def _one_line(text: str) -> str:

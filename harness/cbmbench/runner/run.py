@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -12,11 +12,11 @@ from filelock import FileLock, Timeout
 
 from cbmbench.cache.store import Store
 from cbmbench.errors import DamagedFileError, InputError
-from cbmbench.files import digest, recover_folders
+from cbmbench.files import digest, read_record, recover_folders
 from cbmbench.results import CELLS_FOLDER, FAILED_RERUN_FILE, RESULT_FILE, Result, StoredCell, read_cells
 from cbmbench.runner.execute import execute
 from cbmbench.runner.experiment import make_settings
-from cbmbench.runner.model_files import LIBRARY_FILE, read_info
+from cbmbench.runner.model_files import LIBRARY_FILE, MODEL_FILE, read_info
 from cbmbench.runner.models import Models
 from cbmbench.runner.plan import Cell, plan
 from cbmbench.runner.settings import Settings
@@ -160,7 +160,7 @@ def _is_taken(run: Path, cell: Cell) -> bool:
     try:
         stored = Result.read(folder) if (folder / RESULT_FILE).is_file() else None
     except DamagedFileError:
-        return False
+        return _may_be_of_another_file(run, cell)
     content = cell.data_fingerprint, cell.variant.file_contents
     if stored is None or (stored.data_fingerprint, stored.file_fingerprints) == content:
         return False
@@ -169,3 +169,12 @@ def _is_taken(run: Path, cell: Cell) -> bool:
     # Earlier results do not say where their files lay, but their run notes it for the data.
     source = noted_sources(run).get(stored.data_fingerprint)
     return stored.data_fingerprint != cell.data_fingerprint and (source is None or source.paths != _data_paths(cell))
+
+
+def _may_be_of_another_file(run: Path, cell: Cell) -> bool:
+    """For a folder whose result is damaged."""
+    with suppress(DamagedFileError):
+        if hashes := read_record(run / CELLS_FOLDER / cell.id / "model" / MODEL_FILE, "model").get("training_files"):
+            return not set(hashes) & set(cell.data_file_hashes)
+    others = [source for known, source in noted_sources(run).items() if known != cell.data_fingerprint]
+    return any(source.config.name == cell.dataset.name and source.paths != _data_paths(cell) for source in others)

@@ -11,6 +11,7 @@ _LEAD_IN = re.compile(
     r"(?: name)?(?: of (?:the|this) (?:next )?text)?[*_]*(?: is:?|:)(.+)",
     re.IGNORECASE,
 )
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
 _LABEL_KEYS = {"label", "class", "category", "answer", "prediction"}
 _BOX = re.compile(
     r"\\boxed\s*{((?:[^{}]|{[^{}]*})*)}|<\|begin_of_box\|>(.*?)<\|end_of_box\|>|<answer>(.*?)</answer>", re.S
@@ -21,7 +22,7 @@ _CLOSERS = "$*_`\"'”’»」]).!。"
 
 
 def read_label(answer: str, classes: Sequence[str]) -> str | None:
-    """The answer, or its first line, must be a class name once its wrapping is off.
+    """The answer or its first line must be a class name, unwrapped, or its last sentence must state one as the answer.
 
     A name is never searched for inside a sentence: "not about Sports" would then count as Sports.
     """
@@ -34,7 +35,12 @@ def read_label(answer: str, classes: Sequence[str]) -> str | None:
     if label := _named(_without_latex(text), classes):
         return label
     labels = [_named(line.strip(), classes) for line in text.splitlines()]
-    return labels[0] if labels and set(labels) <= {labels[0], None} else None
+    if labels and labels[0]:
+        return labels[0] if set(labels) <= {labels[0], None} else None
+    sentences = [sentence.strip() for sentence in _SENTENCE_END.split(text)]
+    labels = [_named(sentence, classes) for sentence in sentences]
+    is_stated = _LEAD_IN.fullmatch(sentences[-1].lstrip(_OPENERS))
+    return labels[-1] if is_stated and set(labels) <= {labels[-1], None} else None
 
 
 def _without_latex(text: str) -> str:

@@ -1,6 +1,7 @@
 """Buys answers from an API: concurrently, within the budget, and never twice."""
 
 import random
+import re
 import threading
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -25,6 +26,8 @@ LONGEST_RETRY_AFTER_SECONDS = 600.0
 # Until a model's replies are known, one request is in flight. Each whole reply admits more.
 MORE_IN_FLIGHT = 3
 CUT_OFFS_THAT_SHOW_A_HABIT = 3
+ROOM_FOR_PROSE = 256
+_ABOUT_LENGTH = re.compile("token|context|too long", re.IGNORECASE)
 UNFINISHED_IN_A_ROW, UNFINISHED_AT_THE_START = 8, 2
 
 
@@ -34,6 +37,7 @@ class ThinkingRoom:
     def __init__(self, known: Thinking) -> None:
         self.known = known
         self._room = known.room
+        self._ceiling = THINKING_ROOMS[-1]
         self._lock = threading.Lock()
         self._finished = self._cut_off = self._unfinished_in_a_row = 0
 
@@ -45,10 +49,20 @@ class ThinkingRoom:
     def room(self) -> int:
         return self._room
 
+    def is_at_limit(self, room: int) -> bool:
+        return room >= self._ceiling
+
+    def halve(self, rejected: int) -> None:
+        """The server takes no output limit with so much added to it."""
+        with self._lock:
+            self._ceiling = min(self._ceiling, rejected // 2)
+            self._room = min(self._room, self._ceiling)
+            self.known = self.known._replace(room=min(self.known.room, self._ceiling))
+
     def learn(self, request: Request, room: int, completion: Completion) -> None:
         """`room` is what held when `request` was sent."""
         with self._lock:
-            excess = max(self.known.excess, (completion.output_tokens - request.max_tokens) * completion.has_usage)
+            excess = max(self.known.excess, completion.output_tokens - request.max_tokens)
             if completion.finish != "length":
                 self._finished, self._unfinished_in_a_row = self._finished + (completion.finish == "stop"), 0
                 # Only a room that has led to an answer is worth keeping for later runs.
@@ -57,8 +71,9 @@ class ThinkingRoom:
             self._cut_off += 1
             thinks = completion.reasoning_tokens or not final_text(completion.text).strip()
             if thinks or room or self._cut_off >= max(CUT_OFFS_THAT_SHOW_A_HABIT, self._finished + 1):
-                self._room = max(self._room, next((more for more in THINKING_ROOMS if more > room), room))
-            self._unfinished_in_a_row += room == THINKING_ROOMS[-1]
+                steps = THINKING_ROOMS if thinks else (ROOM_FOR_PROSE, *THINKING_ROOMS)
+                self._room = min(max(self._room, next((more for more in steps if more > room), room)), self._ceiling)
+            self._unfinished_in_a_row += self.is_at_limit(room)
 
     @property
     def never_finishes(self) -> bool:
@@ -158,11 +173,24 @@ class HostedBackend:
                     store.ledger.append(
                         entry := replace(entry, status="refused", input_tokens=0, output_tokens=0, usd=0.0)
                     )
+                added = sent.max_tokens - keyed.request.max_tokens
+                if (
+                    added > ROOM_FOR_PROSE // 2
+                    and not (error.retry or error.stop_run)
+                    and _ABOUT_LENGTH.search(str(error))
+                ):
+                    self._thinking.halve(added)
+                    raise TransportError(str(error), maybe_billed=False, retry_after=0.0) from None
                 raise
             self._reached = True
-            sink.keep_answer(keyed, completion, at_limit=completion.finish == "length" and room == THINKING_ROOMS[-1])
+            sink.keep_answer(
+                keyed, completion, at_limit=completion.finish == "length" and self._thinking.is_at_limit(room)
+            )
             if completion.has_usage:
                 store.ledger.append(entry := self._confirmed(entry, completion))
+            elif completion.output_tokens > entry.output_tokens:
+                longer = replace(completion, input_tokens=entry.input_tokens)
+                store.ledger.append(entry := replace(self._confirmed(entry, longer), status="unconfirmed"))
             self._learn(keyed.request, room, completion, sink)
         finally:
             store.budget.settle(reserved, entry.usd)
@@ -197,7 +225,7 @@ class HostedBackend:
             )
         if completion.finish == "length" and self._thinking.never_finishes:
             raise UnusableAnswersError(
-                f"It did not finish even with up to {THINKING_ROOMS[-1]:,} tokens for thinking. "
+                f"It did not finish even with {room:,} tokens for thinking. "
                 "Give a lower --reasoning-effort, or choose another model."
             )
 

@@ -40,9 +40,11 @@ def read_completion(body: bytes, request: Request, key: str) -> Completion:
         text = _text_of(message.get("content")) or message.get("refusal") or ""
         text = redact(text, key).encode(errors="replace").decode()
         parts = message["content"] if isinstance(message.get("content"), list) else []
+        thinking = message.get("reasoning_content") or message.get("reasoning") or ""
         refused = message.get("refusal") or reason == "content_filter" or any(part.get("refusal") for part in parts)
         completion = replace(
-            _with_usage(text, reply.get("usage") or {}, request),
+            _with_usage(f"{thinking}{text}", reply.get("usage") or {}, request),
+            text=text,
             finish="refusal" if refused else "length" if reason == "length" else "stop",
             served_by=str(reply.get("model") or "") or None,
         )
