@@ -11,9 +11,9 @@ from cbmbench.models.annotator import PAIR_PROMPT, verdict
 from cbmbench.models.checkpoints import find_checkpoint
 from cbmbench.models.local.scorers import first_tokens, yes_margin
 from cbmbench.models.runtime import choose_precision, torch_dtype
-from cbmbench.runner.settings import DEFAULT_ANNOTATOR, DEFAULT_LLM
+from cbmbench.runner.settings import DEFAULT_LLM
 
-TEXTS = {DEFAULT_ANNOTATOR: 24, DEFAULT_LLM: 8}
+TEXTS = {"local:google/flan-t5-base": 24, DEFAULT_LLM: 8}
 
 
 def pair_by_pair(name: str, is_decoder: bool, prompts: list[str]) -> tuple[list[int], float]:

@@ -32,6 +32,7 @@ HUB = {
     "ledgar": ("text", "label", list(range(5)), LEDGAR, 4, "Amendments"),
     "ledgar-100": ("text", "label", list(range(5)), LEDGAR, 5, "Adjustments"),
     "movie_genre": ("text", "genre", [" drama ", " comedy ", " horror", "western ", "documentary"], None, 4, "comedy"),
+    "intents": ("text", "label", ["alarm_set", "weather_query", "social_post"], None, 2, "weather_query"),
 }
 
 
@@ -50,14 +51,24 @@ def local_hub(name, text_column, label_column, labels, names=None):
         table = datasets.Dataset.from_dict(columns)
         table = table.cast_column(label_column, datasets.ClassLabel(names=names)) if names else table
         table.to_parquet(f"hub/{split}.parquet")
+    return at_local_hub(config, splits)
+
+
+def at_local_hub(config, splits):
     files = [{"split": split, "path": f"{split}.parquet"} for split in splits]
     card = {"configs": [{"config_name": config.hub_config or "default", "data_files": files}]}
     Path("hub/README.md").write_text(f"---\n{yaml.safe_dump(card)}---\n")
     return config.model_copy(update={"hub": str(Path("hub").resolve())})
 
 
+def exported(config, cli):
+    Path("copy.yaml").write_text(yaml.safe_dump(config.model_dump(mode="json", exclude_defaults=True)))
+    assert cli("data", "export", "copy.yaml", "offline").code == 0
+    return load_dataset(find_config(config.name), Path("offline"))
+
+
 def test_every_built_in_data_set_has_a_hub_test():
-    assert {offer.name for offer in plugins.offers("data set")} == {*HUB, "demo"}
+    assert {offer.name for offer in plugins.offers("data set")} == {*HUB, "demo", "cebab", "cebab-2", "goemotions"}
 
 
 @pytest.mark.parametrize("name", HUB)
@@ -71,10 +82,49 @@ def test_the_hub_path_and_its_export_give_the_same_rows(name, cli):
         assert dataset.train[0].label == first_label
     else:
         assert (len(dataset.train), len(dataset.test)) == (12, 4)
-    Path("copy.yaml").write_text(yaml.safe_dump(config.model_dump(mode="json", exclude_defaults=True)))
-    assert cli("data", "export", "copy.yaml", "offline").code == 0
-    offline = load_dataset(find_config(name), Path("offline"))
+    offline = exported(config, cli)
     assert (offline.classes, offline.train, offline.test) == (dataset.classes, dataset.train, dataset.test)
+
+
+@pytest.mark.parametrize(
+    ("name", "labels"), [("cebab", "1 2 3 4 5"), ("cebab-2", "negative negative positive positive")]
+)
+def test_cebab_from_the_hub_has_aspects_and_families(name, labels, cli):
+    for split in ("train_inclusive", "test"):
+        columns = {
+            "description": [f"{split} text {n}" for n in range(6)],
+            "review_majority": [*"12345", "no majority"],
+            "original_id": [split] * 6,
+            "edit_type": [None, "food", "food", "food", "noise", "food"],
+            "food_aspect_majority": ["Negative", "unknown", "Positive", "no majority", "Negative", ""],
+        } | {f"{aspect}_aspect_majority": ["Positive"] * 6 for aspect in ("service", "ambiance", "noise")}
+        datasets.Dataset.from_dict(columns).to_parquet(f"hub/{split}.parquet")
+    config = at_local_hub(find_config(name), ["train_inclusive", "test"])
+    dataset = load_dataset(config, None)
+    assert [row.label for row in dataset.train] == labels.split()
+    food = [dataset.annotations[row].concepts[:2] for row in dataset.train if row.position != 2]
+    assert food == [(False, True), (False, False), (None, None), (None, None)]
+    assert exported(config, cli).annotations == dataset.annotations
+
+
+def test_goemotions_from_the_hub_keeps_the_rows_of_one_class(cli):
+    names = ["admiration", "anger", "annoyance", "love", "neutral"]
+    for split in ("train", "test"):
+        table = datasets.Dataset.from_dict(
+            {"text": [f"{split} {n}" for n in range(4)], "labels": [[0, 3], [4], [1, 3], [2]]}
+        )
+        table.cast_column("labels", datasets.List(datasets.ClassLabel(names=names))).to_parquet(f"hub/{split}.parquet")
+    config = at_local_hub(find_config("goemotions"), ["train", "test"])
+    dataset = load_dataset(config, None)
+    found = [
+        (
+            row.label,
+            [c.name for c, label in zip(config.concepts, dataset.annotations[row].concepts, strict=True) if label],
+        )
+        for row in dataset.train
+    ]
+    assert found == [("joy", ["admiration", "love"]), ("anger", ["annoyance"])]
+    assert exported(config, cli).annotations == dataset.annotations
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,7 @@ from cbmbench.models.embedder import missing_prompt
 from cbmbench.models.local import engines
 from cbmbench.models.local.decoder import Decoder
 from cbmbench.models.local.engine import Engine, Job
+from cbmbench.models.local.loading import streamline
 from conftest import SMALL_EMBEDDER
 from quick_methods import QUICK
 
@@ -154,6 +155,26 @@ def test_an_nli_model_scores_as_in_transformers(labels, make_context, tiny_bert)
         logits = model.eval()(**tokenizer(text, concept, return_tensors="pt")).logits[0]
         expected = logits[[1, 2, 0]] if len(labels) == 3 else logits[1:] - logits[:1]
         assert score == pytest.approx(expected.tolist(), abs=0.02)
+
+
+@pytest.mark.parametrize("length", [5, 16, 40])
+@pytest.mark.parametrize("buckets", [16, -1])
+def test_deberta_gives_the_same_logits_from_the_near_distances(length, buckets):
+    torch.manual_seed(0)
+    sizes = {
+        "vocab_size": 50,
+        "hidden_size": 16,
+        "num_hidden_layers": 2,
+        "num_attention_heads": 2,
+        "intermediate_size": 16,
+    }
+    positions = {"relative_attention": True, "position_buckets": buckets, "pos_att_type": ["p2c", "c2p"]}
+    config = transformers.DebertaV2Config(**sizes, **positions, pooler_hidden_size=16, initializer_range=0.5)
+    model, tokens = transformers.DebertaV2ForSequenceClassification(config).eval(), torch.randint(1, 50, (3, length))
+    expected = model(tokens).logits
+    streamline(model)
+    model(tokens[:, :2])  # a shorter text must leave nothing behind
+    assert torch.allclose(model(tokens).logits, expected, atol=1e-5)
 
 
 @pytest.mark.slow

@@ -165,7 +165,7 @@ def test_an_nli_model_gives_all_three_verdicts(make_context, tiny_bert):
         assert annotator.annotate([(["A text."], ["A concept."])], "step")[0].tolist() == [[expected]]
 
 
-def test_only_flan_t5_base_has_a_lowered_margin():
+def test_only_measured_models_have_a_lowered_margin():
     assert [verdict([-1.0], model) for model in ("google/flan-t5-base", "other")] == [1, 0]
 
 

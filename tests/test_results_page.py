@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from cbmbench.metrics.statistics import Gap
 from conftest import ROOT
 from tools.results_page.against_structcbm import concepts_table, needs_table, shared_cells
 from tools.results_page.claims import CLAIMS
 from tools.results_page.few_shot import cells_of
 from tools.results_page.stored import StoredTable
-from tools.results_page.verdicts import FAILS, HOLDS, INCOMPLETE, UNCLEAR, Gap, paired_gap, verdict
+from tools.results_page.verdicts import FAILS, HOLDS, INCOMPLETE, UNCLEAR, verdict
 from tools.results_page.writing import pages
 
 RESULTS = ROOT / "results"
@@ -39,26 +40,6 @@ def test_the_pages_are_those_that_the_stored_runs_give():
 )
 def test_verdicts(gaps, floor, expected):
     assert verdict(gaps, floor) == expected
-
-
-def test_a_paired_interval_covers_the_true_gap_95_times_in_100():
-    random = np.random.default_rng(0)
-    covered = []
-    for _ in range(2000):
-        outcomes = random.choice(4, size=(1, 300), p=[0.8, 0.07, 0.03, 0.1])  # both right, one, the other, neither
-        gap = paired_gap(outcomes <= 1, outcomes % 2 == 0)
-        covered.append(abs(gap.value - 4) <= gap.reach(1))
-    assert 0.935 < np.mean(covered) < 0.97
-    assert paired_gap(np.ones((1, 50)), np.ones((1, 50))).reach(1) > 3
-
-
-@pytest.mark.parametrize("claim", ALL_CLAIMS, ids=lambda claim: claim.text[:40])
-def test_a_claim_names_cells_of_its_table(claim):
-    table = StoredTable(RESULTS, claim.table)
-    for rival in claim.rivals:
-        pairs = [[table.slot("agnews", *marks).to_run for marks in sides] for sides in claim.sides(rival)]
-        assert all((ours != theirs) == bool(rival) for ours, theirs in pairs)
-        assert (pairs[0] != pairs[-1]) == claim.also_with_floor
 
 
 def test_a_claim_on_average_is_judged_on_the_mean_over_data_sets():

@@ -228,7 +228,7 @@ def test_an_emptied_cache_is_reported_before_anything_is_bought(mend, empty, ser
 def test_models_on_disk_load_without_asking_the_hub(fitted_run):
     program = f"""
 import cbmbench, transformers
-from cbmbench.checkpoints import find_checkpoint
+from cbmbench.models.checkpoints import find_checkpoint
 print(cbmbench.load_model({str(fitted_run.path)!r}, "probe").predict(["The courier lost my parcel."]).labels)
 for loader in (transformers.AutoModel, transformers.AutoTokenizer):
     find_checkpoint({SMALL_EMBEDDER!r}).load(loader)

@@ -5,4 +5,4 @@ labels: [World, Sports, Business, Sci/Tech]
 labelled_by: the news sites' own sections
 licence: non-commercial use (Antonio Gulli's AG corpus)
 citation: Zhang, Zhao and LeCun 2015, Character-level Convolutional Networks for Text Classification
-seen_by: [google/flan-t5]
+seen_by: [google/flan-t5, MoritzLaurer/deberta-v3-base-zeroshot]

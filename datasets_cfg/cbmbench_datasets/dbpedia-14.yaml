@@ -8,3 +8,18 @@ labels: [Company, EducationalInstitution, Artist, Athlete, OfficeHolder, MeanOfT
 licence: CC BY-SA 3.0
 citation: Zhang, Zhao and LeCun 2015, Character-level Convolutional Networks for Text Classification
 folder: dbpedia
+class_descriptions:
+  Company: The text describes a company.
+  EducationalInstitution: The text describes a school or university.
+  Artist: The text describes an artist, musician or writer.
+  Athlete: The text describes an athlete.
+  OfficeHolder: The text describes a politician.
+  MeanOfTransportation: The text describes a ship, aircraft or vehicle.
+  Building: The text describes a building.
+  NaturalPlace: The text describes a river, lake or mountain.
+  Village: The text describes a village.
+  Animal: The text describes an animal.
+  Plant: The text describes a plant.
+  Album: The text describes a music album.
+  Film: The text describes a film.
+  WrittenWork: The text describes a book or journal.

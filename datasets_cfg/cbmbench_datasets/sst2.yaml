@@ -5,4 +5,4 @@ labels: [negative, positive]
 labelled_by: crowd workers
 licence: none stated
 citation: Socher et al. 2013, Recursive Deep Models for Semantic Compositionality Over a Sentiment Treebank
-seen_by: [google/flan-t5]
+seen_by: [google/flan-t5, MoritzLaurer/deberta-v3-base-zeroshot]

@@ -22,15 +22,11 @@ class AskedConceptsParams(Params):
 
 class AskedConcepts(toolkit.LinearBottleneck[AskedConceptsParams]):
     params_type = AskedConceptsParams
+    takes_concepts = True
 
     def fit(self, task: Task, context: Context) -> None:
-        answers = context.llm.ask([self._request(task, label, context) for label in task.classes], "propose")
-        detector, concepts = toolkit.CopyDetector(task.texts), list[Concept]()
-        for label, answer in zip(task.classes, answers, strict=True):
-            found = toolkit.proposed_concepts(answer, detector) or [Concept(name=label, description=label)]
-            concepts += [concept.model_copy(update={"label": label}) for concept in found]
-        self.concepts, self.classes = toolkit.with_unique_names(concepts), task.classes
-
+        self.concepts = concepts = toolkit.with_unique_names(task.concepts or self._ask(task, context))
+        self.classes = task.classes
         activations = self.activations(task.texts, context)
         self.head = toolkit.LinearHead.fit(activations, task.targets, c=10, balanced=True)
         of_its_class = np.array([[label == concept.label for concept in concepts] for label in task.labels])
@@ -39,6 +35,14 @@ class AskedConcepts(toolkit.LinearBottleneck[AskedConceptsParams]):
     def activations(self, texts: Sequence[str], context: Context) -> np.ndarray:
         descriptions = [concept.description for concept in self.concepts]
         return context.embedder.encode(texts) @ context.embedder.encode(descriptions).T
+
+    def _ask(self, task: Task, context: Context) -> list[Concept]:
+        answers = context.llm.ask([self._request(task, label, context) for label in task.classes], "propose")
+        detector, concepts = toolkit.CopyDetector(task.texts), list[Concept]()
+        for label, answer in zip(task.classes, answers, strict=True):
+            found = toolkit.proposed_concepts(answer, detector) or [Concept(name=label, description=label)]
+            concepts += [concept.model_copy(update={"label": label}) for concept in found]
+        return concepts
 
     def _request(self, task: Task, label: str, context: Context) -> Request:
         count = self.params.per_class

@@ -33,6 +33,10 @@ class UnusableAnswersError(CbmbenchError):
     """Most of a model's answers cannot be used."""
 
 
+class ReplayMissError(CbmbenchError):
+    """A replay needs an answer that the cache lacks."""
+
+
 class InputError(CbmbenchError):
     """Something the user gave cannot be used. The message names the cause and the mend."""
 

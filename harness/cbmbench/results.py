@@ -4,17 +4,21 @@ import logging
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ValidationError
+import pandas as pd
+from pydantic import BaseModel, ValidationError, model_validator
 
 from cbmbench.accounting.ledger import Ledger, LedgerEntry
 from cbmbench.accounting.prices import Price
 from cbmbench.accounting.usage import ModelIdentity, Usage
+from cbmbench.api.concepts import Concept
 from cbmbench.api.context import Note
 from cbmbench.errors import DamagedFileError, InputError
 from cbmbench.files import read_json_lines, read_record, write_record
-from cbmbench.metrics.scores import ConceptScore
+from cbmbench.metrics.concept_check import ConceptCheck
+from cbmbench.metrics.scores import CONCEPT_FIGURES, ConceptScore, mean_scores
+from cbmbench.metrics.statistics import outcomes
 
 RESULT_FILE = "result.json"
 PREDICTIONS_FILE = "predictions.jsonl"
@@ -26,6 +30,8 @@ METHOD_PHASES = ("fit", "predict")
 log = logging.getLogger(__name__)
 
 CELLS_FOLDER = "cells"
+
+ControlKind = Literal["irrelevant", "shuffled"]
 
 
 class StepUsage(BaseModel):
@@ -42,19 +48,40 @@ class StepUsage(BaseModel):
 
 
 class Metrics(BaseModel):
+    """docs/running.md and docs/truth.md define each."""
+
     accuracy: float | None = None
     macro_f1: float | None = None
     unparsed: int | None = None
+    majority_accuracy: float | None = None
     n_concepts: int | None = None
     concept_f1: float | None = None
+    concept_f1_always_present: float | None = None
+    concept_kappa: float | None = None
     concept_auc: float | None = None
     concept_auc_within_classes: float | None = None
+    human_concept_f1: float | None = None
+    human_concept_f1_always_present: float | None = None
+    human_concept_kappa: float | None = None
+    human_concept_auc: float | None = None
+    human_concept_auc_within_classes: float | None = None
+    concepts_passed: int | None = None
+    called_present: float | None = None
+    unmatched_share: float | None = None
     bank_f1: float | None = None
     diversity: float | None = None
+    reference_labels: Literal["people", "judge"] | None = None
     leakage: float | None = None
     accuracy_by_interventions: list[float] | None = None
     accuracy_by_interventions_on_errors: list[float] | None = None
     accuracy_after_own_intervention: float | None = None
+    accuracy_with_reference_labels: float | None = None
+    counterfactual_pairs: int | None = None
+    counterfactual_right_way: float | None = None
+    counterfactual_others_moved: float | None = None
+    counterfactual_icace_error: float | None = None
+    counterfactual_icace_error_of_no_change: float | None = None
+    lead_needing_meaning: float | None = None
 
 
 class Result(BaseModel):
@@ -66,14 +93,22 @@ class Result(BaseModel):
     shots: int | Literal["all"]
     seed: int
     eval_split: str
+    concept_list: str | None = None  # "dataset", or the name of the file that --concepts gave
+    control: ControlKind | None = None
+    control_of: str | None = None  # the id of the cell that it repeats
+    control_of_fingerprint: str | None = None
     status: Literal["ok", "failed"] = "ok"
     reason: str | None = None
+    classes: list[str] = []  # in the order of the stored scores
     n_train: int
     n_test: int
     overlap: dict[str, int]
     metrics: Metrics = Metrics()
     concept_sample: int | None = None
+    concepts: list[Concept] = []
     concept_scores: list[ConceptScore] = []
+    human_concept_scores: list[ConceptScore] = []
+    concept_checks: list[ConceptCheck] = []
     usage: list[StepUsage] = []
     prices: dict[str, Price | None] = {}
     seconds: dict[str, float] = {}
@@ -89,6 +124,30 @@ class Result(BaseModel):
     location: str | None = None  # a hash of where its data and concept files lay
     versions: dict[str, str] = {}
     finished: str = ""
+
+    @model_validator(mode="after")
+    def _with_chance_level(self) -> Self:
+        """Version 1 holds all that the F1 of always saying "present" needs."""
+        if self.concept_scores and self.concept_scores[0].texts is None:
+            for score in self.concept_scores:
+                score.texts = self.concept_sample
+            self.metrics.concept_f1_always_present = mean_scores(self.concept_scores)["f1_always_present"]
+        return self
+
+    @property
+    def concepts_covered(self) -> dict[str, int]:
+        """By figure, the number of concepts for which it is defined, and which its mean therefore covers."""
+        return {
+            f"{prefix}_{figure}": sum(getattr(score, figure) is not None for score in scores)
+            for prefix, scores in (("concept", self.concept_scores), ("human_concept", self.human_concept_scores))
+            for figure in CONCEPT_FIGURES
+            if scores
+        }
+
+    @property
+    def learnt_from_annotator(self) -> bool:
+        """A method may also call the annotator only to be scored."""
+        return any(usage.judgements and usage.phase in METHOD_PHASES for usage in self.usage)
 
     @classmethod
     def read(cls, folder: Path, name: str = RESULT_FILE) -> "Result":
@@ -174,9 +233,12 @@ class StoredCell:
         return hashes
 
     def text_ids(self) -> list[str]:
-        """One for each scored row, equal for copies of a text."""
+        """One for each scored row, equal for copies of a text and within a family."""
         hashes = self.row_hashes()
         return hashes.get("scored_texts", hashes["scored"])
+
+    def outcomes(self) -> pd.Series:
+        return outcomes(self.result.seed, self.text_ids(), [row.gold == row.predicted for row in self.predictions()])
 
     def cost(self, usage: StepUsage) -> float | None:
         price = self.result.prices.get(usage.model)
@@ -189,14 +251,15 @@ class StoredCell:
         counts = ("calls", "cached_calls", "judgements", "input_tokens", "output_tokens")
         figures = (
             result.metrics.model_dump()
+            | {"concepts_covered": result.concepts_covered or None}
             | {name: sum(getattr(usage, name) for usage in used) for name in counts}
             | {"cost_usd": total(map(self.cost, used))}
             | {"judge_cost_usd": total(map(self.cost, judging)) if judging else None}
             | {f"{phase}_seconds": result.seconds.get(phase) for phase in METHOD_PHASES}
         )
-        asked = ("method", "variant", "params", "dataset", "shots", "seed", "eval_split", "status", "reason")
+        asked = ("method", "variant", "params", "dataset", "shots", "seed", "eval_split", "concept_list", "control")
         return {
-            **{name: getattr(result, name) for name in (*asked, "n_train", "n_test")},
+            **{name: getattr(result, name) for name in (*asked, "status", "reason", "n_train", "n_test")},
             **(figures if result.status == "ok" else dict.fromkeys(figures)),
             "paid_usd": total(entry.usd for entry in self.ledger_entries if entry.phase in METHOD_PHASES),
             "models": {role: identity.name for role, identity in result.models.items() if role != "torch"},
@@ -205,6 +268,15 @@ class StoredCell:
             "data_fingerprint": result.data_fingerprint,
             "path": str(self.folder),
         }
+
+
+def control_name(name: str, kind: str) -> str:
+    return f"{name}, {kind} concepts"
+
+
+def lead_needing_meaning(real: float, control: float, majority: float) -> float | None:
+    """The share of a method's lead over the majority class that a control loses; None if there is no lead."""
+    return (real - control) / (real - majority) if real > majority + 1e-9 else None
 
 
 def read_cells(

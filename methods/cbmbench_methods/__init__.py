@@ -21,3 +21,5 @@ def register_methods(register: Callable[..., None]) -> None:
     register("llm-icl", f"{__name__}.llm_classifier.method:InContext", "The LLM classifies, shown the shots")
     register("setfit", f"{__name__}.setfit_baseline:SetFit", "Contrastive tuning of the embedder; an extra")
     register("probe", f"{__name__}.probe:Probe", "Logistic regression on frozen embeddings")
+    register("class-names", f"{__name__}.trivial:ClassNames", "The class whose name is nearest the text; no shots")
+    register("majority", f"{__name__}.trivial:Majority", "Always the commonest class of the train split")

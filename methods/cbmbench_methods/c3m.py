@@ -42,6 +42,7 @@ def mixed_loss(
 
 class C3M(EncoderBottleneck[C3MParams]):
     params_type = C3MParams
+    takes_concepts = takes_concept_labels = True
     traits = Traits(
         few_shot=False,
         predicts_without_llm=True,
@@ -65,7 +66,7 @@ class C3M(EncoderBottleneck[C3MParams]):
         task = with_dev_rows(task)
         self._bank = SourcedBank(task, self.params, context)
         self.concepts, self.classes = self._bank.concepts, task.classes
-        labels = self._bank.labels(task.texts, context)
+        labels = self._bank.training_labels(task, task.texts, context)
         (self._fit_over_black_box if self.params.black_box else self._fit_end_to_end)(task, labels, context)
         self.present, self.absent = presence_levels(self.activations(task.texts, context), labels)
 

@@ -46,6 +46,7 @@ def standardised(layer: LinearHead, features: np.ndarray) -> LinearHead:
 
 class CBLLM(EncoderBottleneck[CBLLMParams]):
     params_type = CBLLMParams
+    takes_concepts = uses_concept_classes = True
     traits = Traits(
         few_shot=False,
         predicts_without_llm=True,

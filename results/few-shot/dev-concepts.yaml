@@ -9,6 +9,8 @@ datasets: [sst2, agnews]
 eval_split: dev
 test_size: 500
 concept_sample: 80
+annotator: local:google/flan-t5-base
+judge: local:google/flan-t5-base
 embedder: sentence-transformers/all-MiniLM-L6-v2
 precision: bf16
 out: dev-concepts

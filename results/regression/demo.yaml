@@ -27,6 +27,8 @@ shots: 4
 test_size: 18
 concept_sample: 9
 llm: local:HuggingFaceTB/SmolLM2-360M-Instruct
+annotator: local:google/flan-t5-base
+judge: local:google/flan-t5-base
 embedder: sentence-transformers/all-MiniLM-L6-v2
 precision: fp32
 device: cpu

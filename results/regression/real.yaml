@@ -11,6 +11,8 @@ eval_split: dev
 test_size: 32
 concept_sample: 8
 llm: local:HuggingFaceTB/SmolLM2-360M-Instruct
+annotator: local:google/flan-t5-base
+judge: local:google/flan-t5-base
 embedder: sentence-transformers/all-MiniLM-L6-v2
 precision: fp32
 device: cpu

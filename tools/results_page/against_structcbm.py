@@ -1,12 +1,9 @@
 """AnchorCBM against StructCBM, on the data sets and seeds that both have run."""
 
 from collections.abc import Mapping, Sequence
-from math import sqrt
-from statistics import fmean, stdev
+from statistics import fmean
 
-from scipy.stats import t
-
-from cbmbench.metrics.statistics import LEVEL
+from cbmbench.metrics.statistics import gap_of_samples
 from cbmbench.results import StoredCell
 from cbmbench.tables.formats import Table
 from cbmbench.tables.groups import Group
@@ -58,8 +55,8 @@ def gap_over_datasets(gaps: Sequence[float]) -> str:
     """The paired t interval. Two methods' concepts have no partners, so the pairs are data sets."""
     if len(gaps) == 1:
         return f"{gaps[0]:+.3f}"
-    reach = t.ppf(1 - LEVEL / 2, len(gaps) - 1) * stdev(gaps) / sqrt(len(gaps))
-    return f"{fmean(gaps):+.3f} ± {reach:.3f}"
+    gap = gap_of_samples(gaps)
+    return f"{gap.value:+.3f} ± {gap.reach():.3f}"
 
 
 def needs_table(sides: Sides) -> str:

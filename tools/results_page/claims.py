@@ -4,11 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-import numpy as np
-
+from cbmbench.metrics.statistics import Gap, mean_gap, paired_gap, unpaired_gap
 from cbmbench.results import StoredCell
+from cbmbench.tables.leaderboard import outcomes_of
 from tools.results_page.stored import StoredTable
-from tools.results_page.verdicts import Gap, mean_gap, paired_gap, unpaired_gap
 
 Cells = Sequence[StoredCell]
 Marks = tuple[object, ...]
@@ -20,17 +19,9 @@ WHOLE_TEST_SPLITS = {"sst2": 1821, "agnews": 7600}
 
 
 def accuracy(ours: Cells, rival: Cells) -> Gap:
-    def right(cells: Cells) -> np.ndarray:
-        rows = [cell.predictions() for cell in cells]
-        by_seed = np.array([[row.gold == row.predicted for row in seed_rows] for seed_rows in rows])
-        # Dev rows can differ by seed, and then there is nothing to average row by row.
-        return (
-            by_seed
-            if len({tuple(row.index for row in seed_rows) for seed_rows in rows}) == 1
-            else by_seed.reshape(1, -1)
-        )
-
-    return paired_gap(right(ours), right(rival))
+    if (gap := paired_gap(outcomes_of(ours), outcomes_of(rival))) is None:
+        raise ValueError(f"{ours[0].folder} and {rival[0].folder} have no seed and row in common.")
+    return gap
 
 
 def fewer_concepts(ours: Cells, rival: Cells) -> Gap:

@@ -5,12 +5,12 @@ from itertools import groupby
 from pathlib import Path
 from statistics import fmean
 
+from cbmbench.metrics.statistics import Gap, mean_gap
 from cbmbench.results import StoredCell, read_cells
 from cbmbench.tables.formats import NOT_APPLICABLE, Table
 from cbmbench.tables.groups import Group
 from tools.results_page.claims import accuracy
 from tools.results_page.sections import compact, gap_text
-from tools.results_page.verdicts import Gap, mean_gap
 
 OURS = "anchorcbm"
 DESIGNED_ON = ("sst2", "agnews", "dbpedia")

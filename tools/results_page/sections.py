@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from cbmbench.accounting.prices import stand_in_price
+from cbmbench.metrics.statistics import Gap
 from cbmbench.papers.layout import Slot
 from cbmbench.papers.table import heading_name
 from cbmbench.tables.formats import NOT_APPLICABLE, Table
@@ -13,7 +14,7 @@ from cbmbench.tables.leaderboard import standings
 from cbmbench.tables.plots import accuracy_against_cost
 from tools.results_page.claims import Claim
 from tools.results_page.stored import FOLDER, StoredTable
-from tools.results_page.verdicts import INCOMPLETE, Gap, verdict
+from tools.results_page.verdicts import INCOMPLETE, verdict
 
 PRICE_AS = "openai:gpt-6-sol"
 

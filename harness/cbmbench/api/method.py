@@ -1,8 +1,8 @@
 """What a method implements, and the task that it is given."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar, cast
 
@@ -17,7 +17,11 @@ from cbmbench.errors import CbmbenchError, abridged
 
 @dataclass(frozen=True, kw_only=True)
 class Task:
-    """Training rows, class names and a description. Dev rows are given only with `--shots all`."""
+    """Training rows, class names and a description. Dev rows are given only with `--shots all`.
+
+    `concepts` and `concept_labels` are given only to a concept method that says it takes them. The latter has
+    people's label of each concept by training text, or None where it is unknown.
+    """
 
     description: str
     classes: tuple[str, ...]
@@ -25,6 +29,9 @@ class Task:
     labels: tuple[str, ...]
     dev_texts: tuple[str, ...] = ()
     dev_labels: tuple[str, ...] = ()
+    commonest_class: str | None = None  # in the whole train split, which balanced shots do not show
+    concepts: tuple[Concept, ...] = ()
+    concept_labels: Mapping[str, tuple[bool | None, ...]] = field(default_factory=dict)
 
     @property
     def targets(self) -> np.ndarray:
@@ -108,6 +115,10 @@ class ConceptMethod(Method[P]):
     `fit` and `load` set `concepts`, and for each the activation that means `present` and the one that
     means `absent`, taken from training rows. A concept counts as detected above their midpoint.
     """
+
+    takes_concepts: ClassVar[bool] = False  # it uses `task.concepts` as they are, in place of any others
+    takes_concept_labels: ClassVar[bool] = False  # it can learn from `task.concept_labels`
+    uses_concept_classes: ClassVar[bool] = False  # a concept's `label` shapes the fit
 
     concepts: Sequence[Concept]
     present: np.ndarray

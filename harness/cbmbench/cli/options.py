@@ -27,9 +27,15 @@ Encoding = Annotated[str | None, Option(metavar="NAME", help="A data file's enco
 Llm = Annotated[str | None, Option(metavar=MODEL, help="Default: local:HuggingFaceTB/SmolLM2-1.7B-Instruct.")]
 Annotator = Annotated[
     str | None,
-    Option(metavar=MODEL, help="Labels concepts for methods. Default: a hosted --llm, else local:google/flan-t5-base."),
+    Option(
+        metavar=MODEL,
+        help="Labels concepts for methods. Default: a hosted --llm, else "
+        "local:MoritzLaurer/deberta-v3-base-zeroshot-v2.0.",
+    ),
 ]
-Judge = Annotated[str | None, Option(metavar=MODEL, help="Scores concept F1. Default: local:google/flan-t5-base.")]
+Judge = Annotated[
+    str | None, Option(metavar=MODEL, help="Checks and scores concepts. Default: local:google/flan-t5-large.")
+]
 ReasoningEffort = Annotated[
     str | None,
     Option(metavar="LEVEL", help="How much a hosted LLM thinks: none, minimal, low, medium, high, xhigh or max."),

@@ -107,7 +107,7 @@ def explain(
 
         def explained(given: str, forced: dict[str, bool] | None = None) -> Explanation:
             activations = fitted.activations(texts_of([given]), context)[0]
-            return explain(fitted, loaded.classes, given.strip(), activations, forced)
+            return explain(fitted, loaded.classes, loaded.info.checks, given.strip(), activations, forced)
 
         first = explained(text, forced)
         if flip_by:

@@ -1,4 +1,4 @@
-"""The commands that fit methods."""
+"""The commands that fit methods and try judges."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -31,11 +31,21 @@ def run(
     test_size: Annotated[int | None, Option(metavar="N", help="A stratified sample. Default: all rows.")] = None,
     eval_split: Annotated[str | None, Option(metavar="test|dev", help="Choose settings on dev.")] = None,
     rows_from: options.RowsFrom = None,
+    concepts: Annotated[
+        str | None, Option(metavar="dataset|FILE", help="One concept list for every method that takes one.")
+    ] = None,
+    concept_labels: Annotated[
+        bool, Option("--concept-labels", help="Add variants that learn from people's concept labels.")
+    ] = False,
+    controls: Annotated[
+        bool, Option("--controls", help="Run concept methods again with irrelevant and with shuffled concepts.")
+    ] = False,
     llm: options.Llm = None,
     annotator: options.Annotator = None,
     judge: options.Judge = None,
     concept_sample: Annotated[
-        int | None, Option(metavar="N", help="Texts that the judge reads. Default: 200; 0 skips it.")
+        int | None,
+        Option(metavar="N", help="Test texts that the judge reads. Default: 200; 0 also skips the concept check."),
     ] = None,
     base_url: options.BaseUrl = None,
     reasoning_effort: options.ReasoningEffort = None,
@@ -71,7 +81,17 @@ def run(
     check_format(format)
     lists = {
         name: given[name] or None
-        for name in ("methods", "datasets", "set", "price", "replay", "text_column", "no_header")
+        for name in (
+            "methods",
+            "datasets",
+            "set",
+            "price",
+            "replay",
+            "text_column",
+            "no_header",
+            "concept_labels",
+            "controls",
+        )
     }
     settings = make_settings(experiment, given | lists)
     if dry_run:
@@ -80,6 +100,35 @@ def run(
     finished = run_settings(settings)
     typer.echo(finished.table(format))
     _exit_if_failed(finished)
+
+
+def judges(
+    datasets: Annotated[
+        list[str], Option("-d", "--dataset", metavar="NAME", help="One with people's concept labels. Repeat for more.")
+    ],
+    judge: Annotated[
+        list[str] | None, Option(metavar=options.MODEL, help="Repeat for more. Default: the default judge.")
+    ] = None,
+    concept_sample: Annotated[int, Option(metavar="N", help="Training texts that each judge reads.")] = 100,
+    data_dir: options.DataDir = None,
+    base_url: options.BaseUrl = None,
+    reasoning_effort: options.ReasoningEffort = None,
+    precision: options.Precision = None,
+    device: options.Device = None,
+    price: options.Price = None,
+    budget: options.Budget = None,
+    max_calls: options.MaxCalls = None,
+    cache_dir: options.CacheDir = None,
+    format: Annotated[str, Option("--format", metavar="NAME", help="markdown, latex or json.")] = "markdown",
+) -> None:
+    """Measure how well judges and annotators agree with people's concept labels."""
+    given = {name: value for name, value in locals().items() if name not in ("judge", "format")}
+
+    from cbmbench.runner.judges import FORMATS, judges_table, score_judges
+    from cbmbench.tables.formats import check_format
+
+    check_format(format, FORMATS)
+    typer.echo(judges_table(score_judges(judge or (), given), format))
 
 
 def demo(

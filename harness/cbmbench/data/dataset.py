@@ -1,7 +1,7 @@
 """A data set's config, and its rows once they are loaded."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple, Self
@@ -9,6 +9,7 @@ from typing import Annotated, Literal, NamedTuple, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from cbmbench import plugins
+from cbmbench.api.concepts import Concept
 from cbmbench.data.labels import folded
 from cbmbench.data.records import Source
 from cbmbench.errors import InputError, invalid
@@ -16,6 +17,20 @@ from cbmbench.files import digest, file_hashes, read_yaml
 
 Split = Literal["train", "validation", "test"]
 FILE_DESCRIPTION = "Texts are sorted into classes."
+
+
+class LabelledConcept(Concept):
+    """A concept that people have labelled in a column: as yes or no, or else by the `value` that means present."""
+
+    column: str | None = None
+    value: str | None = None
+
+    @property
+    def column_name(self) -> str:
+        return self.column or self.name
+
+    def plain(self) -> Concept:
+        return Concept(**self.model_dump(exclude={"column", "value"}))
 
 
 class DatasetConfig(BaseModel):
@@ -28,6 +43,8 @@ class DatasetConfig(BaseModel):
     hub: str | None = None
     hub_config: str | None = None
     revision: str | None = None
+    hub_splits: dict[Split, str] = {}
+    hub_columns: dict[str, str] = {}
     files: dict[Split, Path] = {}
     folder: str | None = None
     text_column: str | Annotated[list[str], Field(min_length=1)] = "text"
@@ -37,6 +54,12 @@ class DatasetConfig(BaseModel):
     labels: list[str] | None = None
     first_label_id: int = 0
     classes: list[str] | None = None
+    label_groups: dict[str, list[str]] = {}
+    blank_values: list[str] = []
+    concepts: list[LabelledConcept] = []
+    class_descriptions: dict[str, Annotated[str, Field(min_length=1)]] = {}
+    family_column: str | None = None
+    edit_column: str | None = None
     test_fraction: Annotated[float, Field(gt=0, lt=1)] | None = None
     labelled_by: str = ""
     licence: str = ""
@@ -50,7 +73,26 @@ class DatasetConfig(BaseModel):
         for names in (self.labels, self.classes):
             if names is not None and (len(names) < 2 or len(set(names)) < len(names)):
                 raise ValueError("'labels' and 'classes' each need two or more different names")
+        names = [folded(concept.name) for concept in self.labelled_concepts]
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise ValueError(f"two concepts are called '{repeated[0]}'; rename one")
+        if self.edit_column and not self.family_column:
+            raise ValueError("'edit_column' needs a 'family_column', which ties each edit to its original")
         return self
+
+    @property
+    def labelled_concepts(self) -> list[LabelledConcept]:
+        """A class with a description is a concept too."""
+        return self.concepts + [
+            LabelledConcept(name=name, description=text, label=name, column=self.label_column, value=name)
+            for name, text in self.class_descriptions.items()
+        ]
+
+    @property
+    def annotation_columns(self) -> list[str]:
+        """The columns that are read beside the text and the label."""
+        columns = [concept.column_name for concept in self.concepts] + [self.family_column, self.edit_column]
+        return list(dict.fromkeys(filter(None, columns)))
 
     @property
     def text_columns(self) -> list[str]:
@@ -84,7 +126,8 @@ def find_config(name_or_path: str | Path) -> DatasetConfig:
         # Every scalar stays text, so that the labels no, 01 and 1.10 stay as typed.
         config = DatasetConfig.model_validate({"name": name} | read_yaml(path, as_text=True))
     except ValidationError as error:
-        raise invalid(str(path), error, DatasetConfig.model_fields) from None
+        in_concept = any(len(found["loc"]) > 2 and found["type"] == "extra_forbidden" for found in error.errors())
+        raise invalid(str(path), error, (LabelledConcept if in_concept else DatasetConfig).model_fields) from None
     return config.model_copy(update={"files": {split: path.parent / file for split, file in config.files.items()}})
 
 
@@ -92,6 +135,23 @@ class Row(NamedTuple):
     position: int  # in its split, before classes are left out
     text: str
     label: str
+
+
+class Annotation(NamedTuple):
+    """What a row holds beside its text and class."""
+
+    concepts: tuple[bool | None, ...] = ()  # people's labels of the config's concepts; None where unknown
+    family: str = ""  # shared by a text and its edits
+    is_edit: bool = False
+
+
+Annotations = Mapping[Row, Annotation]
+
+
+def family_key(row: Row, annotations: Annotations) -> int:
+    """Equal within a family or, for rows without one, for copies of a text."""
+    family = annotations[row].family if annotations else ""
+    return hash(("family", family)) if family else text_key(row.text)
 
 
 def text_key(text: str) -> int:
@@ -113,6 +173,17 @@ class Dataset:
     warnings: Sequence[str] = ()
     unlabelled_texts: Sequence[str] = ()  # those of the train split
     numbered: Sequence[tuple[Sequence[Row], Sequence[int]]] = ()  # each file's rows, and their numbers in it
+    annotations: Annotations = field(default_factory=dict)  # of every row, or of none
+
+    def family_key(self, row: Row) -> int:
+        return family_key(row, self.annotations)
+
+    def keys_of(self, rows: Sequence[Row]) -> set[int]:
+        """By which `is_among` knows their texts and families."""
+        return {text_key(row.text) for row in rows} | {self.family_key(row) for row in rows if self.annotations}
+
+    def is_among(self, row: Row, keys: set[int]) -> bool:
+        return text_key(row.text) in keys or (bool(self.annotations) and self.family_key(row) in keys)
 
     def number_of(self, row: Row) -> int:
         """As a spreadsheet or an editor counts."""
@@ -129,10 +200,10 @@ class Dataset:
 
     @cached_property
     def test_keys(self) -> set[int]:
-        return {text_key(row.text) for row in self.test}
+        return self.keys_of(self.test)
 
     @cached_property
     def repeated_in_held_out(self) -> set[int]:
-        """The positions of the training rows whose text is also in the test or validation split."""
-        held_out = self.test_keys | {text_key(row.text) for row in self.validation}
-        return {row.position for row in self.train if text_key(row.text) in held_out}
+        """The positions of the training rows whose text or family is also in the test or validation split."""
+        held_out = self.test_keys | self.keys_of(self.validation)
+        return {row.position for row in self.train if self.is_among(row, held_out)}

@@ -10,8 +10,11 @@ from cbmbench.errors import InputError, abridged
 SECONDS_TO_ANSWER = 15.0
 
 
-def read_hub(config: DatasetConfig) -> dict[Split, list[tuple[Any, ...]]]:
-    """By split, each row's values in the text columns and then its label."""
+HubRow = tuple[tuple[Any, ...], dict[str, Any]]
+
+
+def read_hub(config: DatasetConfig) -> dict[Split, list[HubRow]]:
+    """By split, each row's values in the text columns and then its label, and those in the annotation columns."""
     import datasets
 
     hub = str(config.hub)
@@ -22,7 +25,8 @@ def read_hub(config: DatasetConfig) -> dict[Split, list[tuple[Any, ...]]]:
     except Exception as error:
         raise _unavailable(config, type(error).__name__) from None
     splits: tuple[Split, ...] = ("train", "validation", "test")
-    return {split: _rows(loaded[split], config) for split in splits if split in loaded}
+    names = {split: config.hub_splits.get(split, split) for split in splits}
+    return {split: _rows(loaded[name], config) for split, name in names.items() if name in loaded}
 
 
 def _check_reachable(config: DatasetConfig) -> None:
@@ -52,21 +56,34 @@ def _unavailable(config: DatasetConfig, cause: str) -> InputError:
     )
 
 
-def _rows(split: Any, config: DatasetConfig) -> list[tuple[Any, ...]]:
-    columns = [*config.text_columns, config.label_column]
+def _rows(split: Any, config: DatasetConfig) -> list[HubRow]:
+    others = {name: config.hub_columns.get(name, name) for name in config.annotation_columns}
+    columns = list(dict.fromkeys([*config.text_columns, config.label_column, *others.values()]))
     if not set(columns) <= set(split.column_names):
         raise InputError(
             f"{config.hub} has the columns {abridged(split.column_names)}, not {abridged(columns)}. "
-            "Correct text_column and label_column in a copy of the config."
+            "Correct text_column, label_column or hub_columns in a copy of the config."
         )
     table = split.select_columns(columns).to_dict()
+    for column in columns:  # a list of ClassLabel ids
+        if names := getattr(getattr(split.features[column], "feature", None), "names", None):
+            table[column] = [_named(ids, names, 0, config) for ids in table[column]]
     labels = table[config.label_column]
     # A ClassLabel's own names win: if they differ from the config's, the rows are refused, not mislabelled.
     if names := getattr(split.features[config.label_column], "names", None):
         labels = _named(labels, names, 0, config)
     elif config.labels and any(isinstance(label, int) for label in labels):
         labels = _named(labels, config.labels, config.first_label_id, config)
-    return list(zip(*(table[column] for column in config.text_columns), labels, strict=True))
+    elif config.label_groups:
+        labels = [_only_group(label, config) if isinstance(label, list) else label for label in labels]
+    rows = zip(*(table[column] for column in config.text_columns), labels, strict=True)
+    return [(row, {name: table[column][at] for name, column in others.items()}) for at, row in enumerate(rows)]
+
+
+def _only_group(labels: list[str], config: DatasetConfig) -> str:
+    """The group that holds all of a row's labels. Other rows get a name that is no class, and so are left out."""
+    groups = (name for name, members in config.label_groups.items() if labels and set(labels) <= set(members))
+    return next(groups, "(no single group)")
 
 
 def _named(ids: list[Any], names: list[str], first: int, config: DatasetConfig) -> list[str | None]:

@@ -1,17 +1,20 @@
 """Load a data set's rows from its files, from `--data-dir` or from the hub."""
 
+import json
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
-from cbmbench.data.dataset import Dataset, DatasetConfig, Row, Split
+from cbmbench.data.annotations import AnnotationReader
+from cbmbench.data.dataset import Annotation, Dataset, DatasetConfig, Row, Split
 from cbmbench.data.labels import BLANKS, class_key, class_names, folded
 from cbmbench.data.readers import read_records
-from cbmbench.data.records import Record, Source, clean_text, is_empty
+from cbmbench.data.records import Record, Source, cell_text, clean_text, is_empty
 from cbmbench.data.sampling import split_off
 from cbmbench.errors import InputError, abridged
-from cbmbench.files import compact_json, is_same_file, write_text
+from cbmbench.files import is_same_file, write_text
 
 SPLITS: tuple[Split, ...] = ("train", "validation", "test")
 MAX_CLASSES = 1000
@@ -25,6 +28,7 @@ class _Split:
     place: str
     rows: list[Row] = field(default_factory=list)
     numbers: list[int] = field(default_factory=list)
+    columns: list[dict[str, Any]] = field(default_factory=list)  # the values in the annotation columns
     unlabelled: dict[int, str] = field(default_factory=dict)
     without_text: list[int] = field(default_factory=list)
 
@@ -44,10 +48,12 @@ class _Split:
 def load_dataset(config: DatasetConfig, data_dir: Path | None) -> Dataset:
     warnings: list[str] = []
     origins = _read_splits(config, data_dir, warnings)
-    splits = {
-        split: [row for row in origin.rows if not config.classes or row.label in config.classes]
-        for split, origin in origins.items()
-    }
+    kept = config.classes or list(config.label_groups)
+    annotations: dict[Row, Annotation] = {}
+    for origin in origins.values():
+        _group_labels(origin, config)
+        annotations |= _annotations(origin, config)
+    splits = {split: [row for row in origin.rows if not kept or row.label in kept] for split, origin in origins.items()}
     train, test = splits.get("train", []), splits.get("test", [])
     trained = Counter(row.label for row in train)
     if len(trained) == 1:
@@ -62,7 +68,7 @@ def load_dataset(config: DatasetConfig, data_dir: Path | None) -> Dataset:
                 f"cannot be split{f' (nor can {len(lonely) - 1} more)' if lonely[1:] else ''}. "
                 "Correct its label, add rows, or give a --test-file."
             )
-        test, train = split_off(train, config.test_fraction, seed="test", least=1)
+        test, train = split_off(train, config.test_fraction, seed="test", least=1, annotations=annotations)
         if train and not test:
             raise InputError(f"The texts of each class of {config.name} are copies of one, so they cannot be split.")
         if untested := sorted(trained.keys() - {row.label for row in test}):
@@ -78,7 +84,7 @@ def load_dataset(config: DatasetConfig, data_dir: Path | None) -> Dataset:
             f"({abridged(sorted(trained))}). Write the labels the same way in both files."
         )
 
-    listed = config.classes or config.labels or sorted(trained, key=folded)
+    listed = kept or config.labels or sorted(trained, key=folded)
     if untrained := sorted((tested | set(listed)) - trained.keys()):
         warnings.append(f"No training row has the class {abridged(untrained)}, so no method can predict it.")
     validation = [row for row in splits.get("validation", []) if row.label in trained]
@@ -87,7 +93,22 @@ def load_dataset(config: DatasetConfig, data_dir: Path | None) -> Dataset:
         list(origins["train"].unlabelled.values()),
         [(split.rows, split.numbers) for split in origins.values()],
     )
-    return Dataset(config, classes, train, validation, test, warnings, unlabelled, numbered)
+    return Dataset(config, classes, train, validation, test, warnings, unlabelled, numbered, annotations)
+
+
+def _group_labels(split: _Split, config: DatasetConfig) -> None:
+    if groups := {class_key(label): name for name, labels in config.label_groups.items() for label in labels}:
+        split.rows[:] = [row._replace(label=groups.get(class_key(row.label), row.label)) for row in split.rows]
+
+
+def _annotations(split: _Split, config: DatasetConfig) -> dict[Row, Annotation]:
+    if not config.annotation_columns and not config.class_descriptions:
+        return {}
+    reader, columns = AnnotationReader(config, split.place), split.columns or [{}] * len(split.rows)
+    return {
+        row: reader.read(number, values, row.label)
+        for row, number, values in zip(split.rows, split.numbers, columns, strict=True)
+    }
 
 
 def export_splits(config: DatasetConfig, data_dir: Path) -> Path:
@@ -96,8 +117,12 @@ def export_splits(config: DatasetConfig, data_dir: Path) -> Path:
         if any(is_same_file(folder / f"{split}.jsonl", file) for file in config.files.values()):
             raise InputError(f"{folder} holds the files of {config.name} itself. Export to another folder.")
     for split, origin in _read_splits(config, None, []).items():
-        pairs = [(row.text, row.label) for row in origin.rows] + [(text, None) for text in origin.unlabelled.values()]
-        lines = (compact_json({"text": text, "label": label}) + "\n" for text, label in pairs)
+        columns = origin.columns or [{}] * len(origin.rows)
+        rows = [
+            {"text": row.text, "label": row.label} | values for row, values in zip(origin.rows, columns, strict=True)
+        ]
+        rows += [{"text": text, "label": None} for text in origin.unlabelled.values()]
+        lines = (json.dumps(row, separators=(",", ":"), default=cell_text) + "\n" for row in rows)
         write_text(folder / f"{split}.jsonl", "".join(lines))
     return folder
 
@@ -115,7 +140,7 @@ def _read_splits(config: DatasetConfig, data_dir: Path | None, warnings: list[st
         splits = {}
         for split, rows in read_hub(config).items():
             source = config.source(Path(f"{config.hub} ({split})"))
-            records = (source.record(number, row, {"row": row}) for number, row in enumerate(rows, start=1))
+            records = (source.record(number, *row) for number, row in enumerate(rows, start=1))
             splits[split] = _sorted_out(records, source.place, config)
     for name, split_rows in splits.items():
         if split_rows.unlabelled or split_rows.without_text:
@@ -139,7 +164,8 @@ def _sources(config: DatasetConfig, data_dir: Path | None) -> dict[Split, Source
 
 def _sorted_out(records: Iterable[Record], place: str, config: DatasetConfig) -> _Split:
     split = _Split(place)
-    blanks = BLANKS - {*(config.labels or ()), *(config.classes or ())}
+    blanks = BLANKS - {*(config.labels or ()), *(config.classes or ())} | set(config.blank_values)
+    reader = AnnotationReader(config, place) if config.annotation_columns else None
     labels: dict[str, str] = {}
     keys = set()
     for number, text, typed, cells in records:
@@ -157,8 +183,11 @@ def _sorted_out(records: Iterable[Record], place: str, config: DatasetConfig) ->
         if labels[typed]:
             split.rows.append(Row(len(split.rows), text, labels[typed]))
             split.numbers.append(number)
+            split.columns += [reader.columns_of(cells)] if reader else []
         else:
             split.unlabelled[number] = text
+    if reader:
+        reader.require_columns()
     return split
 
 

@@ -2,15 +2,19 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice, zip_longest
 from typing import Literal
 
 from cbmbench.api.method import Task
-from cbmbench.data.dataset import Dataset, Row, text_key
+from cbmbench.data.dataset import Annotation, Annotations, Dataset, Row, family_key, text_key
 from cbmbench.errors import InputError, abridged
 
 DEV_FRACTION = 0.1
+SPARE_ROWS = 160
+# One order for all the training rows that a judge reads, so that its answers serve many cells.
+JUDGE_SEED = "spare"
 
 
 @dataclass(frozen=True)
@@ -21,6 +25,9 @@ class Sample:
     warnings: Sequence[str]
     train_numbers: Sequence[int]  # of the rows in their files
     scored_numbers: Sequence[int]
+    spare: Sequence[Row] = ()  # other training rows, on which the harness checks concepts
+    train_annotations: Sequence[Annotation] = ()
+    scored_annotations: Sequence[Annotation] = ()
 
 
 def draw_sample(
@@ -29,20 +36,22 @@ def draw_sample(
     warnings = list(dataset.warnings)
     train, dev = dataset.train, dataset.validation
     if shots == "all" and not dev:
-        dev, train = split_off(train, DEV_FRACTION, seed)
+        dev, train = split_off(train, DEV_FRACTION, seed, annotations=dataset.annotations)
     train = _without_held_out_texts(train, dataset)
+    if shots != "all":
+        train = one_of_each_family(train, dataset, seed)
     train = draw_shots(train, dataset.classes, shots, seed, warnings.append)
     if shots != "all" and not dev and eval_split == "dev":
-        taken = {text_key(row.text) for row in train}
-        dev = [row for row in dataset.train if text_key(row.text) not in taken]
+        taken = dataset.keys_of(train)
+        dev = [row for row in dataset.train if not dataset.is_among(row, taken)]
 
     if eval_split == "test":
-        evaluation = stratified(dataset.test, test_size)
+        evaluation = _scored_sample(dataset.test, dataset, test_size, "test")
     elif dev:
-        evaluation = stratified(dev, test_size, "test" if dataset.validation else f"dev {seed}")
+        evaluation = _scored_sample(dev, dataset, test_size, "test" if dataset.validation else f"dev {seed}")
     else:
         raise InputError(f"{dataset.config.name} has no rows left for --eval-split dev. Use fewer --shots.")
-    given_dev = [row for row in dev if text_key(row.text) not in dataset.test_keys] if shots == "all" else []
+    given_dev = [row for row in dev if not dataset.is_among(row, dataset.test_keys)] if shots == "all" else []
     return sample_of(dataset, train, given_dev, evaluation, eval_split, warnings)
 
 
@@ -55,6 +64,45 @@ def draw_shots(
         if short := [f"{label} ({len(alike)})" for label, alike in ranked.items() if len(alike) < shots]:
             warn(f"These classes have fewer than {shots} training rows, so all are used: {abridged(short)}.")
     return [row for label in classes for row in ranked[label]]
+
+
+def one_of_each_family(rows: Sequence[Row], dataset: Dataset, seed: int | str) -> Sequence[Row]:
+    """A text and its edits are near copies. A class that would be left without a row keeps all of its own."""
+    if not dataset.config.family_column:
+        return rows
+    chosen = {dataset.family_key(row): row for row in sorted(rows, key=lambda row: _rank(f"family {seed}", row.text))}
+    labels = {row.label for row in chosen.values()}
+    return [row for row in rows if chosen[dataset.family_key(row)] is row or row.label not in labels]
+
+
+def _scored_sample(rows: Sequence[Row], dataset: Dataset, size: int | None, seed: str) -> list[Row]:
+    """Families are taken whole, but for the last one, so that edits can be compared with their originals."""
+    if not dataset.config.family_column:
+        return stratified(rows, size, seed)
+
+    def place(row: Row) -> tuple[bytes, bool, bytes]:
+        annotation = dataset.annotations[row]
+        return _rank(seed, annotation.family or row.text), annotation.is_edit, _rank(seed, row.text)
+
+    return sorted(sorted(rows, key=place)[:size])
+
+
+def _spare_rows(dataset: Dataset, taken: Sequence[Row]) -> list[Row]:
+    """Classes take turns, so that a rare one is not missed."""
+    keys = dataset.keys_of(taken)
+    rows = one_of_each_family(dataset.train, dataset, JUDGE_SEED)
+    free = (row for row in in_turns(rows, JUDGE_SEED) if row.position not in dataset.repeated_in_held_out)
+    return list(islice((row for row in free if not dataset.is_among(row, keys)), SPARE_ROWS))
+
+
+def in_turns(rows: Sequence[Row], seed: int | str) -> Iterator[Row]:
+    """Distinct texts: the first of each class, then the second of each, and so on."""
+    seen = set()
+    for turn in zip_longest(*ranked_by_class(rows, seed).values()):
+        for row in filter(None, turn):
+            if (key := text_key(row.text)) not in seen:
+                seen.add(key)
+                yield row
 
 
 def _without_held_out_texts(rows: Sequence[Row], dataset: Dataset) -> list[Row]:
@@ -83,6 +131,7 @@ def sample_of(
         labels=tuple(row.label for row in train),
         dev_texts=tuple(row.text for row in dev),
         dev_labels=tuple(row.label for row in dev),
+        commonest_class=commonest(row.label for row in dataset.train),
     )
     overlap = {"with_training_rows": _count_among(evaluation, train)}
     if eval_split == "test":
@@ -94,13 +143,30 @@ def sample_of(
             f"{overlap['with_training_rows'] or 'none'} of them among the rows that methods learn from."
         )
     return Sample(
-        task, evaluation, overlap, warnings, *(list(map(dataset.number_of, rows)) for rows in (train, evaluation))
+        task,
+        evaluation,
+        overlap,
+        warnings,
+        train_numbers=list(map(dataset.number_of, train)),
+        scored_numbers=list(map(dataset.number_of, evaluation)),
+        spare=_spare_rows(dataset, [*train, *evaluation]),
+        train_annotations=[dataset.annotations[row] for row in train if dataset.annotations],
+        scored_annotations=[dataset.annotations[row] for row in evaluation if dataset.annotations],
     )
+
+
+def commonest(labels: Iterable[str]) -> str:
+    counts = Counter(labels)
+    return max(sorted(counts), key=counts.__getitem__)
+
+
+def _rank(seed: int | str, text: str) -> bytes:
+    return hashlib.sha256(f"{seed}\n{text}".encode()).digest()
 
 
 def ranked_by_class(rows: Sequence[Row], seed: int | str) -> dict[str, list[Row]]:
     ranked: dict[str, list[Row]] = {}
-    for row in sorted(rows, key=lambda row: hashlib.sha256(f"{seed}\n{row.text}".encode()).digest()):
+    for row in sorted(rows, key=lambda row: _rank(seed, row.text)):
         ranked.setdefault(row.label, []).append(row)
     return dict(sorted(ranked.items()))
 
@@ -117,12 +183,14 @@ def stratified(rows: Sequence[Row], size: int | None, seed: int | str = "test") 
     return sorted(row for _, _, row in sorted(spread)[:size])
 
 
-def split_off(rows: Sequence[Row], fraction: float, seed: int | str, least: int = 0) -> tuple[list[Row], list[Row]]:
+def split_off(
+    rows: Sequence[Row], fraction: float, seed: int | str, least: int = 0, annotations: Annotations | None = None
+) -> tuple[list[Row], list[Row]]:
     """A share of each class, at `least` so many texts, and the rest, in which every class keeps a row.
 
-    Copies of a text stay together, even if their labels differ.
+    Copies of a text stay together, and so does a family, even if their labels differ.
     """
-    keys = [text_key(row.text) for row in rows]
+    keys = [family_key(row, annotations or {}) for row in rows]
     sizes = Counter(row.label for row in rows)
     distinct: dict[int, Row] = {}
     for key, row in zip(keys, rows, strict=True):
@@ -135,7 +203,7 @@ def split_off(rows: Sequence[Row], fraction: float, seed: int | str, least: int 
         for row in ranked[::-1][: min(max(round(len(ranked) * fraction), least), len(ranked) - 1)]
     }
     for label in sizes.keys() - {row.label for key, row in zip(keys, rows, strict=True) if key not in chosen}:
-        chosen.discard(text_key(min(row.text for row in rows if row.label == label)))
+        chosen.discard(min((row.text, key) for key, row in zip(keys, rows, strict=True) if row.label == label)[1])
     part = [row for key, row in zip(keys, rows, strict=True) if key in chosen]
     return sorted(part), [row for key, row in zip(keys, rows, strict=True) if key not in chosen]
 

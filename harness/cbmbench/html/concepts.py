@@ -15,6 +15,7 @@ from cbmbench.errors import CbmbenchError, InputError
 from cbmbench.inference.explain import Explanation, explain
 from cbmbench.inference.perturb import word_attributions
 from cbmbench.inference.saved_model import SavedModel, open_context
+from cbmbench.metrics.concept_check import Verdict, verdicts_of
 from cbmbench.metrics.scores import ConceptScore, levels
 from cbmbench.results import Prediction, Result
 
@@ -37,6 +38,7 @@ class Link(NamedTuple):
 
 class Node(NamedTuple):
     concept: str
+    verdict: Verdict
     words: list[Link]
     classes: list[Link]
 
@@ -58,9 +60,9 @@ def class_effects(method: ConceptMethod[Any], activations: np.ndarray) -> np.nda
     return np.array(effects)
 
 
-def draw_diagram(
-    method: ConceptMethod[Any], classes: Sequence[str], texts: Sequence[str], activations: np.ndarray, context: Context
-) -> Diagram:
+def draw_diagram(model: SavedModel, texts: Sequence[str], activations: np.ndarray, context: Context) -> Diagram:
+    method, classes = model.concept_method(), model.classes
+    verdicts = verdicts_of(model.info.checks, len(method.concepts))
     effects = class_effects(method, activations[-50:])
     effects /= np.abs(effects).max() or 1
     favoured = effects.argmax(axis=1)
@@ -74,7 +76,9 @@ def draw_diagram(
         top = [texts[row] for row in np.argsort(-activations[:, column], kind="stable")[:TEXTS_A_CONCEPT]]
         linked = np.lexsort((-effects[column], -np.abs(effects[column]).round(9)))[:CLASSES_A_CONCEPT]
         links = [Link(classes[target], float(effects[column, target])) for target in linked]
-        nodes.append(Node(method.concepts[column].name, _top_words(method, top, column, context), links))
+        nodes.append(
+            Node(method.concepts[column].name, verdicts[column], _top_words(method, top, column, context), links)
+        )
     reached = {link.name for node in nodes for link in node.classes}
     return Diagram(nodes, [name for name in classes if name in reached])
 
@@ -98,13 +102,15 @@ class Mistake:
 @dataclass
 class ConceptView:
     concept: Concept
+    verdict: Verdict
     score: ConceptScore | None
     top_texts: list[str] = field(default_factory=list)
 
     @classmethod
     def of(cls, concepts: Sequence[Concept], result: Result) -> list["ConceptView"]:
-        scores = {score.name: score for score in result.concept_scores}
-        return [cls(concept, scores.get(concept.name)) for concept in concepts]
+        scores = {score.name: score for score in result.human_concept_scores or result.concept_scores}
+        verdicts = verdicts_of(result.concept_checks, len(concepts))
+        return [cls(c, verdict, scores.get(c.name)) for c, verdict in zip(concepts, verdicts, strict=True)]
 
 
 def describe(
@@ -126,5 +132,6 @@ def describe(
         for view, column in zip(views, activations.T, strict=True):
             view.top_texts = [texts[row] for row in np.argsort(-column, kind="stable")[:TOP_TEXTS]]
         for mistake in mistakes:
-            mistake.explanation = explain(method, model.classes, mistake.text, activations[texts.index(mistake.text)])
-        return views, None if asks else draw_diagram(method, model.classes, texts, activations, context)
+            row = activations[texts.index(mistake.text)]
+            mistake.explanation = explain(method, model.classes, model.info.checks, mistake.text, row)
+        return views, None if asks else draw_diagram(model, texts, activations, context)

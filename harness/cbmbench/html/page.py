@@ -17,15 +17,16 @@ from cbmbench.data.loading import load_dataset
 from cbmbench.errors import CbmbenchError, InputError
 from cbmbench.files import write_text
 from cbmbench.html.concepts import ConceptView, Diagram, Mistake, describe
-from cbmbench.inference.explanation_tables import explanation_sections, verdict
+from cbmbench.inference.explanation_tables import explanation_sections, trust, verdict
 from cbmbench.inference.saved_model import load_model
 from cbmbench.results import Prediction, Result, StoredCell, read_cells
 from cbmbench.runner.rows import row_hash
 from cbmbench.sources import noted_sources
+from cbmbench.tables import truth
 from cbmbench.tables.groups import Group, group_cells, settings_of
-from cbmbench.tables.leaderboard import standings
+from cbmbench.tables.leaderboard import interval_notes, standings
 from cbmbench.tables.plots import accuracy_against_cost
-from cbmbench.tables.scores import FIGURES, figure_text, table_notes, varying_settings
+from cbmbench.tables.scores import figure_columns, figure_text, table_notes, varying_settings
 
 log = logging.getLogger(__name__)
 
@@ -110,18 +111,15 @@ def write_report(
     )
     templates.filters["share"] = lambda value: "–" if value is None else f"{value:.3f}"
     templates.globals.update(
-        figure_text=figure_text, settings_of=settings_of, sections=explanation_sections, verdict=verdict
+        figure_text=figure_text, settings_of=settings_of, sections=explanation_sections, verdict=verdict, trust=trust
     )
     page = templates.get_template("page.html").render(
         name=run.resolve().name,
         ranked=ranked,
-        columns={
-            name: FIGURES[name][0]
-            for name in COLUMNS
-            if name != "unparsed" or any(group.has_unparsed for group in groups)
-        },
+        beside_accuracy=truth.filled(truth.IN_RANKINGS, groups),
+        columns=figure_columns(groups, COLUMNS),
         varying=varying_settings(groups),
-        notes=table_notes(cells, groups),
+        notes=interval_notes(ranked) + table_notes(cells, groups),
         plot=base64.b64encode(accuracy_against_cost(ranked, price_as).encode()).decode() if ranked else None,
         priced_as=price_as and price_as[0],
         details=details,
@@ -158,7 +156,8 @@ def _detail(group: Group, texts: ScoredTexts, options: Mapping[str, Any], left_o
 
 def _stored_concepts(cell: StoredCell) -> list[ConceptView]:
     library = cell.folder / "model" / "library.json"
-    return ConceptView.of(read_library(library), cell.result) if library.is_file() else []
+    concepts = cell.result.concepts or (read_library(library) if library.is_file() else [])
+    return ConceptView.of(concepts, cell.result)
 
 
 def _varied_mistakes(rows: Sequence[Prediction]) -> list[Prediction]:

@@ -12,7 +12,7 @@ from cbmbench.api.method import Predictions, Task, checked
 from cbmbench.data.dataset import FILE_DESCRIPTION, Row
 from cbmbench.data.labels import class_names
 from cbmbench.data.records import clean_text
-from cbmbench.data.sampling import draw_shots
+from cbmbench.data.sampling import commonest, draw_shots
 from cbmbench.errors import InputError
 from cbmbench.inference.inputs import column_of, is_missing, texts_of
 from cbmbench.inference.saved_model import open_context
@@ -56,7 +56,13 @@ class Classifier(ClassifierMixin, BaseEstimator):
         # None is held out: scikit-learn does its own splitting.
         shots = draw_shots(rows, self._names, self._settings.shots, self.seed, log.warning)
         positions, texts, names = zip(*shots, strict=True)
-        task = Task(description=self.description, classes=self._names, texts=texts, labels=names)
+        task = Task(
+            description=self.description,
+            classes=self._names,
+            texts=texts,
+            labels=names,
+            commonest_class=commonest(row.label for row in rows),
+        )
         languages = LanguageCheck([row.text for row in rows], self._settings)
         self._settings = languages.settings
         fitted = expand(self._settings)[0].create()

@@ -8,20 +8,25 @@ import numpy as np
 
 from cbmbench.api.method import ConceptMethod
 from cbmbench.data.labels import folded
-from cbmbench.errors import CbmbenchError, unknown_name
-from cbmbench.metrics.scores import detections, levels
+from cbmbench.errors import unknown_name
+from cbmbench.metrics.concept_check import ConceptCheck, Verdict, unmatched_share, verdicts_of
+from cbmbench.metrics.scores import contest, detections, levels
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """One concept in one text. `contributions` are its terms in each class's score."""
+    """One concept in one text. `contributions` are its terms in each class's score.
+
+    `present` is None if the concept failed its `check`: its activation then says nothing about what its name means.
+    """
 
     name: str
     description: str
     label: str | None
     against: str | None
     activation: float
-    present: bool
+    check: Verdict
+    present: bool | None
     set_by_user: bool
     contributions: dict[str, float]
 
@@ -31,7 +36,10 @@ class Evidence:
 
 @dataclass(frozen=True)
 class Explanation:
-    """`first_stage` and `candidates` are None for a method with one stage."""
+    """`first_stage` and `candidates` are None for a method with one stage.
+
+    `unmatched_share` is the part of the decision that rests on concepts that failed their check; None if unchecked.
+    """
 
     text: str
     label: str
@@ -41,6 +49,7 @@ class Explanation:
     first_stage: dict[str, float] | None
     candidates: list[str] | None
     concepts: list[Evidence]
+    unmatched_share: float | None
 
     @property
     def margin(self) -> float:
@@ -55,6 +64,7 @@ class Explanation:
 def explain(
     method: ConceptMethod[Any],
     classes: Sequence[str],
+    checks: Sequence[ConceptCheck],
     text: str,
     activations: np.ndarray,
     set_concepts: Mapping[str, bool] | None = None,
@@ -66,6 +76,8 @@ def explain(
     labels, rivals, scores = contest(method, classes, row)
     terms, present_in_text, stage = method.contributions(row)[0], detections(method, row)[0], method.shortlist(row)
 
+    verdicts, margins = verdicts_of(checks, len(method.concepts)), terms[:, labels[0]] - terms[:, rivals[0]]
+
     def by_class(values: Any) -> dict[str, float]:
         return dict(zip(classes, np.broadcast_to(values, len(classes)).astype(float).tolist(), strict=True))
 
@@ -73,7 +85,8 @@ def explain(
         Evidence(
             **concept.model_dump(include={"name", "description", "label", "against"}),
             activation=float(row[0, column]),
-            present=bool(present_in_text[column]),
+            check=verdicts[column],
+            present=None if verdicts[column] == "failed" else bool(present_in_text[column]),
             set_by_user=column in forced,
             contributions=by_class(terms[column]),
         )
@@ -88,21 +101,8 @@ def explain(
         first_stage=by_class(stage[0][0]) if stage else None,
         candidates=[classes[at] for at in np.flatnonzero(stage[1][0]).tolist()] if stage else None,
         concepts=concepts,
+        unmatched_share=float(unmatched_share(margins[None], checks)[0]) if checks else None,
     )
-
-
-def contest(
-    method: ConceptMethod[Any], classes: Sequence[str], activations: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each text's winner and runner-up, as positions in `classes`, and all scores."""
-    decision = method.decide(activations)
-    if decision.scores is None or None in decision.labels:
-        raise CbmbenchError("A concept method must decide on a class for every text, with scores.")
-    winners = np.array([classes.index(str(label)) for label in decision.labels])
-    stage = method.shortlist(activations)
-    ruled_out = ~stage[1] if stage else np.zeros(decision.scores.shape, dtype=bool)
-    won = winners[:, None] == np.arange(len(classes))
-    return winners, np.lexsort((-decision.scores, ruled_out, won))[:, 0], decision.scores
 
 
 def concept_column(method: ConceptMethod[Any], name: str) -> int:

@@ -8,11 +8,29 @@ from cbmbench.tables.formats import Table, markdown_text
 CLASSES_SHOWN = 6
 CONCEPTS_SHOWN = 10
 
+UNMATCHED = "signal that does not match its name"
+UNCHECKED = (
+    "The concepts are unchecked, so they may not mean their names. A fit checks them unless --concept-sample is 0."
+)
+
 Section = tuple[str, Table]
 
 
 def verdict(explanation: Explanation) -> str:
     return f"{explanation.label}, ahead of {explanation.runner_up} by {explanation.margin:.3f}"
+
+
+def trust(explanation: Explanation) -> str:
+    """One sentence on how far the concepts' names can be believed."""
+    if explanation.unmatched_share is None:
+        return UNCHECKED
+    failed = sum(concept.check == "failed" for concept in explanation.concepts)
+    if not failed:
+        return "Every concept passed its check against the judge."
+    return (
+        f"{explanation.unmatched_share:.0%} of this decision rests on signals that do not match their names: "
+        f"{failed} of {len(explanation.concepts)} concepts failed their check against the judge."
+    )
 
 
 def explanation_text(first: Explanation, other: Explanation | None, unforced: Explanation | None) -> str:
@@ -22,7 +40,7 @@ def explanation_text(first: Explanation, other: Explanation | None, unforced: Ex
         lines.append(f"Without --set-concept: {verdict(unforced)}")
     if other:
         lines += [f"Other text: {other.text}", f"Other label: {verdict(other)}"]
-    parts = ["\n".join(f"- {markdown_text(line)}" for line in lines)]
+    parts = ["\n".join(f"- {markdown_text(line)}" for line in [*lines, trust(first)])]
     for heading, table in [change_section(first, other)] if other else explanation_sections(first):
         parts += [f"## {markdown_text(heading)}", table.markdown()]
     return "\n\n".join(parts)
@@ -111,12 +129,15 @@ def _nearest_prototype(explanation: Explanation, name: str) -> str:
 
 
 def _described(concept: Evidence) -> str:
-    return f"{concept.name}: {concept.description}"
+    return f"{concept.name} ({UNMATCHED})" if concept.present is None else f"{concept.name}: {concept.description}"
 
 
 def _state(concept: Evidence) -> str:
-    return ("present" if concept.present else "absent") + (", as you set it" if concept.set_by_user else "")
+    state = UNMATCHED if concept.present is None else "present" if concept.present else "absent"
+    return state + (", as you set it" if concept.set_by_user else "")
 
 
 def _change(old: Evidence, new: Evidence) -> str:
+    if new.present is None:
+        return UNMATCHED
     return "" if old.present == new.present else "appears" if new.present else "disappears"

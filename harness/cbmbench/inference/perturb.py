@@ -14,7 +14,8 @@ from cbmbench.api.llm import Request
 from cbmbench.api.method import ConceptMethod
 from cbmbench.errors import InputError
 from cbmbench.files import read_text
-from cbmbench.inference.explain import Explanation, contest
+from cbmbench.inference.explain import Explanation
+from cbmbench.metrics.scores import contest
 
 # Each word costs one more text to score.
 MOST_WORDS = 120

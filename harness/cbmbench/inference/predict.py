@@ -19,8 +19,10 @@ from cbmbench.data.readers import read_records
 from cbmbench.data.records import Record, Source, cell_text, distinct_names, json_text
 from cbmbench.errors import CbmbenchError, InputError, UnusableAnswersError, abridged
 from cbmbench.files import content_digest, digest, draft_folder, file_hashes, is_same_file, write_text, writing
-from cbmbench.inference.explain import contest
+from cbmbench.inference.explanation_tables import UNCHECKED
 from cbmbench.inference.saved_model import SavedModel
+from cbmbench.metrics.concept_check import unmatched_share, verdicts_of
+from cbmbench.metrics.scores import concept_margins, contest
 from cbmbench.results import CELLS_FOLDER
 from cbmbench.runner.context import CellContext
 from cbmbench.runner.models import Models
@@ -33,15 +35,17 @@ ROWS_AT_ONCE = 1024
 CHARACTERS_AT_ONCE = 2**22
 TOP_CONCEPTS = 3
 RUN_FILES = ("ledger.jsonl", "used.jsonl", "answers.jsonl", "predictions.jsonl")
-# Contributions have a number for each text, concept and class.
-CONTRIBUTIONS_AT_ONCE = 2**22
 
 
 @dataclass(frozen=True)
 class Labelled:
+    """`concepts` and `unmatched_signals` added most to the label's lead; the latter failed their check."""
+
     predicted: str | None = None
     scores: Sequence[float] = ()
     concepts: Sequence[str] = ()
+    unmatched_signals: Sequence[str] = ()
+    unmatched_share: float | None = None
 
 
 @dataclass
@@ -127,25 +131,34 @@ class Labeller:
 
     def write(self, stream: TextIO, format: str) -> None:
         model, columns = self._model, self.survey.columns
+        if model.concepts and not model.info.checks:
+            log.warning(UNCHECKED)
         if format == "jsonl":
             for record, found in self._rows():
                 scores = dict(zip(model.classes, found.scores, strict=True)) if found.scores else None
-                line = {
+                line: dict[str, object] = {
                     "row": record.number,
                     "predicted": found.predicted,
                     "scores": scores,
                     "concepts": found.concepts,
                 }
+                if model.concepts:
+                    line |= {"unmatched_signals": found.unmatched_signals, "unmatched_share": found.unmatched_share}
                 stream.write(json_text(line | {"input": record.cells}) + "\n")
             return
         is_json = "json" in self._source.path.suffix.lower()
         added = ["predicted", *(f"score {name}" for name in model.classes)]
         added += [f"concept {number + 1}" for number in range(TOP_CONCEPTS if model.concepts else 0)]
+        added += ["unmatched signals", "unmatched share"] if model.concepts else []
         # Ours keep their names if the file already has such columns.
         names = distinct_names([*added, *columns])
         print(csv_line([*names[len(added) :], *added]), file=stream)
         for record, found in self._rows():
-            results = [found.predicted, *(found.scores or (None for _ in model.classes)), *found.concepts]
+            results = [found.predicted, *(found.scores or (None for _ in model.classes))]
+            if model.concepts and found.predicted is not None:
+                results += [*found.concepts, *[None] * (TOP_CONCEPTS - len(found.concepts))]
+                share = "unchecked" if found.unmatched_share is None else found.unmatched_share
+                results += ["; ".join(found.unmatched_signals), share]
             values = map(record.cells.get, columns)
             given = [json_text(value) if is_json and type(value) is bool else cell_text(value) for value in values]
             print(csv_line([*given, *results, *[None] * (len(added) - len(results))]), file=stream)
@@ -223,14 +236,17 @@ def _label_texts(model: SavedModel, texts: list[str], context: Context) -> Itera
             yield Labelled(label, () if predictions.scores is None else _rounded(predictions.scores[row]))
         return
     activations = method.activations(texts, context)
-    at_once = max(CONTRIBUTIONS_AT_ONCE // (len(method.concepts) * len(classes)), 1)
-    for part in np.split(activations, range(at_once, len(texts), at_once)):
-        winners, rivals, scores = contest(method, classes, part)
-        terms, rows = method.contributions(part), np.arange(len(part))
-        margins = terms[rows, :, winners] - terms[rows, :, rivals]
-        for row, best in enumerate(np.argsort(-margins, axis=1, kind="stable")[:, :TOP_CONCEPTS]):
-            names = [method.concepts[column].name for column in best if margins[row, column] > 0]
-            yield Labelled(classes[winners[row]], _rounded(scores[row]), names)
+    winners, _, scores = contest(method, classes, activations)
+    margins, checks = concept_margins(method, classes, activations), model.info.checks
+    failed = [verdict == "failed" for verdict in verdicts_of(checks, len(method.concepts))]
+    shares = _rounded(unmatched_share(margins, checks)) if checks else [None] * len(texts)
+    for row, ranked in enumerate(np.argsort(-margins, axis=1, kind="stable")):
+        concepts, signals = (
+            [method.concepts[at].name for at in ranked if failed[at] == is_signal and margins[row, at] > 0]
+            for is_signal in (False, True)
+        )
+        label = classes[winners[row]]
+        yield Labelled(label, _rounded(scores[row]), concepts[:TOP_CONCEPTS], signals[:TOP_CONCEPTS], shares[row])
 
 
 def _rounded(scores: np.ndarray) -> list[float]:

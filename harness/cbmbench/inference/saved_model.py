@@ -20,6 +20,7 @@ from cbmbench.runner.experiment import make_settings
 from cbmbench.runner.model_files import MODEL_FILE, ModelInfo, read_model
 from cbmbench.runner.models import Models
 from cbmbench.runner.settings import Settings
+from cbmbench.tables.groups import group_cells
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +48,7 @@ class SavedModel:
         method, texts = self.concept_method(), texts_of([text])
         with self.session() as context:
             activations = method.activations(texts, context)[0]
-        return asdict(explain(method, self.classes, texts[0], activations, set_concepts))
+        return asdict(explain(method, self.classes, self.info.checks, texts[0], activations, set_concepts))
 
     def concept_method(self) -> ConceptMethod[Any]:
         if not isinstance(self.method, ConceptMethod):
@@ -117,7 +118,8 @@ def load_model(path: str | Path, method: str | None = None, **options: Any) -> S
 
 
 def _cell_of(run: Path, name: str | None) -> Path:
-    cells = [cell for cell in read_cells(run) if cell.result.status == "ok"]
+    cells = [cell for group in group_cells(read_cells(run)) for cell in group.cells if cell.result.status == "ok"]
+    cells = [cell for cell in cells if not cell.result.control or cell.result.variant == name]
     found = [cell for cell in cells if name in (None, cell.result.variant)]
     found = found or [cell for cell in cells if name == cell.result.method]
     if not found:

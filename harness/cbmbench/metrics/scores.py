@@ -1,6 +1,5 @@
 """Task and concept metrics. An unparsed prediction is wrong, and a figure that is undefined is None."""
 
-import warnings
 from collections.abc import Iterable, Sequence
 from statistics import fmean
 from typing import Any
@@ -9,17 +8,32 @@ import numpy as np
 from pydantic import BaseModel
 
 from cbmbench.api.method import ConceptMethod
+from cbmbench.errors import CbmbenchError
 
-MOST_CORRECTIONS = 4
-ORDERS = 10
+# Contributions have a number for each text, concept and class.
+CONTRIBUTIONS_AT_ONCE = 2**22
 
 
 class ConceptScore(BaseModel):
+    """One concept against reference labels, which find it in `judged_present` of so many `texts`."""
+
     name: str
     f1: float | None
+    kappa: float | None = None
     auc: float | None
     auc_within_classes: float | None
     judged_present: int
+    texts: int | None = None
+
+    @property
+    def f1_always_present(self) -> float | None:
+        """It is defined wherever `f1` is, so that their means cover the same concepts."""
+        if self.f1 is None or not self.texts:
+            return None
+        return 2 * self.judged_present / (self.judged_present + self.texts)
+
+
+CONCEPT_FIGURES = ("f1", "f1_always_present", "kappa", "auc", "auc_within_classes")
 
 
 def accuracy(gold: Sequence[str], predicted: Sequence[str | None]) -> float:
@@ -43,21 +57,61 @@ def levels(method: ConceptMethod[Any]) -> tuple[np.ndarray, np.ndarray]:
     return np.maximum(method.present, method.absent), np.minimum(method.present, method.absent)
 
 
+def contest(
+    method: ConceptMethod[Any], classes: Sequence[str], activations: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each text's winner and runner-up, as positions in `classes`, and all scores."""
+    decision = method.decide(activations)
+    if decision.scores is None or None in decision.labels:
+        raise CbmbenchError("A concept method must decide on a class for every text, with scores.")
+    winners = np.array([classes.index(str(label)) for label in decision.labels])
+    stage = method.shortlist(activations)
+    ruled_out = ~stage[1] if stage else np.zeros(decision.scores.shape, dtype=bool)
+    won = winners[:, None] == np.arange(len(classes))
+    return winners, np.lexsort((-decision.scores, ruled_out, won))[:, 0], decision.scores
+
+
+def concept_margins(method: ConceptMethod[Any], classes: Sequence[str], activations: np.ndarray) -> np.ndarray:
+    """(texts, concepts): what each concept adds to the winner's lead over the runner-up."""
+    at_once, parts = max(CONTRIBUTIONS_AT_ONCE // (len(method.concepts) * len(classes)), 1), []
+    for part in np.split(activations, range(at_once, len(activations), at_once)):
+        winners, rivals, _ = contest(method, classes, part)
+        terms, rows = method.contributions(part), np.arange(len(part))
+        parts.append(terms[rows, :, winners] - terms[rows, :, rivals])
+    return np.concatenate(parts)
+
+
 def concept_scores(
-    method: ConceptMethod[Any], activations: np.ndarray, judged: np.ndarray, labels: Sequence[str]
+    names: Sequence[str], activations: np.ndarray, detected: np.ndarray, reference: np.ndarray, labels: Sequence[str]
 ) -> list[ConceptScore]:
-    """`activations` and `judged` are (texts, concepts)."""
-    detected = detections(method, activations)
-    return [
-        ConceptScore(
-            name=concept.name,
-            f1=presence_f1(judged[:, column], detected[:, column]),
-            auc=auc(judged[:, column], activations[:, column]),
-            auc_within_classes=auc_within_classes(judged[:, column], activations[:, column], labels),
-            judged_present=int(judged[:, column].sum()),
+    """The arrays are (texts, concepts). A `reference` label is 1, 0, or NaN where it is unknown."""
+    scores = []
+    for column, name in enumerate(names):
+        known = np.flatnonzero(~np.isnan(reference[:, column]))
+        truth, found, values = reference[known, column] == 1, detected[known, column], activations[known, column]
+        scores.append(
+            ConceptScore(
+                name=name,
+                f1=presence_f1(truth, found),
+                kappa=kappa(truth, found),
+                auc=auc(truth, values),
+                auc_within_classes=auc_within_classes(truth, values, [labels[row] for row in known.tolist()]),
+                judged_present=int(truth.sum()),
+                texts=len(known),
+            )
         )
-        for column, concept in enumerate(method.concepts)
-    ]
+    return scores
+
+
+def mean_scores(scores: Sequence[ConceptScore]) -> dict[str, float | None]:
+    return {name: mean_of_defined(getattr(score, name) for score in scores) for name in CONCEPT_FIGURES}
+
+
+def kappa(reference: np.ndarray, detected: np.ndarray) -> float | None:
+    """Cohen's kappa; undefined if both sides always give the same one answer."""
+    from sklearn.metrics import cohen_kappa_score
+
+    return float(cohen_kappa_score(reference, detected)) if len({*reference, *detected}) > 1 else None
 
 
 def presence_f1(judged: np.ndarray, detected: np.ndarray) -> float | None:
@@ -102,38 +156,3 @@ def auc_within_classes(judged: np.ndarray, activations: np.ndarray, labels: Sequ
 def mean_of_defined(values: Iterable[float | None]) -> float | None:
     defined = [value for value in values if value is not None]
     return fmean(defined) if defined else None
-
-
-def intervention_curves(
-    method: ConceptMethod[Any], activations: np.ndarray, truth: np.ndarray, gold: Sequence[str], seed: int
-) -> tuple[list[float], list[float]]:
-    """Accuracy after correcting up to 0, 1, … wrong concepts a text, over random orders.
-
-    The first curve touches every text. The second touches only misclassified ones, so it needs gold labels.
-    """
-    wrong = detections(method, activations) != truth
-    corrected = np.where(truth, *levels(method))
-    random = np.random.default_rng(seed)
-    right = np.empty((ORDERS, MOST_CORRECTIONS + 1, len(gold)), dtype=bool)
-    for order in range(ORDERS):
-        turns = np.where(wrong, random.random(wrong.shape), np.inf).argsort(axis=1).argsort(axis=1)
-        for count in range(MOST_CORRECTIONS + 1):
-            labels = method.decide(np.where(wrong & (turns < count), corrected, activations)).labels
-            right[order, count] = [label == gold_label for label, gold_label in zip(labels, gold, strict=True)]
-    return right.mean(axis=(0, 2)).tolist(), (right | right[0, 0]).mean(axis=(0, 2)).tolist()
-
-
-def leakage(
-    method: ConceptMethod[Any], train: tuple[np.ndarray, Sequence[str]], test: tuple[np.ndarray, Sequence[str]]
-) -> float:
-    """Its accuracy minus that of a linear classifier that sees its concepts only as present or absent.
-
-    `train` and `test` are each (activations, classes).
-    """
-    from sklearn.linear_model import LogisticRegression
-
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The number of unique classes")  # as it is with one shot
-        classifier = LogisticRegression(max_iter=1000).fit(detections(method, train[0]), train[1])
-    binary = classifier.predict(detections(method, test[0])).tolist()
-    return accuracy(test[1], method.decide(test[0]).labels) - accuracy(test[1], binary)

@@ -1,10 +1,41 @@
-"""How far an accuracy can be trusted, and whether two methods differ on the same rows."""
+"""How far an accuracy can be trusted, and whether two methods differ, over the choice of rows and of shots."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from math import hypot, inf, lcm, sqrt
+from statistics import fmean, stdev
 
 import numpy as np
+import pandas as pd
 
 LEVEL = 0.05
+
+
+@dataclass(frozen=True)
+class Gap:
+    """A difference, with its standard `error`, that error's degrees of `freedom`, and a fixed allowance."""
+
+    value: float
+    error: float = 0.0
+    slack: float = 0.0
+    freedom: float = inf
+
+    def reach(self, comparisons: int = 1) -> float:
+        """Half its interval. Bonferroni's correction makes several intervals hold together."""
+        from scipy.stats import t
+
+        return self.slack + self.error * float(t.ppf(1 - LEVEL / 2 / comparisons, self.freedom))
+
+
+def outcomes(seed: int, text_ids: Sequence[str], right: Sequence[bool]) -> pd.Series:
+    """1 for each scored row that is right and 0 for the others. Several seeds' outcomes are concatenated."""
+    index = pd.MultiIndex.from_arrays([[seed] * len(right), range(len(right)), text_ids], names=["seed", "row", "text"])
+    return pd.Series(right, index, dtype=float)
+
+
+def seeds_of(values: pd.Series) -> set[int]:
+    return set(values.index.unique("seed"))
 
 
 def effective_size(text_ids: Sequence[str]) -> float:
@@ -13,28 +44,92 @@ def effective_size(text_ids: Sequence[str]) -> float:
     return float(copies.sum() ** 2 / (copies**2).sum())
 
 
-def accuracy_interval(accuracy: float, rows: float) -> tuple[float, float]:
-    """Wilson's 95% interval. It covers the choice of test rows, not that of shots."""
+def accuracy_interval(right: pd.Series) -> tuple[float, float]:
+    """Wilson's 95% interval over the texts, widened by Student's over the seeds, if there are several."""
     from statsmodels.stats.proportion import proportion_confint
 
+    accuracy, rows = float(right.mean()), effective_size(right.index.get_level_values("text"))
     low, high = proportion_confint(accuracy * rows, rows, LEVEL, method="wilson")
-    return float(low), float(high)
+    seeds = _seed_error(right).reach()
+    return max(accuracy - hypot(accuracy - low, seeds), 0.0), min(accuracy + hypot(high - accuracy, seeds), 1.0)
 
 
-def paired_p_value(first: np.ndarray, second: np.ndarray, texts: np.ndarray | None = None) -> float:
-    """Each array is (seeds, rows), true where the prediction is right. `texts` numbers each row's text.
+def paired_gap(first: pd.Series, second: pd.Series) -> Gap | None:
+    """The first's lead in points of accuracy, on the seeds and rows that both have; None if there are none."""
+    if (differences := (first - second).dropna()).empty:
+        return None
+    by_text = (differences - differences.mean()).groupby(level="text").sum() / len(differences)
+    # One made-up disagreement, so that methods that never disagree on a few rows are not proven equal.
+    rows = Gap(float(differences.mean()), sqrt((by_text**2).sum() + 1 / len(by_text) ** 2))
+    return _scaled(_sum([rows, _seed_error(differences)]), 100)
 
-    An exact two-sided test that flips the sign of each text's difference; with one seed it is McNemar's.
-    """
+
+def paired_test(first: pd.Series, second: pd.Series) -> float | None:
+    """The two-sided p-value of `paired_gap`. With several seeds, the gap must hold over rows and over seeds."""
+    from scipy.stats import t
+
+    if (gap := paired_gap(first, second)) is None:
+        return None
+    differences = (first - second).dropna()
+    over_rows = sign_flip_p_value(_whole_numbers(differences.groupby(level="text").sum()))
+    if len(seeds_of(differences)) == 1:
+        return over_rows
+    return max(over_rows, 2 * float(t.sf(abs(gap.value) / gap.error, gap.freedom)))
+
+
+def unpaired_gap(first: float, second: float, rows: int) -> Gap:
+    """For accuracies whose single predictions are not stored. It is wider than the paired interval would be."""
+    return Gap(100 * (first - second), 100 * sqrt((first * (1 - first) + second * (1 - second)) / rows))
+
+
+def mean_gap(gaps: Sequence[Gap]) -> Gap:
+    """Over data sets, whose rows and shots are independent."""
+    return _scaled(_sum(gaps), 1 / len(gaps))
+
+
+def gap_of_samples(values: Sequence[float]) -> Gap:
+    """Student's interval for the mean of two or more independent differences."""
+    return Gap(fmean(values), stdev(values) / sqrt(len(values)), freedom=len(values) - 1)
+
+
+def _whole_numbers(values: pd.Series) -> np.ndarray:
+    """In the same proportions. The mean of several draws is a fraction."""
+    scale = lcm(*(Fraction(value).limit_denominator(1000).denominator for value in values.unique()))
+    return (values * scale).round().to_numpy(int)
+
+
+def _seed_error(values: pd.Series) -> Gap:
+    """The part of the mean's error that comes from the seeds, beyond what chance on single rows explains."""
+    by_seed = values.groupby(level="seed")
+    if (count := by_seed.ngroups) < 2:
+        return Gap(0.0)
+    residuals = values - by_seed.transform("mean")
+    texts = residuals.groupby(level="text")
+    # What a text does under every seed moves all seeds alike.
+    residuals -= texts.transform("mean").where(texts.transform("size") >= count, 0)
+    chance = (residuals.groupby(level=["seed", "text"]).sum() ** 2).sum() / len(values) ** 2
+    return Gap(0.0, sqrt(max(by_seed.mean().var() / count - chance, 0)), freedom=count - 1)
+
+
+def _sum(gaps: Sequence[Gap]) -> Gap:
+    """Of independent parts, with Satterthwaite's degrees of freedom."""
+    error, spread = hypot(*(gap.error for gap in gaps)), sum(gap.error**4 / gap.freedom for gap in gaps)
+    value, slack = sum(gap.value for gap in gaps), sum(gap.slack for gap in gaps)
+    return Gap(value, error, slack, error**4 / spread if spread else inf)
+
+
+def _scaled(gap: Gap, factor: float) -> Gap:
+    return Gap(factor * gap.value, factor * gap.error, factor * gap.slack, gap.freedom)
+
+
+def sign_flip_p_value(differences: np.ndarray) -> float:
+    """An exact two-sided test that flips the sign of each text's whole difference. For 1, 0 and -1 it is McNemar's."""
     from scipy.signal import fftconvolve
     from scipy.stats import binom
 
-    differences = first.sum(axis=0) * len(second) - second.sum(axis=0) * len(first)
-    if texts is not None:
-        differences = np.bincount(texts, differences).astype(int)
     if not differences.sum():
         return 1.0
-    differences //= np.gcd.reduce(differences)
+    differences = differences // np.gcd.reduce(differences)
     # The chance of each total of the differences that count as positive.
     chances = np.ones(1)
     for size, count in zip(*np.unique(np.abs(differences[differences != 0]), return_counts=True), strict=True):

@@ -17,8 +17,12 @@ from cbmbench.models.client import CachedClient, ChatClient
 
 PAIR_PROMPT = read_text(Path(__file__).parent / "prompts" / "judge_pair.txt").strip()
 TABLE_PROMPT = read_text(Path(__file__).parent / "prompts" / "judge_table.txt").strip()
-# flan-t5 seldom says yes outright. docs/llms.md has the measurement behind this margin.
-YES_MARGINS = {"google/flan-t5-base": -1.5}
+# These seldom say yes outright. results/truth/README.md has the measurements behind the margins.
+YES_MARGINS = {
+    "google/flan-t5-base": -1.5,
+    "google/flan-t5-large": -0.5,
+    "MoritzLaurer/deberta-v3-base-zeroshot-v2.0": -2.0,
+}
 TEXTS_PER_CALL = 20
 CONCEPTS_PER_CALL = 10
 TOKENS_PER_ROW = 8
@@ -28,11 +32,13 @@ def annotator_for(client: CachedClient) -> "PairAnnotator | TableAnnotator":
     return PairAnnotator(client) if client.identity.is_local else TableAnnotator(client)
 
 
-def verdict(score: Sequence[float], model: str) -> int:
+def margin(score: Sequence[float], model: str) -> float:
     """A score is yes's or entailment's lead in logits, or the logits of (entailment, neutral, contradiction)."""
-    if len(score) == 1:
-        return int(score[0] > YES_MARGINS.get(model, 0.0))
-    return 1 - int(np.argmax(score))
+    return score[0] - max(score[1:], default=YES_MARGINS.get(model, 0.0))
+
+
+def verdict(score: Sequence[float], model: str) -> int:
+    return int(margin(score, model) > 0) if len(score) == 1 else 1 - int(np.argmax(score))
 
 
 class PairAnnotator(Annotator):
@@ -46,6 +52,14 @@ class PairAnnotator(Annotator):
             np.array(
                 [verdict(scores[text, concept], model) for text in texts for concept in concepts], dtype=int
             ).reshape(len(texts), len(concepts))
+            for texts, concepts in groups
+        ]
+
+    def margins(self, groups: Sequence[TextsAndConcepts], step: str) -> list[np.ndarray]:
+        """Like `annotate`, but by how much each verdict is above or below "present"."""
+        scores, model = self.scores(groups, step), self._client.identity.hub_name
+        return [
+            np.array([[margin(scores[text, concept], model) for concept in concepts] for text in texts])
             for texts, concepts in groups
         ]
 
@@ -107,6 +121,9 @@ class TableAnnotator(Annotator):
 
     def annotate(self, groups: Sequence[TextsAndConcepts], step: str) -> list[np.ndarray]:
         return self._verdicts(groups, step)
+
+    def margins(self, groups: Sequence[TextsAndConcepts], step: str) -> list[np.ndarray]:
+        return [verdicts - 0.5 for verdicts in self._verdicts(groups, step)]
 
     def sample(self, group: TextsAndConcepts, step: str, temperature: float, trial: int) -> np.ndarray:
         return self._verdicts([group], step, temperature, trial)[0]

@@ -12,7 +12,7 @@ from cbmbench.api.llm import Completion, Request, full_text
 from cbmbench.cache.answers import Answers, Entry, Status
 from cbmbench.cache.redaction import redact_quotes
 from cbmbench.cache.store import Store
-from cbmbench.errors import CbmbenchError
+from cbmbench.errors import ReplayMissError
 from cbmbench.models.parsing import parse
 
 # What is added to max_tokens for a model that thinks: the first, and the second if that is not enough.
@@ -106,7 +106,7 @@ class ReplayBackend:
         raise _miss(pairs, sink)
 
 
-def _miss(missing: Sized, sink: AnswerSink) -> CbmbenchError:
+def _miss(missing: Sized, sink: AnswerSink) -> ReplayMissError:
     if any(usage.by_key for usage in sink.tracker.phases.values()):
         cause = (
             "Earlier steps were found, so the likely cause is another --test-size, --concept-sample or "
@@ -118,7 +118,7 @@ def _miss(missing: Sized, sink: AnswerSink) -> CbmbenchError:
             "Nothing of this cell was found, so the likely cause is another seed, --shots, data copy, "
             "parameter or cbmbench version, or an export that was not imported."
         )
-    return CbmbenchError(
+    return ReplayMissError(
         f"--replay: the cache lacks {len(missing)} answers of {sink.identity.name} in the step "
         f"'{sink.step}'. {cause} Match the original command, or leave out --replay to buy them."
     )

@@ -83,11 +83,14 @@ def _widened(kernel: Any, name: str, keys: Any, *arguments: Any, **options: Any)
     return result.bfloat16() if torch.is_tensor(result) else tuple(part.bfloat16() for part in result)
 
 
-def batches_by_length(lengths: Sequence[int], tokens: int = TOKENS_PER_BATCH) -> Iterator[list[int]]:
-    """Yield lists of positions, longest texts first."""
+def batches_by_length(
+    lengths: Sequence[int], tokens: int = TOKENS_PER_BATCH, least_share: float = 0
+) -> Iterator[list[int]]:
+    """Yield lists of positions, longest texts first. No text is under `least_share` of its batch's longest."""
     batch: list[int] = []
     for position in sorted(range(len(lengths)), key=lambda at: -lengths[at]):
-        if batch and lengths[batch[0]] * (len(batch) + 1) > tokens:
+        longest = lengths[batch[0]] if batch else 0
+        if longest * (len(batch) + 1) > tokens or lengths[position] < least_share * longest:
             yield batch
             batch = []
         batch.append(position)

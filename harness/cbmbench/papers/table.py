@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from cbmbench.metrics.scores import mean_of_defined
 from cbmbench.papers.layout import Headings, Layout, Slot, kind_of, setting_of
 from cbmbench.papers.measure import Measured
 from cbmbench.results import StoredCell
@@ -13,7 +14,7 @@ from cbmbench.tables.formats import NOT_APPLICABLE, Table, as_csv, as_json, mark
 from cbmbench.tables.groups import Group
 from cbmbench.tables.leaderboard import WORSE, WORSE_NOTE, Standing, leaderboard_tables, standings
 from cbmbench.tables.plots import panels
-from cbmbench.tables.scores import MARKS, concept_marks
+from cbmbench.tables.truth import MARKS, concept_marks, judge_agreement
 
 COUNTS = ("n_concepts", "calls", "judgements", "data")
 RECORD_KEYS = (
@@ -86,7 +87,10 @@ class PaperTable:
             [heading_name((heading,), line[0].slot, line) for heading in line[0].slot.row] + list(map(self._text, line))
             for line in lines
         ]
-        return [Table(header, rows, depth, self._notes(rows)), *leaderboard_tables(list(self._standings.values()))]
+        return [
+            Table(header, rows, depth, self._notes(rows)),
+            *leaderboard_tables(list(self._standings.values()), with_truth=False),
+        ]
 
     def _lines(self) -> list[list[Measured]]:
         lines: dict[tuple[int, ...], list[Measured]] = {}
@@ -120,7 +124,8 @@ class PaperTable:
             if slot.to_run.figure in ("accuracy", "macro_f1") and entry.unparsed:
                 text += f", {entry.unparsed:g} unparsed"
             if slot.to_run.figure == "concept_f1":
-                text += concept_marks(entry.cells[0].result)
+                always = mean_of_defined(cell.result.metrics.concept_f1_always_present for cell in entry.cells) or 0
+                text += f"{concept_marks(entry.cells[0].result)}, {always * factor:.{digits}f} if always present"
         if slot.published is None:
             return text
         difference = self._difference(entry)
@@ -151,8 +156,9 @@ class PaperTable:
         notes += ["± is the standard deviation over seeds or random draws."] * any(o.spread for o in self.measured)
         notes += [WORSE_NOTE] * (WORSE in printed) + [f"{mark} {MARKS[mark]}" for mark in MARKS if mark in printed]
         notes += self.layout.spec.notes + differences(self.layout, self.measured)
-        judges = [result.models["judge"].model for result in results if result.concept_sample]
-        notes += [f"Concept figures are model-labelled; the judge is {judge}." for judge in judges]
+        judges = [result.models["judge"] for result in results if result.concept_sample]
+        notes += [f"Concept figures are model-labelled; the judge is {judge.model}." for judge in judges]
+        notes += [judge_agreement(judge.hub_name) for judge in judges]
         notes += [f"{str(entry.text).capitalize()}: {entry.reason}" for entry in self.measured if entry.reason]
         notes += [f"{result.dataset}: {warning}" for result in results for warning in result.data_warnings]
         notes += ["Some cells have warnings, which 'cbmbench table RUN' shows."] * any(r.warnings for r in results)

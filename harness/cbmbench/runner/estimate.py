@@ -7,14 +7,16 @@ from typing import Any
 
 from cbmbench.accounting.prices import Price
 from cbmbench.accounting.usage import Tracker
+from cbmbench.api.concepts import Concept
 from cbmbench.api.llm import Estimate, Work
 from cbmbench.cache.store import Store
+from cbmbench.metrics.concept_check import HIGHEST, MOST_TEXTS
 from cbmbench.models.annotator import CONCEPTS_PER_CALL
 from cbmbench.models.backend import THINKING_ROOMS, expected_thinking
+from cbmbench.runner.concept_figures import CHECK_STEP, JUDGE_STEP, checked_rows, judged_rows
 from cbmbench.runner.context import CellContext
-from cbmbench.runner.measure import JUDGE_STEP, judged_rows
 from cbmbench.runner.models import LLM_ROLES, Models
-from cbmbench.runner.plan import Cell, plan
+from cbmbench.runner.plan import Cell, controls_of, plan
 from cbmbench.runner.settings import Settings
 from cbmbench.tables.costs import COST_FORMATS, COUNTS, price_notes
 from cbmbench.tables.formats import Table, as_json, check_format, dollars
@@ -50,10 +52,19 @@ def forecast_cell(cell: Cell, store: Store) -> list[Forecast]:
         parts["judge"] = _judge_work(cell, estimate, context) if estimate else None
     hosted = [models.identity(role) for role in LLM_ROLES if cell.settings.model_for(role) in models.hosted]
     thinking = {identity.name: expected_thinking(identity, store.answers) for identity in hosted}
-    return [
+    forecasts = [
         Forecast(cell, part, works, {work.model: models.price(work.model) for work in works or ()}, thinking)
         for part, works in parts.items()
     ]
+    if cell.settings.controls and not cell.control:
+        # The concepts that it will fit are not known yet, so its controls are counted with the most that it may have.
+        classes, most = cell.sample.task.classes, estimate.n_concepts[1] if estimate and estimate.n_concepts else 0
+        stand_ins = [
+            Concept(name=str(at), description=f"{at} {LONG_DESCRIPTION}", label=classes[at % len(classes)])
+            for at in range(max(most, len(classes)))
+        ]
+        forecasts += [part for control in controls_of(cell, stand_ins, None) for part in forecast_cell(control, store)]
+    return forecasts
 
 
 def _judge_work(cell: Cell, estimate: Estimate, context: CellContext) -> list[Work] | None:
@@ -66,7 +77,11 @@ def _judge_work(cell: Cell, estimate: Estimate, context: CellContext) -> list[Wo
 
     # One call's worth of concepts, multiplied up: a range may reach tens of thousands of them.
     least, most = estimate.n_concepts
+    pool = sorted((row.text for row in checked_rows(cell, bool(estimate.predict))), key=len, reverse=True)
+    rounds = [(pool[:HIGHEST], [LONG_DESCRIPTION]), (pool[HIGHEST:MOST_TEXTS], [LONG_DESCRIPTION])]
     return [
+        context.judge.estimate([(pool[-HIGHEST:], ["a"])], CHECK_STEP).times(least, 0),
+        context.judge.estimate(rounds, CHECK_STEP).times(0, most),
         work(min(least, CONCEPTS_PER_CALL), "").times(max(least // CONCEPTS_PER_CALL, 1), 0),
         work(min(most, CONCEPTS_PER_CALL), LONG_DESCRIPTION).times(0, ceil(most / CONCEPTS_PER_CALL)),
         *(one_text.times(0, len(texts)) for one_text in estimate.bank_labels),

@@ -139,6 +139,7 @@ def _anchored(settings: Settings, folder: Path) -> Settings:
             name: anchor(getattr(settings, name)) for name in ("data_dir", "test_file", "rows_from", "out", "cache_dir")
         }
         | {"datasets": [anchor(name) if Path(name).suffix else name for name in settings.datasets]}
+        | {"concepts": anchor(settings.concepts) if isinstance(settings.concepts, Path) else settings.concepts}
         | {"methods": [anchor_entry(entry) for entry in settings.methods]}
     )
 

@@ -18,6 +18,8 @@ from cbmbench.files import digest, read_text
 # Modules and packages of the harness. The rows are hashed themselves, so the code that reads them is not here.
 OUTCOME_CODE = (
     "api",
+    "metrics.concept_check",
+    "metrics.interventions",
     "metrics.scores",
     "models.annotator",
     "models.client",
@@ -26,6 +28,8 @@ OUTCOME_CODE = (
     "models.parsing",
     "models.runtime",
     "models.tokens",
+    "runner.concept_figures",
+    "runner.concept_lists",
     "runner.measure",
     "runner.refusals",
 )

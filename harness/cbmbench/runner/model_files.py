@@ -1,5 +1,6 @@
 """A fitted method on disk: `model.json`, beside what the method itself saves."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from cbmbench.api.method import Method
 from cbmbench.errors import CbmbenchError, DamagedFileError, InputError
 from cbmbench.files import digest, read_record, write_record
 from cbmbench.integrity import file_digests, find_change, find_damage
+from cbmbench.metrics.concept_check import ConceptCheck
 from cbmbench.runner.experiment import method_class
 from cbmbench.runner.plan import Cell
 
@@ -21,7 +23,7 @@ MEND = "Copy the whole model folder again, or repeat the run that made it."
 
 
 class ModelInfo(BaseModel):
-    """Version 1 has no `digests`, `training_files` or `checksum`, but the sizes of the weights in `files`."""
+    """Version 1 has no `digests`, `training_files`, `checks` or `checksum`, but the sizes of the weights in `files`."""
 
     method: str
     params: dict[str, Any]
@@ -35,12 +37,16 @@ class ModelInfo(BaseModel):
     files: dict[str, int] = {}
     digests: dict[str, str] | None = None
     training_files: list[str] | None = None  # hashes of the data files' paths and contents
+    checks: list[ConceptCheck] = []  # one for each concept, or none if the model is unchecked
+    checked_by: str | None = None
 
     @property
     def options(self) -> dict[str, Any]:
         """The settings under which it predicts as it did when it was scored."""
         precision = next((model.precision for model in self.models.values() if model.precision), "auto")
         kept = {name: value for name, value in self.settings.items() if name in KEPT_SETTINGS}
+        if "annotator" in self.models:  # the default may have changed since
+            kept["annotator"] = self.models["annotator"].name
         return kept | {"precision": precision}
 
     @property
@@ -52,7 +58,7 @@ class ModelInfo(BaseModel):
         return [self.text_column] if isinstance(self.text_column, str) else self.text_column
 
 
-def save_model(folder: Path, method: Method[Any], cell: Cell, tracker: Tracker) -> None:
+def save_model(folder: Path, method: Method[Any], cell: Cell, tracker: Tracker, checks: Sequence[ConceptCheck]) -> None:
     folder.mkdir()
     method.save(folder)
     info = ModelInfo(
@@ -67,6 +73,8 @@ def save_model(folder: Path, method: Method[Any], cell: Cell, tracker: Tracker) 
         concepts_fingerprint=_concepts_fingerprint(method),
         digests=file_digests(folder),
         training_files=list(cell.data_file_hashes),
+        checks=list(checks),
+        checked_by=cell.settings.judge if checks else None,
     )
     record = info.model_dump(mode="json", exclude={"files"})
     write_record(folder / MODEL_FILE, "model", record | {"checksum": digest(record)})

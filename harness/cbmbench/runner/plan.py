@@ -1,11 +1,16 @@
 """Plan a run's cells, and refuse anything that is wrong before work starts."""
 
+import logging
 import re
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from cbmbench.accounting.usage import ModelIdentity, Tracker
+from cbmbench.api.concepts import Concept
 from cbmbench.api.method import ConceptMethod
 from cbmbench.cache.store import Store
 from cbmbench.data.dataset import Dataset, DatasetConfig
@@ -13,7 +18,8 @@ from cbmbench.data.loading import load_dataset
 from cbmbench.data.sampling import Sample, draw_sample
 from cbmbench.errors import InputError
 from cbmbench.files import digest
-from cbmbench.results import SOURCE_HASH_PREFIX
+from cbmbench.results import SOURCE_HASH_PREFIX, ControlKind, control_name
+from cbmbench.runner.concept_lists import ConceptList, irrelevant, people_labels, shuffled
 from cbmbench.runner.context import CellContext
 from cbmbench.runner.experiment import Variant, configs_of, expand, method_class
 from cbmbench.runner.fingerprint import harness_digest, source_digest
@@ -21,6 +27,21 @@ from cbmbench.runner.languages import LanguageCheck
 from cbmbench.runner.models import Models
 from cbmbench.runner.rows import sample_as_in
 from cbmbench.runner.settings import Settings
+
+log = logging.getLogger(__name__)
+
+# The parameters by which concept methods take a library file.
+LIST_PARAMETERS = ("library", "bank")
+
+
+@dataclass(frozen=True)
+class Control:
+    """The cell that a control repeats."""
+
+    kind: ControlKind
+    cell: str
+    fingerprint: str
+    accuracy: float | None
 
 
 @dataclass(frozen=True)
@@ -36,6 +57,8 @@ class Cell:
     sample: Sample
     settings: Settings
     location: str | None = None  # a hash of where its files lie, once its run folder is known
+    concept_list: ConceptList | None = None
+    control: Control | None = None
 
     @classmethod
     def of(cls, variant: Variant, dataset: Dataset, seed: int, sample: Sample, settings: Settings) -> "Cell":
@@ -51,19 +74,34 @@ class Cell:
         return self.settings.concept_sample > 0 and issubclass(method_class(self.variant.method), ConceptMethod)
 
     @property
+    def file_contents(self) -> dict[str, str]:
+        return self.variant.file_contents | ({"concepts": self.concept_list.fingerprint} if self.concept_list else {})
+
+    def method_says(self, attribute: str) -> bool:
+        """One of the class attributes of a `ConceptMethod`."""
+        return getattr(method_class(self.variant.method), attribute, False)
+
+    def with_task(self, **changes: Any) -> "Cell":
+        return replace(self, sample=replace(self.sample, task=replace(self.sample.task, **changes)))
+
+    @property
     def source_fingerprint(self) -> str:
         return SOURCE_HASH_PREFIX + source_digest(method_class(self.variant.method).__module__)
 
     @cached_property
     def fingerprint(self) -> str:
         """What can change the outcome, apart from the models and prices, which the result itself lists."""
+        task = self.sample.task
         parts: list[Any] = [
             self.variant.portable_params,
             self.variant.file_contents,
             self.data_fingerprint,
-            asdict(self.sample.task),
+            vars(task) | {"concepts": [concept.model_dump() for concept in task.concepts]},
             self.sample.evaluation,
-            self.is_judged and self.settings.concept_sample,
+            self.sample.scored_annotations,
+            [concept.model_dump() for concept in self.dataset.labelled_concepts],
+            self.is_judged and [self.settings.concept_sample, self.sample.spare],
+            self.control and vars(self.control),
             self.source_fingerprint,
             harness_digest(),
         ]
@@ -87,6 +125,7 @@ def plan(settings: Settings, store: Store, models: Models, will_call: bool) -> l
         raise InputError("Name at least one method (-m) and one data set (-d). 'cbmbench list methods' shows them.")
     variants = expand(settings)
     configs = configs_of(settings)
+    _check_concept_options(settings, variants)
     models.check(will_call)
 
     cells = []
@@ -94,16 +133,76 @@ def plan(settings: Settings, store: Store, models: Models, will_call: bool) -> l
         dataset = load_dataset(config, settings.data_dir)
         languages = LanguageCheck([row.text for row in [*dataset.train, *dataset.test]], settings)
         chosen = models if languages.settings == settings else Models(languages.settings, store.answers)
+        given = ConceptList.of(settings.concepts, config, dataset.classes) if settings.concepts else None
         for seed in dict.fromkeys(settings.seeds):
             sample = sample_for(dataset, settings, seed)
-            for variant in variants:
-                cell = replace(Cell.of(variant, dataset, seed, sample, settings), settings=languages.settings)
+            plain = [Cell.of(variant, dataset, seed, sample, settings) for variant in variants]
+            for cell in (listed for planned in plain for listed in _with_list(planned, given)):
+                cell = replace(cell, settings=languages.settings)
                 try:
                     warnings = languages.check(check_cell(cell, store, chosen))
                 except InputError as error:
-                    raise InputError(f"{variant.name} on {config.name}: {error}") from None
-                cells.append(replace(cell, sample=replace(sample, warnings=[*sample.warnings, *warnings])))
+                    raise InputError(f"{cell.variant.name} on {config.name}: {error}") from None
+                cells.append(replace(cell, sample=replace(cell.sample, warnings=[*sample.warnings, *warnings])))
     return cells
+
+
+def _check_concept_options(settings: Settings, variants: Sequence[Variant]) -> None:
+    if settings.concept_labels and not settings.concepts:
+        raise InputError("--concept-labels needs the concepts that people labelled. Add --concepts dataset.")
+    types = {variant.method: method_class(variant.method) for variant in variants}
+    for option, is_given, attribute, example in (
+        ("--concepts", settings.concepts, "takes_concepts", "structcbm"),
+        ("--controls", settings.controls, "takes_concepts", "structcbm"),
+        ("--concept-labels", settings.concept_labels, "takes_concept_labels", "c3m"),
+    ):
+        unable = [name for name, method in types.items() if is_given and not getattr(method, attribute, False)]
+        if len(unable) == len(types):
+            raise InputError(f"{option} applies to none of these methods. Leave it out, or add one such as {example}.")
+        if left_out := [name for name in unable if issubclass(types[name], ConceptMethod)]:
+            log.warning("%s does not apply to %s.", option, ", ".join(left_out))
+    for variant in variants if settings.concepts else ():
+        if own_lists := [name for name in variant.file_contents if name in LIST_PARAMETERS]:
+            raise InputError(f"{variant.name} gets concepts from both {own_lists[0]} and --concepts. Leave one out.")
+
+
+def _with_list(cell: Cell, given: ConceptList | None) -> Iterator[Cell]:
+    """The cell with the run's concept list, and then its variant that learns from people's concept labels."""
+    if given is None or not cell.method_says("takes_concepts"):
+        yield cell
+        return
+
+    def listed(variant: Variant, **labels: Any) -> Cell:
+        name = f"{cell.id.rpartition('-')[0]}-{digest([cell.id, given.name, variant.name])[:10]}"
+        return replace(cell, id=name, variant=variant, concept_list=given).with_task(concepts=given.concepts, **labels)
+
+    yield listed(cell.variant)
+    if cell.settings.concept_labels and cell.method_says("takes_concept_labels"):
+        labels = people_labels(given.concepts, cell.dataset, cell.sample.train_annotations, by_name=True)
+        if np.isnan(labels).all():
+            raise InputError(
+                f"--concept-labels: no training row of {cell.dataset.name} has a label for any of these concepts. "
+                "Fill in their columns, and name the concepts as the config does."
+            )
+        rows = [tuple(None if np.isnan(label) else bool(label) for label in row) for row in labels]
+        variant = replace(cell.variant, name=f"{cell.variant.name} + concept labels")
+        yield listed(variant, concept_labels=dict(zip(cell.sample.task.texts, rows, strict=True)))
+
+
+def controls_of(cell: Cell, fitted: Sequence[Concept], accuracy: float | None) -> Iterator[Cell]:
+    """The cell again with other concepts, made from the run's list or else from those that it `fitted`."""
+    task = cell.sample.task
+    if not (cell.settings.controls and cell.method_says("takes_concepts")) or task.concept_labels:
+        return
+    concepts = task.concepts or fitted
+    texts = [*task.texts, *(row.text for row in [*cell.sample.spare, *cell.sample.evaluation])]
+    lists: dict[ControlKind, list[Concept]] = {"irrelevant": irrelevant(concepts, texts, cell.seed)}
+    if cell.method_says("uses_concept_classes"):
+        lists["shuffled"] = shuffled(concepts, task.classes, cell.seed)
+    for kind, changed in lists.items():
+        variant = replace(cell.variant, name=control_name(cell.variant.name, kind))
+        control = Control(kind, cell.id, cell.fingerprint, accuracy)
+        yield replace(cell, id=f"{cell.id}-{kind}", variant=variant, control=control).with_task(concepts=tuple(changed))
 
 
 def sample_for(dataset: Dataset, settings: Settings, seed: int) -> Sample:

@@ -19,9 +19,18 @@ def write_row_hashes(sample: Sample, folder: Path) -> None:
         "scored": ((row.text, row.label) for row in sample.evaluation),
     }
     record = {part: " ".join(row_hash(*row) for row in parts[part]) for part in parts}
-    texts = [row_hash(canonical_text(row.text), "") for row in sample.evaluation]
+    texts = text_ids(sample)
     copies = {"scored_texts": " ".join(texts)} if len(set(texts)) < len(texts) else {}
     write_record(folder / ROWS_FILE, "rows", record | copies)
+
+
+def text_ids(sample: Sample) -> list[str]:
+    """One for each scored row, equal for copies of a text and within a family."""
+    families = [annotation.family for annotation in sample.scored_annotations] or [""] * len(sample.evaluation)
+    return [
+        row_hash(family, "family") if family else row_hash(canonical_text(row.text), "")
+        for row, family in zip(sample.evaluation, families, strict=True)
+    ]
 
 
 def sample_as_in(run: Path, dataset: Dataset, settings: Settings, seed: int) -> Sample:

@@ -18,7 +18,7 @@ from cbmbench.runner.execute import execute
 from cbmbench.runner.experiment import make_settings
 from cbmbench.runner.model_files import LIBRARY_FILE, MODEL_FILE, read_info
 from cbmbench.runner.models import Models
-from cbmbench.runner.plan import Cell, plan
+from cbmbench.runner.plan import Cell, controls_of, plan
 from cbmbench.runner.settings import Settings
 from cbmbench.sources import DataSource, note_sources, noted_sources, relative_to_run
 from cbmbench.stored_run import Run
@@ -42,7 +42,15 @@ def run_settings(settings: Settings) -> Run:
         cells = plan(settings, store, Models(settings, store.answers), will_call=True)
     folder = settings.out or default_folder(cells)
     with open_run(folder, settings) as store:
-        return Run(folder, run_cells(placed(cells, folder), folder, settings, store))
+        cells = placed(cells, folder)
+        attempts = run_cells(cells, folder, settings, store)
+        controls = [
+            control
+            for cell, result in zip(cells, (attempt.result for attempt in attempts), strict=True)
+            if result.status == "ok"
+            for control in controls_of(cell, result.concepts, result.metrics.accuracy)
+        ]
+        return Run(folder, attempts + (run_cells(controls, folder, settings, store) if controls else []))
 
 
 @contextmanager
@@ -121,6 +129,8 @@ def _is_fresh(cell: Cell, folder: Path, models: Models) -> bool:
         return False
     if result.status != "ok" or result.fingerprint != cell.fingerprint or not models.are_current(result.models):
         return False
+    if cell.is_judged and result.concepts and not result.concept_checks and not cell.settings.replay:
+        return False  # a replay left them unchecked
     # A price is its two rates; the date on which they were looked up changes nothing.
     then_and_now = [(price, models.price(name)) for name, price in result.prices.items()]
     return all((then and then.rates) == (now and now.rates) for then, now in then_and_now)
@@ -147,6 +157,7 @@ def placed(cells: Sequence[Cell], run: Path) -> list[Cell]:
 
 def _location(cell: Cell, run: Path) -> str:
     paths = [*_data_paths(cell), *(value for _, value in cell.variant.params if isinstance(value, Path))]
+    paths += [file] if cell.concept_list and isinstance(file := cell.settings.concepts, Path) else []
     return digest([relative_to_run(path, run).as_posix() for path in paths])
 
 
@@ -161,7 +172,7 @@ def _is_taken(run: Path, cell: Cell) -> bool:
         stored = Result.read(folder) if (folder / RESULT_FILE).is_file() else None
     except DamagedFileError:
         return _may_be_of_another_file(run, cell)
-    content = cell.data_fingerprint, cell.variant.file_contents
+    content = cell.data_fingerprint, cell.file_contents
     if stored is None or (stored.data_fingerprint, stored.file_fingerprints) == content:
         return False
     if stored.location:

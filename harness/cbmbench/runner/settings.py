@@ -14,7 +14,8 @@ from pydantic import (
 )
 
 DEFAULT_LLM = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"
-DEFAULT_ANNOTATOR = "local:google/flan-t5-base"
+DEFAULT_ANNOTATOR = "local:MoritzLaurer/deberta-v3-base-zeroshot-v2.0"
+DEFAULT_JUDGE = "local:google/flan-t5-large"
 DEFAULT_EMBEDDER = "sentence-transformers/all-mpnet-base-v2"
 MULTILINGUAL_EMBEDDER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
@@ -67,9 +68,13 @@ class Settings(_Strict):
     eval_split: Literal["test", "dev"] = "test"
     rows_from: Path | None = None
 
+    concepts: Annotated[Literal["dataset"] | Path | None, Field(union_mode="left_to_right")] = None
+    concept_labels: bool = False
+    controls: bool = False
+
     llm: str = DEFAULT_LLM
     annotator: str | None = None
-    judge: str = DEFAULT_ANNOTATOR
+    judge: str = DEFAULT_JUDGE
     concept_sample: NonNegativeInt = 200
     base_url: str | None = None
     reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = None

@@ -1,23 +1,27 @@
 """Group cells that differ in nothing but their seed, and say what tells the groups apart."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import pandas as pd
 
 from cbmbench.files import digest
-from cbmbench.results import SOURCE_HASH_PREFIX, Result, StoredCell
+from cbmbench.results import SOURCE_HASH_PREFIX, Result, StoredCell, control_name
 from cbmbench.sources import noted_sources
 
 # These get columns of their own when they differ; other settings are named beside the variant.
 COLUMN_SETTINGS = ("shots", "split", "rows")
 
 
-@dataclass
+@dataclass(eq=False)
 class Group:
+    """`controls` repeat its cells with other concepts. A control has, for each of its cells, the one it `repeats`."""
+
     cells: list[StoredCell]
     name: str
+    controls: list["Group"] = field(default_factory=list)
+    repeats: list[StoredCell] = field(default_factory=list)
 
     @property
     def first(self) -> Result:
@@ -50,6 +54,7 @@ def settings_of(result: Result) -> dict[str, str]:
         "shots": str(result.shots),
         "split": result.eval_split,
         "rows": str(result.n_test),
+        "concepts": result.concept_list or "own",
         **{role: identity.name.removeprefix("embedder:") for role, identity in used.items()},
         "reasoning effort": next(filter(None, (model.reasoning_effort for model in used.values())), "default"),
         "judged rows": str(result.concept_sample or 0),
@@ -62,14 +67,32 @@ def settings_of(result: Result) -> dict[str, str]:
 
 
 def group_cells(cells: Sequence[StoredCell]) -> list[Group]:
-    """Data set by data set, each in the order of its cells."""
-    frame, mixed = to_frame(cells), _mixed_data(cells)
-    return [
+    """Data set by data set, each in the order of its cells, and each control after the group that it repeats."""
+    real = {(cell.folder.parent, cell.result.cell, cell.result.fingerprint) for cell in cells}
+    controls: dict[tuple[object, ...], list[StoredCell]] = {}
+    others: list[StoredCell] = []
+    for cell in cells:
+        repeated = cell.folder.parent, cell.result.control_of, cell.result.control_of_fingerprint
+        (controls.setdefault(repeated, []) if repeated in real else others).append(cell)
+
+    frame, mixed = to_frame(others), _mixed_data(cells)
+    groups = [
         group
         for dataset, of_dataset in frame.groupby("dataset", sort=False)
         for variant, namesakes in of_dataset.groupby("variant", sort=False)
-        for group in _split(str(variant), [cells[at] for at in namesakes.index], dataset in mixed)
+        for group in _split(str(variant), [others[at] for at in namesakes.index], dataset in mixed)
     ]
+    for group in groups:
+        pairs = [
+            (control, cell)
+            for cell in group.cells
+            for control in controls.get((cell.folder.parent, cell.result.cell, cell.result.fingerprint), ())
+        ]
+        for kind in sorted({str(control.result.control) for control, _ in pairs}):
+            alike = [pair for pair in pairs if pair[0].result.control == kind]
+            stored, repeats = zip(*([pair for pair in alike if pair[0].result.status == "ok"] or alike), strict=True)
+            group.controls.append(Group(list(stored), control_name(group.name, kind), repeats=list(repeats)))
+    return [member for group in groups for member in (group, *group.controls)]
 
 
 def data_notes(cells: Sequence[StoredCell]) -> list[str]:

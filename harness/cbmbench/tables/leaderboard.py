@@ -3,82 +3,122 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 
-from cbmbench.metrics.statistics import LEVEL, accuracy_interval, effective_size, holm, paired_p_value
+from cbmbench.metrics.statistics import LEVEL, Gap, accuracy_interval, holm, paired_gap, paired_test, seeds_of
+from cbmbench.results import StoredCell
+from cbmbench.tables import truth
 from cbmbench.tables.formats import NOT_APPLICABLE, Table
 from cbmbench.tables.groups import Group, data_notes
 from cbmbench.tables.scores import figure_text
 
 WORSE = "*"
-WORSE_NOTE = f"{WORSE} Worse than the best on the same rows (paired test, Holm-corrected, p < 0.05)."
+WORSE_NOTE = f"{WORSE} Worse than the best on the same rows and seeds (paired test, Holm-corrected, p < 0.05)."
 UNRANKED_NOTE = "No ranking across data sets: that needs two methods, each with the same settings on every data set."
 
 
 @dataclass(frozen=True)
 class Standing:
-    """`p_value` is None for the best. `rivals` is the number of groups on these rows, itself included.
+    """`gap` and `p_value` are against the best, on the seeds that both have; None for the best, or without such seeds.
 
-    `contest` numbers the sets of rows.
+    `contest` numbers the sets of rows, and `rivals` is the number of groups on this one, itself included. They are
+    ranked by `matched_accuracy`, which is over the seeds that all of them have, if there are any.
     """
 
     group: Group
     accuracy: float
+    matched_accuracy: float
     interval: tuple[float, float]
+    gap: Gap | None
     p_value: float | None
+    is_best: bool
     rivals: int
     contest: int
 
     @property
     def is_worse(self) -> bool:
-        return self.p_value is not None and self.p_value < LEVEL
+        return self.gap is not None and self.gap.value < 0 and self.p_value is not None and self.p_value < LEVEL
+
+    @property
+    def against_the_best(self) -> str:
+        if self.p_value is None:
+            return NOT_APPLICABLE if self.rivals == 1 else "best" if self.is_best else "no seed in common"
+        return "< 0.001" if self.p_value < 0.001 else f"{self.p_value:.3f}"
 
 
 def standings(groups: Sequence[Group]) -> list[Standing]:
-    """Of the finished groups: contest by contest, the best first."""
-    contests: dict[object, list[tuple[Group, np.ndarray, np.ndarray]]] = {}
+    """Of the finished groups that are no controls: contest by contest, the best first."""
+    contests: dict[object, dict[Group, pd.Series]] = {}
     for group in groups:
-        if group.finished.empty:
-            continue
-        rows = [cell.predictions() for cell in group.cells]
-        right = np.array([[row.gold == row.predicted for row in seed_rows] for seed_rows in rows])
-        scored = [tuple(row.index for row in seed_rows) for seed_rows in rows]
-        texts = group.cells[0].text_ids()
-        if len(set(scored)) > 1:  # dev rows can differ by seed, so there is nothing to average row by row
-            right, texts = right.reshape(1, -1), [text for cell in group.cells for text in cell.text_ids()]
-        key = group.first.data_fingerprint, group.first.eval_split, tuple(dict.fromkeys(scored))
-        contests.setdefault(key, []).append((group, right, np.unique(texts, return_inverse=True)[1]))
-    found = []
-    for contest, entrants in enumerate(contests.values()):
-        entrants.sort(key=lambda entrant: -entrant[1].mean())
-        best = entrants[0][1]
-        p_values = [None, *holm([paired_p_value(best, right, texts) for _, right, texts in entrants[1:]])]
-        for (group, right, _), p_value in zip(entrants, p_values, strict=True):
-            accuracy = float(right.mean())
-            interval = accuracy_interval(accuracy, effective_size(group.cells[0].text_ids()))
-            found.append(Standing(group, accuracy, interval, p_value, len(entrants), contest))
-    return found
+        if not group.finished.empty and not group.first.control:
+            scored = dict.fromkeys(tuple(row.index for row in cell.predictions()) for cell in group.cells)
+            key = group.first.data_fingerprint, group.first.eval_split, tuple(scored)
+            contests.setdefault(key, {})[group] = outcomes_of(group.cells)
+    return [standing for number, entrants in enumerate(contests.values()) for standing in _ranked(entrants, number)]
 
 
-def leaderboard_tables(ranked: Sequence[Standing]) -> list[Table]:
+def outcomes_of(cells: Sequence[StoredCell]) -> pd.Series:
+    """Several random draws of one seed, which some of the papers' tables have, count as one: their mean."""
+    return pd.concat([cell.outcomes() for cell in cells]).groupby(level=["seed", "row", "text"]).mean()
+
+
+def _ranked(entrants: dict[Group, pd.Series], contest: int) -> list[Standing]:
+    shared = sorted(set.intersection(*map(seeds_of, entrants.values())))
+    matched = {group: float((right.loc[shared] if shared else right).mean()) for group, right in entrants.items()}
+    best, *rest = sorted(entrants, key=lambda group: -matched[group])
+    tested = {group: p for group in rest if (p := paired_test(entrants[group], entrants[best])) is not None}
+    corrected = dict(zip(tested, holm(list(tested.values())), strict=True))
+    return [
+        Standing(
+            group=group,
+            accuracy=float(entrants[group].mean()),
+            matched_accuracy=matched[group],
+            interval=accuracy_interval(entrants[group]),
+            gap=paired_gap(entrants[group], entrants[best]) if group in tested else None,
+            p_value=corrected.get(group),
+            is_best=group is best,
+            rivals=len(entrants),
+            contest=contest,
+        )
+        for group in (best, *rest)
+    ]
+
+
+def interval_notes(ranked: Sequence[Standing]) -> list[str]:
+    has_several = {len({cell.result.seed for cell in standing.group.cells}) > 1 for standing in ranked}
+    notes = {
+        "With several seeds, the interval and the test cover the choice of shots and of test texts.": True
+        in has_several,
+        "With one seed, the interval and the test cover the choice of test texts, not that of the shots.": False
+        in has_several,
+        "Methods are ranked on the seeds that all have, and tested on those that they share with the best.": any(
+            standing.accuracy != standing.matched_accuracy for standing in ranked
+        ),
+    }
+    return [note for note, applies in notes.items() if applies]
+
+
+def leaderboard_tables(ranked: Sequence[Standing], with_truth: bool = True) -> list[Table]:
     if not ranked:
         return []
     across = _across_data_sets(ranked)
     is_unranked = not across and len({standing.group.first.dataset for standing in ranked}) > 1
     unparsed = any(standing.group.has_unparsed for standing in ranked)
-    header = ["Data set", "Method", "Accuracy", *["Unparsed"] * unparsed, "Runs", "SD over runs"]
+    groups = [standing.group for standing in ranked]
+    beside = truth.filled(truth.IN_RANKINGS, groups) if with_truth else {}
+    header = ["Data set", "Method", "Accuracy", *["Unparsed"] * unparsed, *beside, "Runs", "SD over runs"]
     contests = Table(
-        [*header, "95% interval over test rows", "p against the best"],
+        [*header, "95% interval", "p against the best"],
         [
             [standing.group.first.dataset, standing.group.name, f"{standing.accuracy:.3f}{WORSE * standing.is_worse}"]
             + [figure_text(standing.group, "unparsed")] * unparsed
+            + [column(standing.group).text for column in beside.values()]
             + [str(len(standing.group.finished)), _share(standing.group.mean_and_spread("accuracy")[1])]
-            + [" to ".join(map(_share, standing.interval)), _p_value(standing)]
+            + [" to ".join(map(_share, standing.interval)), standing.against_the_best]
             for standing in ranked
         ],
         text_columns=2,
-        notes=[WORSE_NOTE, "The interval and the test cover the choice of test texts, not that of the shots."]
+        notes=[WORSE_NOTE, *interval_notes(ranked), *(truth.truth_notes(groups) if beside else ())]
         + data_notes([cell for standing in ranked for cell in standing.group.cells])
         + [UNRANKED_NOTE] * is_unranked,
     )
@@ -88,7 +128,7 @@ def leaderboard_tables(ranked: Sequence[Standing]) -> list[Table]:
 def _across_data_sets(ranked: Sequence[Standing]) -> list[Table]:
     frame = pd.DataFrame(
         [
-            (s.group.name, s.contest, s.accuracy, not s.is_worse, s.group.mean_and_spread("unparsed")[0] or 0)
+            (s.group.name, s.contest, s.matched_accuracy, not s.is_worse, s.group.mean_and_spread("unparsed")[0] or 0)
             for s in ranked
         ],
         columns=["name", "contest", "accuracy", "holds_up", "unparsed"],
@@ -116,9 +156,3 @@ def _across_data_sets(ranked: Sequence[Standing]) -> list[Table]:
 
 def _share(value: float | None) -> str:
     return NOT_APPLICABLE if value is None else f"{value:.3f}"
-
-
-def _p_value(standing: Standing) -> str:
-    if standing.p_value is None:
-        return "best" if standing.rivals > 1 else NOT_APPLICABLE
-    return "< 0.001" if standing.p_value < 0.001 else f"{standing.p_value:.3f}"

@@ -1,10 +1,13 @@
 """The table of a run's figures: one row a variant and data set, as mean ± spread over seeds."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 
-from cbmbench.api.concepts import read_library
+from cbmbench.metrics.concept_check import verdicts_of
+from cbmbench.metrics.scores import CONCEPT_FIGURES
 from cbmbench.results import Result, StoredCell
+from cbmbench.tables import truth
 from cbmbench.tables.formats import NOT_APPLICABLE, Table, as_csv, as_json, check_format, dollars
 from cbmbench.tables.groups import COLUMN_SETTINGS, Group, data_notes, group_cells, settings_of
 
@@ -28,10 +31,15 @@ FIGURES: dict[str, tuple[str, Callable[[float], str]]] = {
     "cost_usd": ("Cost", dollars),
 }
 SHOWN_IF_ANY = ("unparsed", "judgements")
-MARKS = {
-    "†": "The judge also labelled this method's concepts, which favours it.",
-    "‡": "The annotator or the judge was trained on this data set.",
-}
+# The CSV file has every figure of the other formats, and these as well.
+MORE_IN_CSV = (
+    *(f"concept_{figure}" for figure in CONCEPT_FIGURES if figure != "f1"),
+    *(f"human_concept_{figure}" for figure in CONCEPT_FIGURES),
+    "concepts_passed",
+    "called_present",
+    "majority_accuracy",
+    "lead_needing_meaning",
+)
 
 
 def results_table(cells: Sequence[StoredCell], format: str) -> str:
@@ -44,23 +52,33 @@ def results_table(cells: Sequence[StoredCell], format: str) -> str:
 
     settings = [settings_of(group.first) for group in groups]
     varying = varying_settings(groups)
-    figures = [
-        name for name in FIGURES if name not in SHOWN_IF_ANY or any(group.mean_and_spread(name)[0] for group in groups)
-    ]
+    columns = figure_columns(groups, FIGURES)
     rows = [
         [group.first.dataset, group.name, *(shown[name] for name in varying), str(len(group.finished))]
-        + [figure_text(group, name) for name in figures]
+        + [column(group).text for column in columns.values()]
         for group, shown in zip(groups, settings, strict=True)
     ]
-    header = [
-        "Data set",
-        "Method",
-        *map(str.title, varying),
-        "Seeds",
-        *(FIGURES[name][0] for name in figures),
-    ]
+    header = ["Data set", "Method", *map(str.title, varying), "Seeds", *columns]
     table = Table(header, rows, 2, table_notes(cells, groups))
     return table.markdown() if format == "markdown" else table.latex()
+
+
+def figure_columns(groups: Sequence[Group], figures: Iterable[str]) -> dict[str, truth.Column]:
+    """By heading. Whether the concepts are true stands beside accuracy, and chance beside concept F1."""
+    columns: dict[str, truth.Column] = {}
+    for name in figures:
+        if name == "concept_f1":
+            columns |= {FIGURES[name][0]: truth.concept_figure("f1")} | truth.filled(truth.DETECTION, groups)
+        elif name not in SHOWN_IF_ANY or any(group.mean_and_spread(name)[0] for group in groups):
+            columns[FIGURES[name][0]] = partial(_entry, name)
+        if name == "accuracy":
+            for_controls = truth.FOR_CONTROLS if any(group.repeats for group in groups) else {}
+            columns |= truth.filled(truth.BESIDE_ACCURACY | for_controls, groups)
+    return columns
+
+
+def _entry(name: str, group: Group) -> truth.Entry:
+    return truth.Entry(figure_text(group, name), group.mean_and_spread(name)[0])
 
 
 def figure_text(group: Group, name: str) -> str:
@@ -70,16 +88,7 @@ def figure_text(group: Group, name: str) -> str:
             return group.first.status if name == "accuracy" else NOT_APPLICABLE
         return "unknown" if name == "cost_usd" else NOT_APPLICABLE
     show = FIGURES[name][1]
-    text = show(mean) if spread is None or (spread == 0 and show is not _share) else f"{show(mean)} ± {show(spread)}"
-    return f"{text} {concept_marks(group.first)}".strip() if name == "concept_f1" else text
-
-
-def concept_marks(result: Result) -> str:
-    if result.metrics.concept_f1 is None:
-        return ""
-    annotator, judge = result.models.get("annotator"), result.models["judge"]
-    own_judge = annotator is not None and annotator.hub_name == judge.hub_name
-    return "†" * own_judge + "‡" * bool({"annotator", "judge"} & set(result.trained_on_data))
+    return show(mean) if spread is None or (spread == 0 and show is not _share) else f"{show(mean)} ± {show(spread)}"
 
 
 def varying_settings(groups: Sequence[Group]) -> list[str]:
@@ -109,11 +118,9 @@ def table_notes(cells: Sequence[StoredCell], groups: Sequence[Group]) -> list[st
     )
     if used:
         notes.append(f"Models: {'; '.join(used)}.")
-    judges = {f"{r.models['judge'].model} on {r.concept_sample} texts": None for r in results if r.concept_sample}
-    if judges:
-        notes.append(f"Concept F1 is model-labelled, by {' and by '.join(judges)}.")
-    marks = "".join(concept_marks(group.first) for group in groups)
-    notes += [f"{mark} {meaning}" for mark, meaning in MARKS.items() if mark in marks]
+    notes += truth.truth_notes(groups)
+    marks = "".join(truth.concept_figure("f1")(group).text for group in groups)
+    notes += [f"{mark} {meaning}" for mark, meaning in truth.MARKS.items() if mark in marks]
     notes.append(
         "Calls, tokens and cost are what a method needs with an empty cache, at list price, without the judge."
     )
@@ -144,17 +151,22 @@ def _warnings(results: Sequence[Result]) -> list[str]:
 
 def _csv(groups: Sequence[Group]) -> str:
     header = ["dataset", "variant", "shots", "eval_split", "n_test", "seeds"]
+    figures = [*FIGURES, *MORE_IN_CSV]
     rows = [
         [group.first.dataset, group.name, group.first.shots, group.first.eval_split, group.first.n_test]
-        + [len(group.finished), *(part for name in FIGURES for part in group.mean_and_spread(name))]
+        + [len(group.finished), *(part for name in figures for part in group.mean_and_spread(name))]
+        + [group.first.control]
         for group in groups
     ]
-    return as_csv(header + [column for name in FIGURES for column in (name, f"{name}_sd")], rows)
+    return as_csv(header + [column for name in figures for column in (name, f"{name}_sd")] + ["control"], rows)
 
 
 def concepts_table(cell: Path) -> str:
+    result = Result.read(cell)
     rows = [
-        [concept.label or "", concept.against or "", concept.name, concept.description]
-        for concept in read_library(cell / "model" / "library.json")
+        [concept.label or "", concept.against or "", concept.name, concept.description, verdict]
+        for concept, verdict in zip(
+            result.concepts, verdicts_of(result.concept_checks, len(result.concepts)), strict=True
+        )
     ]
-    return Table(["For", "Against", "Concept", "Description"], rows, text_columns=4).markdown()
+    return Table(["For", "Against", "Concept", "Description", "Check"], rows, text_columns=5).markdown()

@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import Field, PositiveInt
 
 from cbmbench import Concept, Context, Estimate, InputError, Params, Request, Task, read_library
-from cbmbench_methods.toolkit.libraries import CopyDetector, proposed_concepts, with_unique_names, words
+from cbmbench_methods.toolkit.libraries import CopyDetector, given_concepts, proposed_concepts, with_unique_names, words
 from cbmbench_methods.toolkit.proposals import LONG_NAMES, proposal_request
 from cbmbench_methods.toolkit.schemas import LONG_DESCRIPTION
 
@@ -31,14 +31,27 @@ def annotate(texts: Sequence[str], concepts: Sequence[Concept], context: Context
     return context.annotator.annotate([(texts, [concept.description for concept in concepts])], "annotate")[0] == 1
 
 
+def training_labels(task: Task, texts: Sequence[str], concepts: Sequence[Concept], context: Context) -> np.ndarray:
+    """People's labels where the task gives them, and the annotator's for the rest."""
+    if not task.concept_labels:
+        return annotate(texts, concepts, context)
+    labels = np.array([task.concept_labels.get(text, [None] * len(concepts)) for text in texts], dtype=float)
+    unknown = np.isnan(labels)
+    for columns in np.unique(unknown[unknown.any(axis=1)], axis=0):
+        rows = np.flatnonzero((unknown == columns).all(axis=1)).tolist()
+        asked = [concepts[at] for at in np.flatnonzero(columns).tolist()]
+        labels[np.ix_(rows, columns)] = annotate([texts[row] for row in rows], asked, context)
+    return labels == 1
+
+
 class Bank:
     def __init__(self, task: Task, params: BankParams, context: Context) -> None:
         self._task = task
         self._params = params
         self._context = context
-        self.given = [] if params.bank is None else with_unique_names(read_library(params.bank))
+        self.given = given_concepts(task, params.bank)
         self.size = len(self.given) or params.n_concepts or max(10, 2 * len(task.classes))
-        self.seeds = [] if params.seed_concepts is None else read_library(params.seed_concepts)
+        self.seeds = [] if params.seed_concepts is None or task.concepts else read_library(params.seed_concepts)
         self._rounds = ceil(max(self.size - len(self.seeds), 0) / (CONCEPTS_PER_PROPOSAL * len(task.classes)))
 
     def check(self) -> None:

@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
 
@@ -44,7 +44,8 @@ class Encoder:
             backbone.save(folder)
 
         settings = params.model_dump(include=set(TuningParams.model_fields))
-        return cls(context.artifact(name, [asdict(task), settings, inputs], build), params.max_tokens)
+        rows = [task.classes, task.texts, task.labels, task.dev_texts, task.dev_labels]
+        return cls(context.artifact(name, [rows, settings, inputs], build), params.max_tokens)
 
     def backbone(self, context: Context) -> Backbone:
         """Shared within the process, so it must not be trained."""

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import PositiveInt
 
 from cbmbench import Context, Estimate, InputError, Task
-from cbmbench_methods._shared.bank import Bank, BankParams, annotate
+from cbmbench_methods._shared.bank import Bank, BankParams, annotate, training_labels
 from cbmbench_methods._shared.topic_requests import naming_request, topic_requests
 from cbmbench_methods._shared.topics import TopicBank
 from cbmbench_methods.toolkit.libraries import with_unique_names
@@ -22,22 +22,24 @@ class SourceParams(BankParams):
     source: Source | None = None
     max_topic_concepts: PositiveInt = 100
 
-    @property
-    def uses_topics(self) -> bool:
+    def uses_topics(self, task: Task) -> bool:
+        if task.concepts:
+            return False
         return self.source != "c3m" if self.source else self.bank is None
 
-    @property
-    def uses_c3m_bank(self) -> bool:
+    def uses_c3m_bank(self, task: Task) -> bool:
+        if task.concepts:
+            return True
         return self.source != "topics" if self.source else self.bank is not None
 
 
 def check_sources(task: Task, params: SourceParams, context: Context) -> None:
-    if params.bank and not params.uses_c3m_bank:
+    if params.bank and not params.uses_c3m_bank(task):
         raise InputError("source=topics would ignore the given bank. Leave out source, or set it to union.")
-    if params.uses_c3m_bank:
+    if params.uses_c3m_bank(task):
         context.require("annotator")
         Bank(task, params, context).check()
-    if params.uses_topics:
+    if params.uses_topics(task):
         if find_spec("umap") is None:
             raise InputError("The topics extra is missing. In cbmbench's folder, run: pip install '.[topics]'")
         context.require("llm", "embedder")
@@ -47,8 +49,8 @@ def estimate_sources(
     task: Task, labelled: Sequence[Sequence[str]], texts: Sequence[str], params: SourceParams, context: Context
 ) -> Estimate:
     """`labelled` are the groups of texts that fitting labels; `texts` are those to predict."""
-    estimate = Bank(task, params, context).estimate(labelled, texts) if params.uses_c3m_bank else Estimate()
-    if not params.uses_topics:
+    estimate = Bank(task, params, context).estimate(labelled, texts) if params.uses_c3m_bank(task) else Estimate()
+    if not params.uses_topics(task):
         return estimate
     least, most = estimate.n_concepts or (1, 0)
     llm = context.llm
@@ -66,9 +68,12 @@ def estimate_sources(
 class SourcedBank:
     def __init__(self, task: Task, params: SourceParams, context: Context) -> None:
         most = params.max_topic_concepts
-        self._topics = TopicBank.discover(task.texts, most, context) if params.uses_topics else None
-        self._proposed = Bank(task, params, context).concepts() if params.uses_c3m_bank else []
+        self._topics = TopicBank.discover(task.texts, most, context) if params.uses_topics(task) else None
+        self._proposed = Bank(task, params, context).concepts() if params.uses_c3m_bank(task) else []
         self.concepts = with_unique_names([*self._proposed, *(self._topics.concepts if self._topics else [])])
+
+    def training_labels(self, task: Task, texts: Sequence[str], context: Context) -> np.ndarray:
+        return training_labels(task, texts, self.concepts, context) if task.concepts else self.labels(texts, context)
 
     def labels(self, texts: Sequence[str], context: Context, columns: Sequence[int] | None = None) -> np.ndarray:
         """Whether each text shows each concept, or those at these positions."""

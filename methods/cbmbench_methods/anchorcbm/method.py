@@ -12,12 +12,13 @@ from cbmbench_methods.anchorcbm import geometry
 from cbmbench_methods.anchorcbm.generation import estimate_generation, generate
 from cbmbench_methods.anchorcbm.params import AnchorCBMParams
 from cbmbench_methods.anchorcbm.tuning import tuned_embedder
-from cbmbench_methods.toolkit.libraries import read_class_library, with_unique_names
+from cbmbench_methods.toolkit.libraries import given_class_concepts
 from cbmbench_methods.toolkit.linear import LinearBottleneck, LinearHead
 
 
 class AnchorCBM(LinearBottleneck[AnchorCBMParams]):
     params_type = AnchorCBMParams
+    takes_concepts = uses_concept_classes = True
     traits = Traits(
         few_shot=True,
         predicts_without_llm=True,
@@ -34,15 +35,13 @@ class AnchorCBM(LinearBottleneck[AnchorCBMParams]):
         self.estimate(task, (), context)  # refuses a bad library, and a context that is too small
 
     def estimate(self, task: Task, texts: Sequence[str], context: Context) -> Estimate:
-        if self.params.library is None:
+        if not (count := len(given_class_concepts(task, self.params.library))):
             return estimate_generation(task, self.params, context)
-        count = len(read_class_library(self.params.library, task.classes))
         return Estimate(n_concepts=(count, count))
 
     def fit(self, task: Task, context: Context) -> None:
         params = self.params
-        given = params.library and with_unique_names(read_class_library(params.library, task.classes))
-        concepts = given or generate(task, params, context)
+        concepts = given_class_concepts(task, params.library) or generate(task, params, context)
         if any(concept.against for concept in concepts):
             context.warn("anchorcbm ignores 'against': those concepts count for their class against all others.")
         self.concepts = concepts if params.cues else [concept.model_copy(update={"topics": ()}) for concept in concepts]

@@ -18,6 +18,7 @@ from cbmbench_methods.toolkit.linear import LinearHead, presence_levels
 
 class CTCBM(EncoderBottleneck[CTCBMParams]):
     params_type = CTCBMParams
+    takes_concepts = takes_concept_labels = True
     traits = Traits(
         few_shot=False,
         predicts_without_llm=True,
@@ -41,13 +42,13 @@ class CTCBM(EncoderBottleneck[CTCBMParams]):
     def fit(self, task: Task, context: Context) -> None:
         task, params = with_dev_rows(task), self.params
         self._bank = bank = SourcedBank(task, params, context)
-        labels = bank.labels(task.texts, context)
+        labels = bank.training_labels(task, task.texts, context)
         usable = _varying(labels, context)
 
         self.encoder = black_box(task, params, context)
         train = dev = Rows(self.encoder.features(task.texts, context), task.targets, labels[:, usable])
         if task.dev_texts:
-            dev_labels = bank.labels(task.dev_texts, context)[:, usable]
+            dev_labels = bank.training_labels(task, task.dev_texts, context)[:, usable]
             dev = Rows(self.encoder.features(task.dev_texts, context), dev_targets(task), dev_labels)
         else:
             context.warn("There are too few rows to spare dev rows, so concepts are scored and stopped on the shots.")

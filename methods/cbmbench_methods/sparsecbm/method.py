@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from cbmbench import Context, Estimate, Task, Traits
-from cbmbench_methods._shared.bank import Bank, BankParams, annotate
+from cbmbench_methods._shared.bank import Bank, BankParams, annotate, training_labels
 from cbmbench_methods.sparsecbm.intervention import intervene
 from cbmbench_methods.sparsecbm.network import Network
 from cbmbench_methods.sparsecbm.params import SparseCBMParams
@@ -19,6 +19,7 @@ AFTER_TRAINING = {"intervention_rate"}
 
 class SparseCBM(LinearBottleneck[SparseCBMParams]):
     params_type = SparseCBMParams
+    takes_concepts = takes_concept_labels = True
     traits = Traits(few_shot=False, predicts_without_llm=True, classifier_free=False)
 
     def check(self, task: Task, context: Context) -> None:
@@ -31,7 +32,7 @@ class SparseCBM(LinearBottleneck[SparseCBMParams]):
 
     def fit(self, task: Task, context: Context) -> None:
         self.concepts, self.classes = Bank(task, self.params, context).concepts(), task.classes
-        labels = annotate(task.texts, self.concepts, context)
+        labels = training_labels(task, task.texts, self.concepts, context)
         settings = self.params.model_dump(exclude=AFTER_TRAINING | set(BankParams.model_fields))
         inputs = [task.texts, task.targets.tolist(), labels.tolist(), settings]
         self._folder = context.artifact(

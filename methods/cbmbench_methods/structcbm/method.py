@@ -21,28 +21,29 @@ from cbmbench import (
 from cbmbench_methods.structcbm import prediction
 from cbmbench_methods.structcbm.estimate import estimate_fit
 from cbmbench_methods.structcbm.finetuning import finetuned_embedder
-from cbmbench_methods.structcbm.library import build_library, checked_library
+from cbmbench_methods.structcbm.library import build_library, given_library, needs_llm
 from cbmbench_methods.structcbm.params import StructCBMParams
 from cbmbench_methods.structcbm.requests import proposal_request
 
 
 class StructCBM(ConceptMethod[StructCBMParams]):
     params_type = StructCBMParams
+    takes_concepts = uses_concept_classes = True
     traits = Traits(few_shot=True, predicts_without_llm=True, classifier_free=True)
 
     def check(self, task: Task, context: Context) -> None:
         context.require("embedder")
-        if self.params.library is not None:
-            checked_library(self.params.library, task.classes, self.params)
-        if self.params.library is None or self.params.refine:
+        given_library(task, self.params)
+        if needs_llm(task, self.params):
             context.require("llm", "annotator")
             # Refuses a context that is too small.
             proposal_request(task, self.params, context, task.classes[0], task.classes[1])
 
     def estimate(self, task: Task, texts: Sequence[str], context: Context) -> Estimate:
-        library = self.params.library
-        given = None if library is None else len(checked_library(library, task.classes, self.params))
-        return estimate_fit(task, self.params, context, given)
+        given = len(given_library(task, self.params))
+        if not needs_llm(task, self.params):
+            return Estimate(n_concepts=(given, given))
+        return estimate_fit(task, self.params, context, given or None)
 
     def fit(self, task: Task, context: Context) -> None:
         params = self.params

@@ -7,10 +7,10 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
-from cbmbench import Concept, Context, Estimate, Params, Task, Traits, Work, read_library
+from cbmbench import Concept, Context, Estimate, Params, Task, Traits, Work
 from cbmbench_methods.tbm import selection
 from cbmbench_methods.tbm.requests import generation_request, repair_request
-from cbmbench_methods.toolkit.libraries import CopyDetector, proposed_concepts, with_unique_names, words
+from cbmbench_methods.toolkit.libraries import CopyDetector, given_concepts, proposed_concepts, with_unique_names, words
 from cbmbench_methods.toolkit.linear import LinearBottleneck, LinearHead
 from cbmbench_methods.toolkit.proposals import LONG_NAMES
 from cbmbench_methods.toolkit.schemas import LONG_DESCRIPTION
@@ -28,11 +28,12 @@ class TBMParams(Params):
 
 class TBM(LinearBottleneck[TBMParams]):
     params_type = TBMParams
+    takes_concepts = True
     traits = Traits(few_shot=True, predicts_without_llm=False, classifier_free=False)
 
     def check(self, task: Task, context: Context) -> None:
         context.require("annotator")
-        if self._given():
+        if given_concepts(task, self.params.library):
             return
         context.require("llm")
         # The most classes that one prompt can show.
@@ -40,12 +41,10 @@ class TBM(LinearBottleneck[TBMParams]):
         generation_request(task, context, rows, task.classes[0], LONG_NAMES, self.params.temperature, 0)
 
     def fit(self, task: Task, context: Context) -> None:
-        self.concepts, self.classes = with_unique_names(self._given() or self._grow(task, context)), task.classes
+        self.concepts = given_concepts(task, self.params.library) or with_unique_names(self._grow(task, context))
+        self.classes = task.classes
         self.head = LinearHead.fit(self.activations(task.texts, context), task.targets)
         self.present, self.absent = np.ones(len(self.concepts)), np.zeros(len(self.concepts))
-
-    def _given(self) -> list[Concept]:
-        return [] if self.params.library is None else read_library(self.params.library)
 
     def _grow(self, task: Task, context: Context) -> list[Concept]:
         random = np.random.default_rng(context.seed)
@@ -82,7 +81,7 @@ class TBM(LinearBottleneck[TBMParams]):
     def estimate(self, task: Task, texts: Sequence[str], context: Context) -> Estimate:
         learnt = set(task.texts)
         unseen = [text for text in texts if text not in learnt]
-        if given := self._given():
+        if given := given_concepts(task, self.params.library):
             fitting, predicting = (
                 context.annotator.estimate(_pairs(group_texts, given), "measure")
                 for group_texts in (task.texts, unseen)

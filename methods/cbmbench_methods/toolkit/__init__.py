@@ -1,6 +1,12 @@
 """Helpers that keep a concept method short. Only the names in `__all__` are public."""
 
-from cbmbench_methods.toolkit.libraries import CopyDetector, proposed_concepts, read_class_library, with_unique_names
+from cbmbench_methods.toolkit.libraries import (
+    CopyDetector,
+    given_class_concepts,
+    given_concepts,
+    proposed_concepts,
+    with_unique_names,
+)
 from cbmbench_methods.toolkit.linear import LinearBottleneck, LinearHead, presence_levels
 from cbmbench_methods.toolkit.prompting import fit_shots, fit_texts, prompt_file
 from cbmbench_methods.toolkit.proposals import proposal_request
@@ -13,10 +19,11 @@ __all__ = [
     "concept_list",
     "fit_shots",
     "fit_texts",
+    "given_class_concepts",
+    "given_concepts",
     "presence_levels",
     "prompt_file",
     "proposal_request",
     "proposed_concepts",
-    "read_class_library",
     "with_unique_names",
 ]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from cbmbench import Answer, Concept, InputError, read_library
+from cbmbench import Answer, Concept, InputError, Task, read_library
 from cbmbench_methods.toolkit.prompting import one_line
 
 COPIED_WORDS = 8
@@ -55,15 +55,25 @@ def _runs(text: str) -> list[tuple[str, ...]]:
     return [found[at : at + COPIED_WORDS] for at in range(len(found) - COPIED_WORDS + 1)]
 
 
-def read_class_library(path: Path, classes: Sequence[str]) -> list[Concept]:
-    concepts = read_library(path)
+def given_concepts(task: Task, library: Path | None) -> list[Concept]:
+    """The task's concepts, or else those of a method's own library file; none if there is neither."""
+    return with_unique_names(task.concepts or (read_library(library) if library else ()))
+
+
+def given_class_concepts(task: Task, library: Path | None) -> list[Concept]:
+    """Like `given_concepts`, for a method that needs concepts for every class."""
+    concepts = given_concepts(task, library)
+    return concepts and _with_classes(concepts, task.classes, "The concept list" if task.concepts else str(library))
+
+
+def _with_classes(concepts: list[Concept], classes: Sequence[str], source: str) -> list[Concept]:
     for concept in concepts:
         if concept.label not in classes or concept.against not in (None, *classes) or concept.against == concept.label:
             raise InputError(
-                f"{path}: the concept '{concept.name}' has label {concept.label!r} and against {concept.against!r}. "
+                f"{source}: the concept '{concept.name}' has label {concept.label!r} and against {concept.against!r}. "
                 f"Its label must be a class, and against another class or null. The classes: {', '.join(classes)}."
             )
     covered = {concept.label for concept in concepts if concept.against is None}
     if missing := [name for name in classes if name not in covered]:
-        raise InputError(f"{path} has no prototype for {', '.join(missing)}. Add a concept whose against is null.")
+        raise InputError(f"{source} has no prototype for {', '.join(missing)}. Add a concept whose against is null.")
     return concepts

@@ -14,7 +14,12 @@ from cbmbench.models.checkpoints import Checkpoint, find_checkpoint
 Kind = Literal["decoder", "yes-no", "entailment"]
 # Bounds the tokenised prompts and grammars held at once.
 REQUESTS_AT_ONCE = 1024
-ORIGINALS = {"4bb880203ec9c938": "google/flan-t5-base"}
+TELLING_TENSORS = {"t5": "decoder.final_layer_norm.weight", "deberta-v2": "pooler.dense.bias"}
+ORIGINALS = {
+    "4bb880203ec9c938": "google/flan-t5-base",
+    "400fa2725f7b2dff": "google/flan-t5-large",
+    "d24dac3f34947c82": "MoritzLaurer/deberta-v3-base-zeroshot-v2.0",
+}
 
 
 def kind_of(checkpoint: Checkpoint) -> Kind:
@@ -42,13 +47,13 @@ def engine_version(checkpoint: Checkpoint) -> int | None:
 
 def known_original(checkpoint: Checkpoint) -> str | None:
     """The hub model that a folder is a copy of, known by one small tensor in any precision."""
-    if checkpoint.on_hub or checkpoint.config.get("model_type") != "t5":
+    if checkpoint.on_hub or (tensor := TELLING_TENSORS.get(checkpoint.config.get("model_type", ""))) is None:
         return None
     from safetensors import SafetensorError, safe_open
 
     for file in checkpoint.folder.glob("*.safetensors"):
         with safe_open(file, "pt") as weights, suppress(SafetensorError):
-            values = weights.get_tensor("decoder.final_layer_norm.weight").bfloat16().float().numpy()
+            values = weights.get_tensor(tensor).bfloat16().float().numpy()
             return ORIGINALS.get(hashlib.sha256(values.tobytes()).hexdigest()[:16])
     return None
 

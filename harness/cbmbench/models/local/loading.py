@@ -1,4 +1,4 @@
-"""Load local models for inference, with shortcuts for a T5 model whose first output token alone is read."""
+"""Load local models for inference, with shortcuts for DeBERTa, and for a T5 whose first output token alone is read."""
 
 from typing import Any
 
@@ -73,7 +73,21 @@ class _OneQueryAttention(torch.nn.Module):
         return self.o(read.reshape(len(state), 1, -1)), None, None
 
 
+def _use_near_distances(attention: Any) -> None:
+    """DeBERTa scores every token against all 512 relative positions, though a short text has far fewer."""
+    whole_span, bias = attention.pos_ebd_size, attention.disentangled_attention_bias
+
+    def near_bias(query: torch.Tensor, key: torch.Tensor, distances: Any, embeddings: torch.Tensor, scale: int) -> Any:
+        attention.pos_ebd_size = span = min(whole_span, query.size(-2))
+        return bias(query, key, distances, embeddings[whole_span - span : whole_span + span], scale)
+
+    attention.disentangled_attention_bias = near_bias
+
+
 def streamline(model: Any) -> None:
+    if model.config.model_type == "deberta-v2" and model.config.relative_attention:
+        for layer in model.base_model.encoder.layer:
+            _use_near_distances(layer.attention.self)
     if model.config.model_type != "t5":
         return
     for block in model.decoder.block:

@@ -19,6 +19,7 @@ T = TypeVar("T")
 Token = tuple[int, int]  # its id, and whether it is of the first or the second text
 
 MAX_TOKENS = 512
+LEAST_SHARE = 0.85  # below it, padding costs more than another batch
 MOST_CHARACTERS_A_TOKEN = 64
 NLI_LABELS = ("entailment", "neutral", "contradiction")
 
@@ -51,7 +52,7 @@ class _Scorer(ABC):
 
     def score(self, pairs: Sequence[Pair]) -> Iterator[dict[str, Entry]]:
         encoded = [self._fitted(pair) for pair in pairs]
-        for batch in batches_by_length([len(ids) for ids, _ in encoded]):
+        for batch in batches_by_length([len(ids) for ids, _ in encoded], least_share=LEAST_SHARE):
             names = ["input_ids", *(name for name in ["token_type_ids"] if self._has_token_types)]
             columns = {
                 name: [[token[part] for token in encoded[at][0]] for at in batch] for part, name in enumerate(names)
