@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test test-slow lint regression references results results-page
+.PHONY: demo test test-slow lint regression references results truth judges results-page
 
 demo: .venv/installed
 	$(BIN)/cbmbench demo
@@ -51,6 +51,20 @@ results: .venv/installed-dev
 	$(BIN)/cbmbench cache import results/papers
 	set -e; for table in $(TABLES); do $(REPRODUCE) $(TRIM); $(BIN)/cbmbench cache export results/papers; done
 	$(MAKE) results-page
+
+truth: .venv/installed-dev
+	$(BIN)/cbmbench cache import results/truth
+	$(BIN)/cbmbench run results/truth/truth.yaml --data-dir $(DATA_DIR)
+	$(BIN)/cbmbench cache export results/truth
+
+JUDGES = $(BIN)/cbmbench judges --data-dir $(DATA_DIR) --format json \
+  --judge local:MoritzLaurer/deberta-v3-base-zeroshot-v2.0 --judge local:google/flan-t5-large
+
+judges: .venv/installed-dev
+	$(JUDGES) --judge local:google/flan-t5-base -d cebab --concept-sample 150 > results/truth/judges/cebab.json
+	$(JUDGES) --judge local:google/flan-t5-base -d intents --concept-sample 48 > results/truth/judges/intents.json
+	$(JUDGES) -d goemotions --concept-sample 30 > results/truth/judges/goemotions.json
+	$(JUDGES) -d results/truth/movies-broad.yaml --concept-sample 24 > results/truth/judges/movies-broad.json
 
 results-page: .venv/installed-dev
 	set -e; for table in $(TABLES); do $(REPRODUCE) --stored > /dev/null; done

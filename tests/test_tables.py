@@ -8,6 +8,7 @@ from sklearn.metrics import f1_score, roc_auc_score
 
 import cbmbench
 from cbmbench.metrics import scores
+from cbmbench.metrics.interventions import intervention_curves
 from cbmbench.tables.formats import Table
 from conftest import ROOT, SMALL_EMBEDDER, write_dataset
 
@@ -100,14 +101,8 @@ class TwoConcepts(cbmbench.ConceptMethod):
 
 def test_interventions_can_harm_unless_they_touch_only_errors():
     activations, truth = np.array([[0.9, 0.1], [0.9, 0.1]]), np.array([[False, True], [False, True]])
-    everywhere, on_errors = scores.intervention_curves(TwoConcepts(), activations, truth, ["a", "b"], 0)
+    everywhere, on_errors = intervention_curves(TwoConcepts(), activations, truth, ["a", "b"], 0)
     assert (everywhere, on_errors) == ([0.5] * 5, [0.5, 1, 1, 1, 1])
-
-
-def test_leakage_is_what_the_decision_knows_beyond_presence():
-    honest, leaky = (np.array([[high, low], [low, high]] * 4) for high, low in ((0.9, 0.1), (0.4, 0.3)))
-    for activations, leakage in ((honest, 0), (leaky, 0.5)):
-        assert scores.leakage(TwoConcepts(), *[(activations, list("ab" * 4))] * 2) == leakage
 
 
 def test_the_papers_concept_accuracy_gives_a_silent_concept_nearly_half():

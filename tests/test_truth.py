@@ -137,6 +137,9 @@ def test_the_check_reads_no_scored_text_and_can_be_skipped(server, hosted, cli, 
     assert not server.requests and cell["concepts_passed"] is None and cell["human_concept_auc"] > 0.9
     assert "unchecked" in cli("explain", "run", TEXT).out
 
+    (cell,) = cli(*command, "--max-calls", 3).json()
+    assert (cell["status"], cell["concepts_passed"]) == ("ok", None) and "unchecked" in cell["warnings"][0]
+
     (planned,) = (part for part in cli(*command, "--dry-run").json() if part["part"] == "judge")
     (cell,) = cli(*command).json()
     assert planned["calls"][0] <= len(server.requests) <= planned["calls"][1]

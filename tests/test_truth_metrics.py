@@ -64,16 +64,20 @@ def test_counterfactuals_of_a_true_and_of_a_false_concept():
     assert counterfactuals(Vote(), np.zeros((3, 2)), reference, [(0, 2)]) is None
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_the_check_passes_a_true_concept_and_no_other(seed):
+def checked(seed):
     random = np.random.default_rng(seed)
     classes = np.arange(160) % 2
-    shown = (classes == 1) & (random.random(160) < 0.4)
+    clearness = random.random(160)
+    shown = (classes == 1) & (clearness > 0.4) & (random.random(160) < 0.5)
     noise = random.normal(0, 0.1, 160)
     columns = {
         "true": (shown + noise, shown),
         "its class, and truly so": (classes + noise, classes == 1),
         "its class, against its name": (classes - 0.1 * (shown & (noise < 0.1)) + noise / 10, shown),
+        "how clear its class is": (
+            classes * clearness,
+            (classes == 1) & (clearness > 0.4) & (clearness.argsort().argsort() % 2 == 0),
+        ),
         "in no text": (classes + noise, np.zeros(160, bool)),
         "in every text": (noise, np.ones(160, bool)),
         "upside down": (noise - shown, shown),
@@ -83,10 +87,16 @@ def test_the_check_passes_a_true_concept_and_no_other(seed):
     def judge(asked):
         return [truth[rows, column] for column, rows in asked.items()]
 
-    checks = check_concepts(list(columns), activations, list(map(str, classes)), judge)
-    assert [check.name for check in checks if check.passed] == ["true", "its class, and truly so"]
-    assert (checks[0].texts, checks[3].texts) == (MOST_TEXTS, 5)
-    assert unmatched_share(np.array([[3.0, 0, -1, 0, 0, 0]]), checks) == [0.25]
+    return check_concepts(list(columns), activations, list(map(str, classes)), clearness, judge)
+
+
+def test_the_check_passes_true_concepts_and_seldom_a_measure_of_the_class():
+    trials = [checked(seed) for seed in range(60)]
+    true, as_its_class, against, clearness, *false = np.mean([[c.passed for c in checks] for checks in trials], axis=0)
+    assert min(true, as_its_class) > 0.9 and clearness < 0.25 and max(against, *false) == 0
+    checks = trials[0]
+    assert (checks[0].texts, checks[4].texts) == (MOST_TEXTS, 5)
+    assert unmatched_share(np.array([[3.0, 0, -1, 0, 0, 0, 0]]), checks) == [0.25]
 
 
 def test_irrelevant_concepts_keep_the_classes_and_avoid_what_the_texts_mention():

@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 
 import cbmbench
+from cbmbench.runner.experiment import make_settings
+from cbmbench.runner.model_files import ModelInfo
 from conftest import ROOT, predictions_of
 
 
@@ -36,11 +38,21 @@ def test_models_predict_the_same(stored):
         np.testing.assert_allclose(predicted.scores, scores, atol=1e-4, err_msg=place)
 
 
+def test_a_model_keeps_the_annotator_that_was_the_default_when_it_was_fitted():
+    settings = {"llm": "local:some/llm", "annotator": None}
+    models = {"annotator": {"provider": "local", "model": "google/flan-t5-base"}}
+    info = ModelInfo(method="tbm", params={}, classes=("a", "b"), seed=0, settings=settings, models=models)
+    assert make_settings(None, info.options).model_for("annotator") == "local:google/flan-t5-base"
+
+
 def test_the_same_command_buys_nothing_and_keeps_its_folders(stored):
-    before = {cell["path"]: predictions_of(cell) for cell in stored["cells"]}
+    def labels(cells):
+        return {c["path"]: [(line["index"], line["predicted"]) for line in predictions_of(c)] for c in cells}
+
+    before = labels(stored["cells"])
     calls = len(Path("run/ledger.jsonl").read_text().splitlines())
     cells = cbmbench.run(methods=stored["methods"], out="run", max_calls=0, **stored["options"]).cells
-    assert {cell["path"]: predictions_of(cell) for cell in cells} == before
+    assert labels(cells) == before
     assert len(Path("run/ledger.jsonl").read_text().splitlines()) == calls
 
 

@@ -2,6 +2,8 @@
 # Tuning and topic clusters are left out: a rounding error there changes the next prompt.
 methods:
   - probe
+  - majority
+  - class-names
   - llm-direct
   - llm-icl
   - {method: setfit, label: setfit, params: {iterations: 1}}

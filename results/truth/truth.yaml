@@ -15,8 +15,10 @@ datasets: [cebab-2, goemotions]
 concepts: dataset
 controls: true
 seeds: [0, 1, 2]
-test_size: 200
-concept_sample: 10
+test_size: 300
+concept_sample: 30
+# The default annotator would take about five times as long for the same pairs.
+annotator: local:MoritzLaurer/deberta-v3-base-zeroshot-v2.0
 embedder: sentence-transformers/all-MiniLM-L6-v2
 precision: fp32
 out: .

@@ -5,15 +5,19 @@ from pathlib import Path
 
 from jinja2 import Environment, StrictUndefined
 
-from cbmbench.results import read_cells
-from tools.results_page import against_structcbm, few_shot, sections
+from cbmbench.results import StoredCell, read_cells
+from cbmbench.runner.judges import judges_table
+from cbmbench.tables.formats import as_json
+from cbmbench.tables.groups import Group, group_cells
+from cbmbench.tables.truth import AGREEMENT_FILE
+from tools.results_page import against_structcbm, few_shot, sections, truth
 from tools.results_page.claims import CLAIMS, DETECTION_SLACK
 from tools.results_page.stored import FOLDER, TABLES, StoredTable
 
 RESULTS = Path(__file__).parents[2] / "results"
 FEW_SHOT = RESULTS / "few-shot"
+TRUTH = RESULTS / "truth"
 MAIN_TABLES = ("structcbm-2", "ctcbm-2")
-HEADLINE = re.compile(r"(?<=<!-- headline -->\n).*(?=<!-- /headline -->)", re.S)
 
 
 def pages() -> dict[Path, str]:
@@ -30,11 +34,39 @@ def pages() -> dict[Path, str]:
     )
     readme = RESULTS.parent / "README.md"
     headlines = "".join(f"\n{sections.headline(table)}\n" for table in plotted) + "\n"
+    cells, judges = read_cells(TRUTH), truth.judge_records(TRUTH / "judges")
+    groups: dict[str, list[Group]] = {}
+    for group in group_cells(cells):
+        if not group.first.control:
+            groups.setdefault(group.first.dataset, []).append(group)
+    for alike in groups.values():
+        alike.sort(key=lambda group: -group.finished["accuracy"].mean())
+    text = _filled(readme.read_text(encoding="utf-8"), "headline", headlines)
     return {
         RESULTS / "README.md": page,
         FEW_SHOT / "README.md": _few_shot_page(),
-        readme: HEADLINE.sub(lambda _: headlines, readme.read_text(encoding="utf-8")),
+        TRUTH / "README.md": _truth_page(cells, groups, judges_table(judges, "markdown")),
+        AGREEMENT_FILE: as_json(truth.agreement(judges)) + "\n",
+        readme: _filled(text, "truth", f"\n{truth.headline_table(groups['cebab-2'])}\n\n"),
     }
+
+
+def _filled(page: str, name: str, text: str) -> str:
+    return re.sub(rf"(?<=<!-- {name} -->\n).*(?=<!-- /{name} -->)", lambda _: text, page, flags=re.S)
+
+
+def _truth_page(cells: list[StoredCell], groups: dict[str, list[Group]], judges: str) -> str:
+    return _render(
+        "truth",
+        judges=sections.compact(judges),
+        concepts={dataset: truth.concepts_table(alike) for dataset, alike in groups.items()},
+        controls={dataset: truth.controls_table(alike) for dataset, alike in groups.items()},
+        majority={dataset: alike[0].first.metrics.majority_accuracy for dataset, alike in groups.items()},
+        counterfactuals=truth.counterfactuals_table(groups["cebab-2"]),
+        pairs=max(group.first.metrics.counterfactual_pairs or 0 for group in groups["cebab-2"]),
+        check=truth.check_table(cells),
+        missing=list(truth.missing_cells(TRUTH / "truth.yaml", cells)),
+    )
 
 
 def write_all() -> None:

@@ -27,14 +27,11 @@ Encoding = Annotated[str | None, Option(metavar="NAME", help="A data file's enco
 Llm = Annotated[str | None, Option(metavar=MODEL, help="Default: local:HuggingFaceTB/SmolLM2-1.7B-Instruct.")]
 Annotator = Annotated[
     str | None,
-    Option(
-        metavar=MODEL,
-        help="Labels concepts for methods. Default: a hosted --llm, else "
-        "local:MoritzLaurer/deberta-v3-base-zeroshot-v2.0.",
-    ),
+    Option(metavar=MODEL, help="Labels concepts for methods. Default: a hosted --llm, or local:google/flan-t5-large."),
 ]
 Judge = Annotated[
-    str | None, Option(metavar=MODEL, help="Checks and scores concepts. Default: local:google/flan-t5-large.")
+    str | None,
+    Option(metavar=MODEL, help="Checks concepts. Default: local:MoritzLaurer/deberta-v3-base-zeroshot-v2.0."),
 ]
 ReasoningEffort = Annotated[
     str | None,

@@ -9,11 +9,12 @@ from pydantic import BaseModel
 from cbmbench.metrics.scores import auc, auc_within_classes
 
 HIGHEST = 5
-FROM_THEIR_CLASS = 4
-FROM_THE_REST = 3
+FROM_THEIR_CLASS = 5
+FROM_THE_REST = 2
 MOST_TEXTS = HIGHEST + FROM_THEIR_CLASS + FROM_THE_REST
+LEAST_CANDIDATES = 10
 
-LEAST_FOUND = 2
+FOUND_AMONG_HIGHEST = 3
 LEAST_AUC = 0.75
 LEAST_PAIRS_WITHIN_CLASSES = 4
 
@@ -34,12 +35,15 @@ class ConceptCheck(BaseModel):
 
 
 def check_concepts(
-    names: Sequence[str], activations: np.ndarray, labels: Sequence[str], judge: Judge
+    names: Sequence[str], activations: np.ndarray, labels: Sequence[str], leads: np.ndarray, judge: Judge
 ) -> list[ConceptCheck]:
-    """A concept that the judge does not find among its highest activations fails without further reading."""
-    chosen = [informative_rows(column, labels) for column in activations.T]
+    """`leads` say by how much the model puts each text in its own class.
+
+    A concept that the judge seldom finds among its highest activations fails without further reading.
+    """
+    chosen = [informative_rows(column, labels, leads) for column in activations.T]
     judged = judge({column: highest for column, (highest, _) in enumerate(chosen)})
-    further = {column: rest for column, (_, rest) in enumerate(chosen) if rest and judged[column].any()}
+    further = {column: rest for column, (_, rest) in enumerate(chosen) if rest and _is_found(judged[column])}
     for column, verdicts in zip(further, judge(further), strict=True):
         judged[column] = np.concatenate([judged[column], verdicts])
     return [
@@ -49,12 +53,19 @@ def check_concepts(
     ]
 
 
-def informative_rows(activations: np.ndarray, labels: Sequence[str]) -> tuple[list[int], list[int]]:
-    """The highest activations; then middle and lowest ones, in the class of the highest and among all."""
+def informative_rows(activations: np.ndarray, labels: Sequence[str], leads: np.ndarray) -> tuple[list[int], list[int]]:
+    """The highest activations; then low ones in the class of the highest, and middle and lowest ones among all.
+
+    The low ones are as clearly of that class as the highest. Against its unclear texts, which show none of its
+    concepts, a mere measure of the class would look like each of them.
+    """
     ranked = np.argsort(-activations.round(4), kind="stable").tolist()
     highest, rest = ranked[:HIGHEST], ranked[HIGHEST:]
     classes = [labels[row] for row in highest]
-    alike = _middle_to_lowest([row for row in rest if labels[row] == max(classes, key=classes.count)], FROM_THEIR_CLASS)
+    of_class = [row for row in rest if labels[row] == max(classes, key=classes.count)]
+    by_lead = sorted(of_class, key=lambda row: -round(leads[row], 4))
+    as_clear = by_lead[: max(int((leads[of_class] >= np.median(leads[highest])).sum()), LEAST_CANDIDATES)]
+    alike = [row for row in of_class if row in as_clear][-FROM_THEIR_CLASS:]
     others = [row for row in rest if row not in alike]
     return highest, alike + _middle_to_lowest(others, MOST_TEXTS - HIGHEST - len(alike))
 
@@ -64,17 +75,20 @@ def _middle_to_lowest(ranked: list[int], count: int) -> list[int]:
     return [ranked[at] for at in np.linspace(start, len(ranked) - 1, min(count, len(ranked))).round().astype(int)]
 
 
+def _is_found(judged: np.ndarray) -> bool:
+    return bool(judged[:HIGHEST].sum() >= FOUND_AMONG_HIGHEST)
+
+
 def _check(name: str, judged: np.ndarray, activations: np.ndarray, labels: Sequence[str]) -> ConceptCheck:
     same_class = np.equal.outer(labels, labels)
     is_enough = same_class[np.ix_(judged, ~judged)].sum() >= LEAST_PAIRS_WITHIN_CLASSES
     overall, within = auc(judged, activations), auc_within_classes(judged, activations, labels) if is_enough else None
     ranks_them = overall is not None and min(overall, 1 if within is None else within) >= LEAST_AUC
-    found = int(judged.sum())
     return ConceptCheck(
         name=name,
-        passed=found >= LEAST_FOUND and ranks_them,
+        passed=_is_found(judged) and ranks_them,
         texts=len(judged),
-        found=found,
+        found=int(judged.sum()),
         auc=overall,
         auc_within_classes=within,
     )

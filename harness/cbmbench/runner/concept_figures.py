@@ -8,7 +8,7 @@ import numpy as np
 from cbmbench.api.method import ConceptMethod
 from cbmbench.data.dataset import Row
 from cbmbench.data.sampling import JUDGE_SEED, SPARE_ROWS, in_turns, stratified
-from cbmbench.errors import ReplayMissError
+from cbmbench.errors import ReplayMissError, SpendLimitError
 from cbmbench.metrics.concept_check import ConceptCheck, check_concepts, unmatched_share
 from cbmbench.metrics.interventions import counterfactuals, intervention_curves, leakage, with_reference
 from cbmbench.metrics.scores import (
@@ -42,8 +42,6 @@ def measure_concepts(
     result.concepts, result.metrics.n_concepts = list(method.concepts), len(method.concepts)
     figures = _Figures(cell, method, activations, result, context)
     with context.tracker.phase("judge"):
-        if cell.is_judged:
-            figures.add_check()
         by_judge = figures.add_judge_scores() if cell.is_judged and not cell.control else None
         if (by_people := figures.add_people_scores()) is not None:
             result.metrics.reference_labels = "people"
@@ -52,6 +50,8 @@ def measure_concepts(
         elif by_judge is not None:
             result.metrics.reference_labels = "judge"
             figures.add_interventions(by_judge)
+        if cell.is_judged:
+            figures.add_check()
 
 
 class _Figures:
@@ -73,6 +73,9 @@ class _Figures:
             self._result.concept_checks = checks = self._check()
         except ReplayMissError:
             self._context.warn("The cache lacks the judge's answers for the concept check, so the model is unchecked.")
+            return
+        except SpendLimitError:  # the cell is whole without it, and the next run tries again
+            self._context.warn("The spend limit left the concepts unchecked. Repeat the run with a higher limit.")
             return
         passed, metrics = [check.passed for check in checks], self._result.metrics
         metrics.concepts_passed, metrics.called_present = sum(passed), float((self._detected & passed).mean())
@@ -148,8 +151,12 @@ class _Figures:
             groups = [([texts[row] for row in asked[at]], [method.concepts[at].description]) for at in asked]
             return [verdicts[:, 0] == 1 for verdicts in context.judge.annotate(groups, CHECK_STEP)]
 
-        activations = np.asarray(method.activations(texts, context))
-        return check_concepts(self._names, activations, [row.label for row in rows], judge)
+        activations, labels = np.asarray(method.activations(texts, context)), [row.label for row in rows]
+        leads = np.zeros(len(rows))
+        if (scores := method.decide(activations).scores) is not None:
+            is_its_class = np.equal.outer(labels, self._cell.sample.task.classes)
+            leads = scores[is_its_class] - np.where(is_its_class, -np.inf, scores).max(axis=1)
+        return check_concepts(self._names, activations, labels, leads, judge)
 
 
 def checked_rows(cell: Cell, calls_models: bool) -> Sequence[Row]:

@@ -23,7 +23,13 @@ from cbmbench.tables.formats import NOT_APPLICABLE, Table, as_json
 
 STEP = "score the judge"
 FORMATS = ("markdown", "latex", "json")
-FIGURES = {"kappa": "Kappa", "auc": "AUC", "f1": "F1", "f1_always_present": "F1 if always present", "recall": "Recall"}
+FIGURES = {
+    "kappa": "Kappa",
+    "auc": "AUC",
+    "f1": "F1",
+    "f1_always_present": "F1 if always present",
+    "recall": "Recall",
+}
 
 
 class LabelledTexts:

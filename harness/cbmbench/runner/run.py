@@ -130,7 +130,7 @@ def _is_fresh(cell: Cell, folder: Path, models: Models) -> bool:
     if result.status != "ok" or result.fingerprint != cell.fingerprint or not models.are_current(result.models):
         return False
     if cell.is_judged and result.concepts and not result.concept_checks and not cell.settings.replay:
-        return False  # a replay left them unchecked
+        return False  # a replay or a spend limit left them unchecked
     # A price is its two rates; the date on which they were looked up changes nothing.
     then_and_now = [(price, models.price(name)) for name, price in result.prices.items()]
     return all((then and then.rates) == (now and now.rates) for then, now in then_and_now)

@@ -14,8 +14,8 @@ from pydantic import (
 )
 
 DEFAULT_LLM = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"
-DEFAULT_ANNOTATOR = "local:MoritzLaurer/deberta-v3-base-zeroshot-v2.0"
-DEFAULT_JUDGE = "local:google/flan-t5-large"
+DEFAULT_ANNOTATOR = "local:google/flan-t5-large"
+DEFAULT_JUDGE = "local:MoritzLaurer/deberta-v3-base-zeroshot-v2.0"
 DEFAULT_EMBEDDER = "sentence-transformers/all-mpnet-base-v2"
 MULTILINGUAL_EMBEDDER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 

@@ -119,6 +119,7 @@ def leaderboard_tables(ranked: Sequence[Standing], with_truth: bool = True) -> l
         ],
         text_columns=2,
         notes=[WORSE_NOTE, *interval_notes(ranked), *(truth.truth_notes(groups) if beside else ())]
+        + truth.mark_notes(groups, beside.values())
         + data_notes([cell for standing in ranked for cell in standing.group.cells])
         + [UNRANKED_NOTE] * is_unranked,
     )

@@ -119,8 +119,7 @@ def table_notes(cells: Sequence[StoredCell], groups: Sequence[Group]) -> list[st
     if used:
         notes.append(f"Models: {'; '.join(used)}.")
     notes += truth.truth_notes(groups)
-    marks = "".join(truth.concept_figure("f1")(group).text for group in groups)
-    notes += [f"{mark} {meaning}" for mark, meaning in truth.MARKS.items() if mark in marks]
+    notes += truth.mark_notes(groups, [truth.concept_figure("f1"), truth.passed])
     notes.append(
         "Calls, tokens and cost are what a method needs with an empty cache, at list price, without the judge."
     )

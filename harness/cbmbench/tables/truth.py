@@ -1,6 +1,6 @@
 """The columns and notes that say whether a method's concepts mean their names."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
@@ -69,7 +69,8 @@ def passed(group: Group) -> Entry:
     count = group.mean_and_spread("concepts_passed")[0]
     if count is None:
         return Entry()
-    return Entry(_out_of(count, group), count / group.finished["n_concepts"].mean())
+    mark = "†" * ("†" in concept_marks(group.first))
+    return Entry(f"{_out_of(count, group)} {mark}".strip(), count / group.finished["n_concepts"].mean())
 
 
 def called_present(group: Group) -> Entry:
@@ -136,6 +137,11 @@ def truth_notes(groups: Sequence[Group]) -> list[str]:
         level = group.mean_and_spread("majority_accuracy")[0]
         notes.append(f"The majority class of the scored rows of {group.first.dataset} gets {level:.3f}.")
     return list(dict.fromkeys(notes))
+
+
+def mark_notes(groups: Sequence[Group], columns: Iterable[Column]) -> list[str]:
+    shown = "".join(column(group).text for column in columns for group in groups)
+    return [f"{mark} {meaning}" for mark, meaning in MARKS.items() if mark in shown]
 
 
 def judge_agreement(model: str) -> str:
