@@ -1,6 +1,7 @@
 """People's concept labels, and the families of edited texts, as files and configs give them."""
 
 import json
+from collections import Counter
 from pathlib import Path
 
 import pandas as pd
@@ -10,6 +11,7 @@ from cbmbench import InputError
 from cbmbench.data.dataset import find_config
 from cbmbench.data.loading import load_dataset
 from cbmbench.data.sampling import draw_sample
+from conftest import write_dataset
 
 LATE = "concepts:\n  - {name: late, description: A parcel is late., label: delivery}\n"
 
@@ -28,7 +30,7 @@ def labels_in(values, suffix="csv", column="late", concepts=LATE):
 
 @pytest.mark.parametrize("suffix", ["csv", "jsonl", "xlsx"])
 def test_every_spelling_of_yes_no_and_unknown(suffix):
-    yes, no = [1, 1.0, "1.0", True, "TRUE", " Yes "], [0, 0.0, False, "false", "No"]
+    yes, no = [1, 1.0, "1.0", "1.00E+00", True, "TRUE", " Yes "], [0, 0.0, False, "false", "No"]
     unknown = [None, "", " ", "NaN", "NA", "#N/A"]
     expected = [True] * len(yes) + [False] * len(no) + [None] * len(unknown)
     assert labels_in(yes + no + unknown, suffix, column=" Late") == expected
@@ -89,6 +91,13 @@ def test_a_family_stays_on_one_side(families, shots, split, seed):
     if shots != "all":
         assert len(set(trained)) == len(trained) == 8
         assert set(draw_sample(families, 2, seed, split, 12).task.texts) < set(sample.task.texts)
+
+
+def test_every_class_has_spare_rows_even_if_all_are_dev_rows():
+    rows = [(f"Text {number} of {label}", f"class {label}") for label in range(30) for number in range(15)]
+    dataset = load_dataset(find_config(write_dataset(rows, [("Another", "class 0")])), None)
+    for split in ("test", "dev"):
+        assert set(Counter(row.label for row in draw_sample(dataset, 2, 0, split, None).spare).values()) == {12}
 
 
 def test_the_real_rows_have_their_peoples_labels(shared_data):

@@ -69,6 +69,8 @@ def test_methods_are_compared_on_the_seeds_that_both_have():
     poor, good = np.arange(100) < 50, np.arange(100) < 90
     assert paired_gap(by_seed(poor, good, good), by_seed(poor)).value == 0
     assert paired_test(by_seed(good), by_seed(poor, first_seed=1)) is None
+    named_otherwise = outcomes(0, [f"text {row}" for row in range(100)], poor)
+    assert paired_gap(by_seed(good), named_otherwise).value == pytest.approx(40)
 
 
 def test_holms_correction():

@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 import cbmbench
+from cbmbench_methods.anchorcbm.method import AnchorCBM
 from conftest import flags, hosted_options, predictions_of
 from scripted_server import TOPICS, ScriptedServer
 
@@ -77,6 +78,8 @@ def test_a_control_shows_how_much_of_the_lead_needs_meaning(controlled, cli):
     table, ranking = (cli(command, controlled.path).out for command in ("table", "leaderboard"))
     assert share in next(line for line in table.splitlines() if "finetune=false], shuffled concepts" in line)
     assert share in next(line for line in ranking.splitlines() if "structcbm" in line)
+    rows = csv.DictReader(io.StringIO(cli("table", controlled.path, "--format", "csv").out))
+    assert share in {f"{float(row['lead_needing_meaning']):.0%}" for row in rows if row["control"] == "shuffled"}
     assert "shuffled concepts" not in ranking and "With one seed" in ranking
     assert "How well the judge scripted agrees with people is not known" in table
 
@@ -160,6 +163,29 @@ def test_controls_are_made_from_a_methods_own_concepts_and_are_not_run_twice(ser
     }
     assert all(old.name == new.name and old.label != new.label for old, new in zip(real, moved, strict=True))
     assert "2 of 2 cells are up to date" in cli(*command).err
+
+
+def test_a_control_that_lacks_a_model_fails_instead_of_counting_as_the_majority(hosted, tmp_path, monkeypatch):
+    def fit(self, task, context, fit=AnchorCBM.fit):
+        if "trouble" not in task.concepts[0].name:
+            raise cbmbench.InputError("Cannot get the model.")
+        fit(self, task, context)
+
+    monkeypatch.setattr(AnchorCBM, "fit", fit)
+    options = hosted | {"set": "anchorcbm.epochs=0", "concepts": "dataset", "controls": True, "concept_sample": 0}
+    run = cbmbench.run(methods="anchorcbm", datasets=labelled_tickets(tmp_path), **options)
+    assert [cell["status"] for cell in run.cells] == ["ok", "failed", "ok"]
+    assert "irrelevant concepts on tickets, seed 0, failed" in run.table()
+
+
+def test_a_classifier_takes_a_concept_list(server, hosted):
+    cbmbench.write_library("two.json", [cbmbench.Concept(name=n, description=n, label=n) for n in ("fees", "parcels")])
+    options = hosted | {"concepts": "two.json"}
+    classifier = cbmbench.Classifier("anchorcbm", params={"epochs": 0}, options=options)
+    classifier.fit(["A high fee.", "A lost parcel."], ["fees", "parcels"])
+    assert (classifier.predict(["Where is my parcel?"]).tolist(), server.requests) == (["parcels"], [])
+    with pytest.raises(cbmbench.InputError, match="belong to a run"):
+        classifier.set_params(options=options | {"controls": True}).fit(["a", "b"], ["fees", "parcels"])
 
 
 def test_concept_labels_reach_only_their_own_variant(server, hosted, tmp_path, tiny_bert, few_steps):

@@ -99,11 +99,21 @@ def test_the_check_passes_true_concepts_and_seldom_a_measure_of_the_class():
     assert unmatched_share(np.array([[3.0, 0, -1, 0, 0, 0, 0]]), checks) == [0.25]
 
 
+@pytest.mark.parametrize("texts_a_class", [1, 2])
+def test_a_true_concept_passes_on_few_texts(texts_a_class):
+    labels = list("abc") * texts_a_class
+    truth = np.equal.outer(labels, list("abc"))
+    checks = check_concepts(
+        "abc", truth * 1.0, labels, np.ones(len(labels)), lambda asked: [truth[rows, at] for at, rows in asked.items()]
+    )
+    assert [check.passed for check in checks] == [True] * 3
+
+
 def test_irrelevant_concepts_keep_the_classes_and_avoid_what_the_texts_mention():
     concepts = [Concept(name=str(n), description="x", label="ab"[n % 3 == 0], topics=("x",)) for n in range(200)]
     found = irrelevant(concepts, ["I KNITTED a scarf for the pirates."], seed=0)
     assert [concept.label for concept in found] == [concept.label for concept in concepts]
-    assert len({concept.name for concept in found}) == 200
+    assert len({concept.name for concept in found}) == len({concept.description for concept in found}) == 200
     assert [c.name for c in found if c.topics or "knit" in c.description or "pirate" in c.description] == []
 
 

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from cbmbench.api.context import LLM, Annotator, Checkpoint, Context, Embedder
     from cbmbench.api.llm import Answer, Completion, Estimate, Provider, Request, TransportError, Work
     from cbmbench.api.method import ConceptMethod, Method, Params, Predictions, Task, Traits
-    from cbmbench.errors import InputError
+    from cbmbench.errors import CannotFitError, InputError
     from cbmbench.hookspecs import hookimpl
     from cbmbench.inference.estimator import Classifier
     from cbmbench.inference.saved_model import SavedModel, load_model
@@ -22,6 +22,7 @@ __all__ = [
     "LLM",
     "Annotator",
     "Answer",
+    "CannotFitError",
     "Checkpoint",
     "Classifier",
     "Completion",
@@ -58,7 +59,7 @@ _NAMES_BY_MODULE = {
     "api.context": ("LLM", "Annotator", "Checkpoint", "Context", "Embedder"),
     "api.llm": ("Answer", "Completion", "Estimate", "Provider", "Request", "TransportError", "Work"),
     "api.method": ("ConceptMethod", "Method", "Params", "Predictions", "Task", "Traits"),
-    "errors": ("InputError",),
+    "errors": ("CannotFitError", "InputError"),
     "hookspecs": ("hookimpl",),
     "inference.estimator": ("Classifier",),
     "inference.saved_model": ("SavedModel", "load_model"),

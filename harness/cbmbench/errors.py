@@ -43,6 +43,10 @@ class InputError(CbmbenchError):
     exit_code = 2
 
 
+class CannotFitError(InputError):
+    """A method finds nothing to learn from its concepts. In a control, that counts as guessing the majority."""
+
+
 class DamagedFileError(InputError):
     """A stored file is cut short, altered or missing."""
 

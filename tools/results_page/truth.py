@@ -40,7 +40,7 @@ def agreement(records: Sequence[dict[str, Any]]) -> dict[str, dict[str, float]]:
 def headline_table(groups: Sequence[Group]) -> str:
     rows = [
         [group.name, _mean(group, "accuracy"), _control(group, "irrelevant", "accuracy")]
-        + [_mean(group, "human_concept_auc_within_classes"), truth.passed(group).text.removesuffix(" †")]
+        + [_mean(group, "human_concept_auc_within_classes"), truth.passed(group).text.rstrip(" †‡")]
         for group in groups
     ]
     header = ["Method", "Accuracy", "With irrelevant concepts", "AUC within classes", "Pass the check"]

@@ -59,6 +59,7 @@ class AnnotationReader:
             # A list becomes text in a CSV file or a workbook.
             parts = value if isinstance(value, list) else [text, *re.split(r"[,;|]", text.strip("[]"))]
             return class_key(concept.value) in {class_key(cell_text(part).strip(" '\"")) for part in parts}
+        text = re.sub(r"^([01])(\.0*)?e[+-]?0+$", r"\1", text)  # a column in scientific format
         if text not in YES_OR_NO and text not in UNKNOWN:
             raise InputError(
                 f"{self._place} {number} has '{self._text(value)[:40]}' in the concept column '{concept.column_name}'. "

@@ -12,7 +12,7 @@ from cbmbench.data.dataset import Annotation, Annotations, Dataset, Row, family_
 from cbmbench.errors import InputError, abridged
 
 DEV_FRACTION = 0.1
-SPARE_ROWS = 160
+SPARE_ROWS, SPARE_ROWS_A_CLASS = 160, 12
 # One order for all the training rows that a judge reads, so that its answers serve many cells.
 JUDGE_SEED = "spare"
 
@@ -92,7 +92,11 @@ def _spare_rows(dataset: Dataset, taken: Sequence[Row]) -> list[Row]:
     keys = dataset.keys_of(taken)
     rows = one_of_each_family(dataset.train, dataset, JUDGE_SEED)
     free = (row for row in in_turns(rows, JUDGE_SEED) if row.position not in dataset.repeated_in_held_out)
-    return list(islice((row for row in free if not dataset.is_among(row, keys)), SPARE_ROWS))
+    return list(islice((row for row in free if not dataset.is_among(row, keys)), spare_count(dataset.classes)))
+
+
+def spare_count(classes: Sequence[str]) -> int:
+    return max(SPARE_ROWS, SPARE_ROWS_A_CLASS * len(classes))
 
 
 def in_turns(rows: Sequence[Row], seed: int | str) -> Iterator[Row]:
@@ -149,7 +153,9 @@ def sample_of(
         warnings,
         train_numbers=list(map(dataset.number_of, train)),
         scored_numbers=list(map(dataset.number_of, evaluation)),
-        spare=_spare_rows(dataset, [*train, *evaluation]),
+        # Without a validation split, the dev rows can be all the other training rows.
+        spare=_spare_rows(dataset, [*train, *evaluation])
+        or (_spare_rows(dataset, train) if eval_split == "dev" else []),
         train_annotations=[dataset.annotations[row] for row in train if dataset.annotations],
         scored_annotations=[dataset.annotations[row] for row in evaluation if dataset.annotations],
     )

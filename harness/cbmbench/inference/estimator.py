@@ -2,12 +2,15 @@
 
 import logging
 from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
 from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
+from cbmbench.api.concepts import Concept, read_library
 from cbmbench.api.method import Predictions, Task, checked
 from cbmbench.data.dataset import FILE_DESCRIPTION, Row
 from cbmbench.data.labels import class_names
@@ -16,7 +19,7 @@ from cbmbench.data.sampling import commonest, draw_shots
 from cbmbench.errors import InputError
 from cbmbench.inference.inputs import column_of, is_missing, texts_of
 from cbmbench.inference.saved_model import open_context
-from cbmbench.runner.experiment import expand, make_settings
+from cbmbench.runner.experiment import expand, make_settings, method_class
 from cbmbench.runner.languages import LanguageCheck
 from cbmbench.runner.refusals import Refusals
 
@@ -63,6 +66,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
             labels=names,
             commonest_class=commonest(row.label for row in rows),
         )
+        task = replace(task, concepts=self._given_concepts())
         languages = LanguageCheck([row.text for row in rows], self._settings)
         self._settings = languages.settings
         fitted = expand(self._settings)[0].create()
@@ -102,6 +106,16 @@ class Classifier(ClassifierMixin, BaseEstimator):
         if scores is None:
             scores = np.array([[label == name for name in self._names] for label in predictions.labels], dtype=float)
         return scores[:, 1] - scores[:, 0] if len(self._names) == 2 else scores
+
+    def _given_concepts(self) -> tuple[Concept, ...]:
+        settings = self._settings
+        if settings.controls or settings.concept_labels or settings.concepts == "dataset":
+            raise InputError(
+                "Controls and a data set's concepts and labels belong to a run. Use cbmbench.run for them."
+            )
+        if settings.concepts and not getattr(method_class(self.method), "takes_concepts", False):
+            raise InputError(f"{self.method} takes no concept list. Leave out the option 'concepts'.")
+        return tuple(read_library(Path(settings.concepts))) if settings.concepts else ()
 
     def _predictions(self, X: Any) -> Predictions:
         check_is_fitted(self)

@@ -43,11 +43,15 @@ def check_concepts(
     """
     chosen = [informative_rows(column, labels, leads) for column in activations.T]
     judged = judge({column: highest for column, (highest, _) in enumerate(chosen)})
-    further = {column: rest for column, (_, rest) in enumerate(chosen) if rest and _is_found(judged[column])}
+    # Where its class has few texts, even a common concept is in fewer than that.
+    sizes = [labels.count(labels[highest[0]]) for highest, _ in chosen]
+    needed = [min(FOUND_AMONG_HIGHEST, max(size // 3, 1)) for size in sizes]
+    is_found = [bool(verdicts.sum() >= least) for verdicts, least in zip(judged, needed, strict=True)]
+    further = {column: rest for column, (_, rest) in enumerate(chosen) if rest and is_found[column]}
     for column, verdicts in zip(further, judge(further), strict=True):
         judged[column] = np.concatenate([judged[column], verdicts])
     return [
-        _check(name, judged[column], activations[rows, column], [labels[row] for row in rows])
+        _check(name, is_found[column], judged[column], activations[rows, column], [labels[row] for row in rows])
         for column, name in enumerate(names)
         for rows in [chosen[column][0] + further.get(column, [])]
     ]
@@ -75,18 +79,16 @@ def _middle_to_lowest(ranked: list[int], count: int) -> list[int]:
     return [ranked[at] for at in np.linspace(start, len(ranked) - 1, min(count, len(ranked))).round().astype(int)]
 
 
-def _is_found(judged: np.ndarray) -> bool:
-    return bool(judged[:HIGHEST].sum() >= FOUND_AMONG_HIGHEST)
-
-
-def _check(name: str, judged: np.ndarray, activations: np.ndarray, labels: Sequence[str]) -> ConceptCheck:
+def _check(
+    name: str, is_found: bool, judged: np.ndarray, activations: np.ndarray, labels: Sequence[str]
+) -> ConceptCheck:
     same_class = np.equal.outer(labels, labels)
     is_enough = same_class[np.ix_(judged, ~judged)].sum() >= LEAST_PAIRS_WITHIN_CLASSES
     overall, within = auc(judged, activations), auc_within_classes(judged, activations, labels) if is_enough else None
     ranks_them = overall is not None and min(overall, 1 if within is None else within) >= LEAST_AUC
     return ConceptCheck(
         name=name,
-        passed=_is_found(judged) and ranks_them,
+        passed=is_found and ranks_them,
         texts=len(judged),
         found=int(judged.sum()),
         auc=overall,

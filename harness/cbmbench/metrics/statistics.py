@@ -56,7 +56,7 @@ def accuracy_interval(right: pd.Series) -> tuple[float, float]:
 
 def paired_gap(first: pd.Series, second: pd.Series) -> Gap | None:
     """The first's lead in points of accuracy, on the seeds and rows that both have; None if there are none."""
-    if (differences := (first - second).dropna()).empty:
+    if (differences := _differences(first, second)).empty:
         return None
     by_text = (differences - differences.mean()).groupby(level="text").sum() / len(differences)
     # One made-up disagreement, so that methods that never disagree on a few rows are not proven equal.
@@ -70,7 +70,7 @@ def paired_test(first: pd.Series, second: pd.Series) -> float | None:
 
     if (gap := paired_gap(first, second)) is None:
         return None
-    differences = (first - second).dropna()
+    differences = _differences(first, second)
     over_rows = sign_flip_p_value(_whole_numbers(differences.groupby(level="text").sum()))
     if len(seeds_of(differences)) == 1:
         return over_rows
@@ -90,6 +90,11 @@ def mean_gap(gaps: Sequence[Gap]) -> Gap:
 def gap_of_samples(values: Sequence[float]) -> Gap:
     """Student's interval for the mean of two or more independent differences."""
     return Gap(fmean(values), stdev(values) / sqrt(len(values)), freedom=len(values) - 1)
+
+
+def _differences(first: pd.Series, second: pd.Series) -> pd.Series:
+    """Paired by seed and row, since runs of version 0.1.0 name their texts in another way."""
+    return (first - second.droplevel("text").reindex(first.index.droplevel("text")).to_numpy()).dropna()
 
 
 def _whole_numbers(values: pd.Series) -> np.ndarray:

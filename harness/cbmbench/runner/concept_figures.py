@@ -7,7 +7,7 @@ import numpy as np
 
 from cbmbench.api.method import ConceptMethod
 from cbmbench.data.dataset import Row
-from cbmbench.data.sampling import JUDGE_SEED, SPARE_ROWS, in_turns, stratified
+from cbmbench.data.sampling import JUDGE_SEED, in_turns, spare_count, stratified
 from cbmbench.errors import ReplayMissError, SpendLimitError
 from cbmbench.metrics.concept_check import ConceptCheck, check_concepts, unmatched_share
 from cbmbench.metrics.interventions import counterfactuals, intervention_curves, leakage, with_reference
@@ -165,7 +165,7 @@ def checked_rows(cell: Cell, calls_models: bool) -> Sequence[Row]:
     The shots join them where those are fewer, and stand alone where each new text would cost a call.
     """
     task, spare = cell.sample.task, () if calls_models else cell.sample.spare
-    if len(spare) >= min(len(task.texts), SPARE_ROWS):
+    if len(spare) >= min(len(task.texts), spare_count(task.classes)):
         return spare
     shots = [Row(at, text, label) for at, (text, label) in enumerate(zip(task.texts, task.labels, strict=True))]
-    return [*spare, *in_turns(shots, JUDGE_SEED)][:SPARE_ROWS]
+    return [*spare, *in_turns(shots, JUDGE_SEED)][: spare_count(task.classes)]

@@ -1,9 +1,11 @@
 """The concepts that the harness gives to methods: the list of `--concepts`, and those of the controls."""
 
+import logging
 import re
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import count, islice
+from itertools import cycle, permutations
 from pathlib import Path
 
 import numpy as np
@@ -11,12 +13,15 @@ import numpy as np
 from cbmbench.api.concepts import Concept, read_library
 from cbmbench.data.dataset import Annotation, DatasetConfig
 from cbmbench.data.labels import class_key, folded
-from cbmbench.errors import InputError
+from cbmbench.errors import InputError, abridged
 from cbmbench.files import digest, read_text
 
 SUBJECTS_FILE = Path(__file__).with_name("irrelevant_subjects.txt")
-FRAMES = ("The text is about {}.", "The writer gives advice on {}.", "The history of {} is told.")
 STEM_LETTERS = 5
+MOST_MENTIONS = 0.01
+FEWEST_SUBJECTS = 8
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,14 @@ class ConceptList:
             raise InputError(
                 f"--concepts dataset: {config.name} has no concepts. List them under 'concepts' in its config, "
                 "or give --concepts a library file."
+            )
+        if repeated := [name for name, count in Counter(folded(c.name) for c in concepts).items() if count > 1]:
+            raise InputError(f"{given} has two concepts called '{repeated[0]}'. Rename one.")
+        described = {folded(concept.name): folded(concept.description) for concept in config.labelled_concepts}
+        if reworded := [c.name for c in concepts if described.get(folded(c.name)) not in (None, folded(c.description))]:
+            log.warning(
+                "%s describes %s otherwise than %s does. They are still scored against people's labels of those names.",
+                *(given, abridged(reworded), config.name),
             )
         spellings = {class_key(name): name for name in classes}
         named = {name: spellings.get(class_key(name), name) for c in concepts for name in (c.label, c.against) if name}
@@ -59,23 +72,25 @@ def people_labels(
     return rows.reshape(len(annotations), len(labelled) + 1)[:, columns]
 
 
-def irrelevant(concepts: Sequence[Concept], texts: Iterable[str], seed: int) -> list[Concept]:
-    """As many concepts for each class, about subjects that the texts do not mention."""
-    mentioned = {word[:STEM_LETTERS] for text in texts for word in _words(text)}
-    subjects = [line for line in read_text(SUBJECTS_FILE).splitlines() if not line.startswith("#")]
+def irrelevant(concepts: Sequence[Concept], texts: Sequence[str], seed: int) -> list[Concept]:
+    """As many concepts for each class, about the subjects that the texts mention least."""
+    counts = Counter(stem for text in texts for stem in {word[:STEM_LETTERS] for word in _words(text)})
+    listed = [line for line in read_text(SUBJECTS_FILE).splitlines() if not line.startswith("#")]
     # A subject's longest word is its most telling one.
-    unmentioned = [name for name in subjects if max(_words(name), key=len)[:STEM_LETTERS] not in mentioned]
-    # The first in the list serve every seed, so that the seeds share the annotator's and the judge's answers.
-    stand_ins = (
+    mentions = {name: counts[max(_words(name), key=len)[:STEM_LETTERS]] for name in listed}
+    # Every seed takes the first ones, so that the seeds share the annotator's and the judge's answers.
+    ranked = sorted(listed, key=mentions.__getitem__)
+    subjects = ranked[: max(sum(count <= MOST_MENTIONS * len(texts) for count in mentions.values()), FEWEST_SUBJECTS)]
+    all_subjects = [*subjects, *map(" and ".join, permutations(subjects, 2))]
+    chosen = [
         {
             "name": f"{subject} ({turn + 1})" if turn else subject,
-            "description": FRAMES[turn % len(FRAMES)].format(subject),
+            "description": f"The text is about {subject}.",
             "topics": (),
         }
-        for turn in count()
-        for subject in unmentioned or subjects
-    )
-    chosen = list(islice(stand_ins, len(concepts)))
+        for at, subject in zip(range(len(concepts)), cycle(all_subjects))
+        for turn in [at // len(all_subjects)]
+    ]
     order = np.random.default_rng(seed).permutation(len(concepts))
     return [concept.model_copy(update=chosen[at]) for concept, at in zip(concepts, order, strict=True)]
 

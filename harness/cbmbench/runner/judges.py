@@ -136,7 +136,7 @@ def judges_table(records: Sequence[dict[str, Any]], format: str) -> str:
     ]
     notes = [
         "Each figure is a mean over the concepts that people found in some of these training texts and not in others. "
-        "Chance has a kappa of 0 and an AUC of 0.5.",
+        "Chance has a kappa of 0 and an AUC of 0.5. A judge's first time includes loading it.",
         *["‡ The judge was trained on this data set, or may have been."] * any(r["trained_on_data"] for r in records),
     ]
     header = ["Judge", "Data set", *FIGURES.values(), "Concepts", "Texts", "Pairs", "Seconds a pair"]

@@ -9,7 +9,7 @@ import numpy as np
 from cbmbench.api.context import Context
 from cbmbench.api.method import ConceptMethod, Method, Predictions, can_save, checked
 from cbmbench.data.sampling import commonest
-from cbmbench.errors import CbmbenchError, DamagedFileError, InputError, UnusableAnswersError
+from cbmbench.errors import CannotFitError, CbmbenchError, UnusableAnswersError
 from cbmbench.files import compact_json, write_text
 from cbmbench.metrics.scores import accuracy, macro_f1
 from cbmbench.results import PREDICTIONS_FILE, Result, lead_needing_meaning
@@ -36,8 +36,8 @@ def measure(cell: Cell, result: Result, folder: Path, context: CellContext) -> N
             try:
                 method.check(refusals.task, context)
                 method.fit(refusals.task, context)
-            except InputError as refusal:
-                if not cell.control or isinstance(refusal, DamagedFileError):
+            except CannotFitError as refusal:
+                if not cell.control:
                     raise
                 cause = str(refusal).partition(". ")[0].removesuffix(".")
                 context.warn(f"It refused to fit, which counts as guessing the majority class. {cause}.")

@@ -38,7 +38,6 @@ MORE_IN_CSV = (
     "concepts_passed",
     "called_present",
     "majority_accuracy",
-    "lead_needing_meaning",
 )
 
 
@@ -154,10 +153,13 @@ def _csv(groups: Sequence[Group]) -> str:
     rows = [
         [group.first.dataset, group.name, group.first.shots, group.first.eval_split, group.first.n_test]
         + [len(group.finished), *(part for name in figures for part in group.mean_and_spread(name))]
-        + [group.first.control]
+        + [group.first.control, truth.needs_meaning(group).value]
         for group in groups
     ]
-    return as_csv(header + [column for name in figures for column in (name, f"{name}_sd")] + ["control"], rows)
+    return as_csv(
+        header + [column for name in figures for column in (name, f"{name}_sd")] + ["control", "lead_needing_meaning"],
+        rows,
+    )
 
 
 def concepts_table(cell: Path) -> str:

@@ -48,6 +48,8 @@ def concept_figure(figure: str) -> Column:
             parts.append(f"({_out_of(covered, group)})")
         if figure == "f1":
             parts.append(concept_marks(group.first, by_judge=not has_people_labels(group)))
+        elif figure == "auc_within_classes" and not has_people_labels(group):
+            parts.append(_judge_marks(group.first))
         return Entry(" ".join(parts).strip(), mean)
 
     return entry
@@ -61,6 +63,10 @@ def concept_marks(result: Result, by_judge: bool = True) -> str:
     return "†" * is_own_judge + "‡" * bool(roles & set(result.trained_on_data))
 
 
+def _judge_marks(result: Result) -> str:
+    return "†" * ("†" in concept_marks(result)) + "‡" * ("judge" in result.trained_on_data)
+
+
 def labels_by(group: Group) -> Entry:
     return Entry("people") if has_people_labels(group) else Entry("judge") if group.first.concept_scores else Entry()
 
@@ -69,7 +75,7 @@ def passed(group: Group) -> Entry:
     count = group.mean_and_spread("concepts_passed")[0]
     if count is None:
         return Entry()
-    mark = "†" * ("†" in concept_marks(group.first))
+    mark = _judge_marks(group.first)
     return Entry(f"{_out_of(count, group)} {mark}".strip(), count / group.finished["n_concepts"].mean())
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from cbmbench import Concept, Context, Estimate, InputError, Task, Traits
+from cbmbench import CannotFitError, Concept, Context, Estimate, Task, Traits
 from cbmbench_methods._shared.bottleneck import EncoderBottleneck
 from cbmbench_methods._shared.encoder import black_box, padding_features
 from cbmbench_methods._shared.heads import Rows
@@ -77,7 +77,7 @@ def _varying(labels: np.ndarray, context: Context) -> list[int]:
     """A concept that is never or always present has no direction."""
     usable = np.flatnonzero(labels.any(axis=0) & ~labels.all(axis=0)).tolist()
     if not usable:
-        raise InputError(
+        raise CannotFitError(
             f"Each of the bank's {labels.shape[1]} concepts is in all training texts or in none. "
             "Give more rows, another bank or a stronger annotator."
         )
