@@ -155,7 +155,7 @@ def sample_of(
         scored_numbers=list(map(dataset.number_of, evaluation)),
         # Without a validation split, the dev rows can be all the other training rows.
         spare=_spare_rows(dataset, [*train, *evaluation])
-        or (_spare_rows(dataset, train) if eval_split == "dev" else []),
+        or (_spare_rows(dataset, train) if eval_split == "dev" and not dev else []),
         train_annotations=[dataset.annotations[row] for row in train if dataset.annotations],
         scored_annotations=[dataset.annotations[row] for row in evaluation if dataset.annotations],
     )
