@@ -45,7 +45,7 @@ def test_a_stored_run_opens_and_matches_its_predictions(run, cli):
 @pytest.mark.slow
 def test_stored_answers_import_and_none_is_stored_twice(cli):
     imported = cli("cache", "import", *EXPORTS)
-    assert (imported.code, imported.out.count(", 0 already there")) == (0, 2)
+    assert (imported.code, imported.out.count(", 0 already there")) == (0, 3)
 
 
 def test_no_cell_is_stored_twice():
