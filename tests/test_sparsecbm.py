@@ -6,10 +6,11 @@ import torch
 
 import cbmbench
 from cbmbench_methods._shared.backbone import Backbone
-from cbmbench_methods.sparsecbm import pruning
+from cbmbench_methods.sparsecbm import pruning, training
 from cbmbench_methods.sparsecbm.intervention import intervene
 from cbmbench_methods.sparsecbm.masks import Masks
-from cbmbench_methods.sparsecbm.network import Network
+from cbmbench_methods.sparsecbm.network import Batch, Network
+from cbmbench_methods.sparsecbm.params import SparseCBMParams
 
 
 def test_the_fisher_diagonal_is_that_of_the_explicit_block_inverse(monkeypatch):
@@ -55,6 +56,30 @@ def test_each_concept_reads_through_its_own_mask(tiny_bert, make_context):
     edited = intervene(network, tokens[0], after[0], truth, 0.1)
     assert (edited != after[0]).tolist() == [False, True]
     assert np.array_equal(network.activations(tokens, context), after)
+
+
+def test_grouping_texts_by_length_changes_no_logit(tiny_bert, make_context):
+    context = make_context()
+    network = Network(Backbone.pretrained(tiny_bert, 128, context), 1)
+    network.backbone.model.eval()
+    tokens = network.backbone.tokenize(["Hello.", "The parcel is late. " * 20, "A refund, please.", "Hi"], context)
+    batch = Batch(network.backbone, tokens)
+    assert len(batch.parts) == 2
+    alone = torch.cat([network.logit(Batch(network.backbone, [ids]), 0) for ids in tokens])
+    torch.testing.assert_close(network.logit(batch, 0), alone, atol=1e-5, rtol=0)
+
+
+def test_a_large_network_recomputes_its_passes_and_learns_the_same(tiny_bert, make_context, monkeypatch):
+    task = cbmbench.Task(description="", classes=("a", "b"), texts=("The parcel is late.", "Hi."), labels=("a", "b"))
+    heads = []
+    for most in (10**12, 0):
+        monkeypatch.setattr(training, "MOST_WEIGHTS_KEPT", most)
+        torch.manual_seed(0)
+        trainer = training.Trainer(task, np.eye(2), SparseCBMParams(backbone=tiny_bert), make_context())
+        for _ in range(3):
+            trainer.step(np.arange(2))
+        heads.append(trainer.network.heads.weight)
+    torch.testing.assert_close(*heads)
 
 
 @pytest.mark.slow

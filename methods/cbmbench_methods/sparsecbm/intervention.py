@@ -5,7 +5,7 @@ import torch
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from cbmbench_methods.sparsecbm import pruning
-from cbmbench_methods.sparsecbm.network import Network
+from cbmbench_methods.sparsecbm.network import Batch, Network
 
 
 def intervene(
@@ -13,7 +13,7 @@ def intervene(
 ) -> np.ndarray:
     """The text's activations through edited masks. The stored masks stay as they are."""
     network.backbone.model.eval()
-    batch = network.backbone.pad([tokens])
+    batch = Batch(network.backbone, [tokens])
     edited = activations.copy()
     for concept in np.flatnonzero((activations > 0.5) != truth).tolist():
         masked = network.masks.apply(network.weights, concept)

@@ -34,7 +34,7 @@ class Masks:
         self.packed[name][concept] = np.packbits(mask.cpu().numpy())
 
     def apply(self, weights: dict[str, torch.Tensor], concept: int) -> dict[str, torch.Tensor]:
-        return {name: weight * self.get(name, concept, weight) for name, weight in weights.items()}
+        return {name: weight * self.get(name, concept, weight).view(torch.uint8) for name, weight in weights.items()}
 
     def save(self, folder: Path) -> None:
         save_file(self.packed, folder / MASKS_FILE)

@@ -11,8 +11,25 @@ from cbmbench import Context
 from cbmbench_methods._shared.backbone import Backbone
 from cbmbench_methods.sparsecbm.masks import Masks, prunable_weights
 
-Batch = dict[str, torch.Tensor]
 HEADS_FILE = "concept_heads.safetensors"
+# Passing over the weights once more costs about as much as this many tokens of padding.
+TOKENS_A_PASS = 48
+
+
+class Batch:
+    """Texts of similar length are padded together, since every concept pays for the padding anew."""
+
+    def __init__(self, backbone: Backbone, tokens: Sequence[list[int]]) -> None:
+        order = sorted(range(len(tokens)), key=lambda row: -len(tokens[row]))
+        self.parts = [backbone.pad(part) for part in _by_length([tokens[row] for row in order])]
+        self.places = np.argsort(order).tolist()
+
+
+def _by_length(tokens: list[list[int]]) -> list[list[list[int]]]:
+    """`tokens` has the longest text first."""
+    saved = [(len(tokens[0]) - len(ids)) * (len(tokens) - at) for at, ids in enumerate(tokens)]
+    cut = int(np.argmax(saved))
+    return _by_length(tokens[:cut]) + _by_length(tokens[cut:]) if saved[cut] > TOKENS_A_PASS else [tokens]
 
 
 class Network:
@@ -25,7 +42,8 @@ class Network:
 
     def logit(self, batch: Batch, concept: int, masked: dict[str, torch.Tensor] | None = None) -> torch.Tensor:
         """One concept's logit for each text, from one pass through that concept's subnetwork."""
-        pooled = self.backbone.pooled(batch, masked or self.masks.apply(self.weights, concept))
+        masked = masked or self.masks.apply(self.weights, concept)
+        pooled = torch.cat([self.backbone.pooled(part, masked) for part in batch.parts])[batch.places]
         return pooled @ self.heads.weight[concept] + self.heads.bias[concept]
 
     @torch.no_grad()

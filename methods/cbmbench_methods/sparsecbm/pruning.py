@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 BLOCK = 20
-BLOCKS_AT_ONCE = 1024
+BLOCKS_AT_ONCE = 512
 DAMPING = 1e-7
 FIRST_SPARSITY = 0.2
 
@@ -20,16 +20,18 @@ def inverse_fisher_diagonal(gradients: torch.Tensor) -> torch.Tensor:
 def _block_diagonals(gradients: torch.Tensor) -> torch.Tensor:
     """By Sherman and Morrison, each batch takes one outer product uuᵀ off a block's inverse."""
     batches, count = gradients.shape
-    padded = torch.nn.functional.pad(gradients.double(), (0, -count % BLOCK))
+    padded = torch.nn.functional.pad(gradients, (0, -count % BLOCK))
     updates: list[torch.Tensor] = []
-    diagonal = torch.ones_like(padded[0]).view(-1, BLOCK)
-    for gradient in padded.view(batches, -1, BLOCK) / (batches * DAMPING) ** 0.5:
+    # With one block a column, the sums run along rows, which is several times as fast.
+    columns = padded.view(batches, -1, BLOCK).mT.contiguous().double().div_((batches * DAMPING) ** 0.5)
+    diagonal = torch.ones_like(columns[0])
+    for gradient in columns:
         solved = gradient.clone()
         for update in updates:
-            solved.addcmul_(update, (update * gradient).sum(dim=1, keepdim=True), value=-1)
-        updates.append(solved * (1 + (solved * gradient).sum(dim=1, keepdim=True)).rsqrt())
-        diagonal.addcmul_(updates[-1], updates[-1], value=-1)
-    return (diagonal.clamp(min=1e-12) / DAMPING).flatten()[:count].float()
+            solved.addcmul_(update, (update * gradient).sum(dim=0), value=-1)
+        updates.append(solved.mul_((1 + (solved * gradient).sum(dim=0)).rsqrt()))
+        diagonal.addcmul_(solved, solved, value=-1)
+    return diagonal.clamp_(min=1e-12).div_(DAMPING).float().T.flatten()[:count]
 
 
 def removal_cost(weight: torch.Tensor, gradients: torch.Tensor) -> torch.Tensor:

@@ -1,6 +1,7 @@
 """Train all subnetworks and the classifier jointly, pruning each concept's mask on the way."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,8 @@ from cbmbench_methods.toolkit.linear import LinearHead
 
 # Sigmoid activations span only 0 to 1, so the classifier needs large weights within few steps.
 CLASSIFIER_RATE_FACTOR = 10
+# Above this many weights in all subnetworks, each is computed again in the backward pass instead of being kept.
+MOST_WEIGHTS_KEPT = 300_000_000
 
 
 class Trainer:
@@ -25,6 +28,7 @@ class Trainer:
         self._context = context
         backbone = Backbone.pretrained(params.backbone, params.max_tokens, context)
         self.network = Network(backbone, labels.shape[1])
+        backbone.model.get_input_embeddings().sparse = True  # or each pass makes a gradient of the whole vocabulary
         device = backbone.model.device
         self._classifier = torch.nn.Linear(labels.shape[1], len(task.classes), device=device)
         self._tokens = backbone.tokenize(task.texts, context)
@@ -53,10 +57,13 @@ class Trainer:
     def step(self, rows: np.ndarray) -> None:
         network, batch = self.network, self._batch(rows)
         network.backbone.model.train()
+        is_large = network.concepts * sum(weight.numel() for weight in network.weights.values()) > MOST_WEIGHTS_KEPT
+        logit = partial(checkpoint, network.logit, use_reentrant=False) if is_large else network.logit
         with network.backbone.autocast(self._context):
-            # Recomputed in the backward pass, so that one subnetwork at a time is in memory.
-            passes = [checkpoint(network.logit, batch, k, use_reentrant=False) for k in range(network.concepts)]
+            passes = [logit(batch, concept) for concept in range(network.concepts)]
         self._loss(torch.stack(passes, dim=1).float(), rows, slice(None)).backward()
+        embeddings = network.backbone.model.get_input_embeddings().weight
+        embeddings.grad = embeddings.grad.to_dense()
         self._optimizer.step()
         self._optimizer.zero_grad()
 
@@ -92,4 +99,4 @@ class Trainer:
         return torch.autograd.grad(self._loss(logits, rows, concept), weights, materialize_grads=True)
 
     def _batch(self, rows: np.ndarray) -> Batch:
-        return self.network.backbone.pad([self._tokens[row] for row in rows])
+        return Batch(self.network.backbone, [self._tokens[row] for row in rows])
