@@ -10,7 +10,7 @@ import torch
 import cbmbench
 from cbmbench import Task, read_library
 from cbmbench_methods.anchorcbm import geometry
-from cbmbench_methods.anchorcbm.batches import batches, confusable_groups, crop
+from cbmbench_methods.anchorcbm.batches import batches, confusable_groups, count_rounds, crop
 from cbmbench_methods.anchorcbm.generation import generate
 from cbmbench_methods.anchorcbm.method import AnchorCBM
 from cbmbench_methods.anchorcbm.params import AnchorCBMParams
@@ -92,7 +92,7 @@ def test_calls_tokens_and_tuning_are_linear_in_the_classes(hosted, server, make_
     def work(classes):
         task, context = numbered_task(classes), make_context(**hosted)
         concepts = generate(task, AnchorCBMParams(), context)
-        steps = batches(task, concepts, np.eye(classes), 2, np.random.default_rng(0))
+        steps = batches(task, concepts, np.eye(classes), count_rounds(task, 2, None), np.random.default_rng(0))
         charges = context.usage.by_key.values()
         assert not any(charge.judgements for charge in charges)
         return np.array([len(charges), sum(charge.input_tokens for charge in charges), sum(map(len, steps))])

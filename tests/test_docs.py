@@ -8,7 +8,8 @@ import typer
 from cbmbench import read_library
 from cbmbench.cli.app import app
 from cbmbench.data.dataset import DatasetConfig
-from cbmbench.runner.experiment import expand, make_settings, method_class
+from cbmbench.runner.experiment import expand, make_settings
+from cbmbench.runner.user_methods import method_class
 from conftest import ROOT
 from quick_methods import BUILT_IN
 

@@ -110,6 +110,29 @@ def register_datasets(register):
     assert (cell["dataset"], cell["accuracy"], cell["calls"]) == ("shop", pytest.approx(1 / 3), 60)
 
 
+def test_a_plugins_metric_joins_a_finished_run_and_a_broken_one_stops_nothing():
+    cbmbench.run(methods="majority", datasets="demo", out="run")
+    source = """
+def rows(cell): return len(cell.gold)
+def broken(cell): return 1 / 0
+def short(frame): return frame[["variant", "rows"]]
+
+@hookimpl
+def register_metrics(register):
+    register("rows", "adds:rows")
+    register("broken", "adds:broken")
+    register("accuracy", "adds:rows")
+
+@hookimpl
+def register_tables(register):
+    register("short", "adds:short")
+"""
+    fake_plugin("adds", source)
+    result = python("-m", "cbmbench", "table", "run", "--layout", "short", "--format", "json", path=["site"])
+    assert json.loads(result.stdout) == [{"variant": "majority", "rows": 60}]
+    assert "'broken' fails" in result.stderr and "'accuracy' has the name of another figure" in result.stderr
+
+
 @pytest.mark.parametrize("command", [["--help"], ["list", "methods"], ["list", "datasets"], ["list", "llms"]])
 def test_listing_imports_nothing_heavy(command):
     result = python("-X", "importtime", "-m", "cbmbench", *command)

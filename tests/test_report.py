@@ -99,6 +99,25 @@ def test_long_names_that_differ_at_the_end_are_told_apart_and_hide_no_column(cli
     assert "_one" in plot and "_two" in plot
 
 
+def test_several_runs_open_with_plain_sentences_that_fit_a_phone(cli, visit):
+    cbmbench.run(methods="probe", datasets="demo", shots=1, embedder=SMALL_EMBEDDER, out="first")
+    cbmbench.run(methods="majority", datasets="demo", shots=1, out="second")
+    assert cli("report", "first", "second", "--out", "both.html").code == 0
+    page, (cell,) = visit("both.html"), cbmbench.load_run("first").cells
+    opening = page.inner_text("#summary")
+    for part in (
+        f"probe was right {cell['accuracy']:.0%}",
+        "right 33% of",
+        "of the 2 methods",
+        "does worst on",
+        "no explanations",
+    ):
+        assert part in opening
+    assert page.locator(".classes tr").count() == 2 * 4
+    page.set_viewport_size({"width": 360, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+
 def test_changed_data_is_left_out_and_named(cli):
     rows = [("A parcel came.", "a"), ("A fee is due.", "b")]
     dataset = write_dataset(rows, [("A parcel went astray.", "b")])

@@ -126,7 +126,7 @@ def test_a_bad_last_row_stops_predict_before_any_call(cli, fitted_run, server):
 def test_a_changed_model_folder_is_refused(fitted_run):
     shutil.copytree(next(fitted_run.path.glob("cells/c3m-*/model")), "kept")
     cbmbench.write_library("kept/library.json", cbmbench.read_library("kept/library.json")[1:])
-    with pytest.raises(cbmbench.InputError, match=r"c3m\.bank=FILE"):
+    with pytest.raises(cbmbench.InputError, match="--concepts FILE"):
         cbmbench.load_model("kept")
     Path("kept/encoder/model.safetensors").write_bytes(b"")
     with pytest.raises(cbmbench.InputError, match=r"model\.safetensors is cut short"):

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from cbmbench.api.context import LLM, Annotator, Checkpoint, Context, Embedder
     from cbmbench.api.llm import Answer, Completion, Estimate, Provider, Request, TransportError, Work
     from cbmbench.api.method import ConceptMethod, Method, Params, Predictions, Task, Traits
+    from cbmbench.api.scored_cell import ScoredCell
     from cbmbench.errors import CannotFitError, InputError
     from cbmbench.hookspecs import hookimpl
     from cbmbench.inference.estimator import Classifier
@@ -39,6 +40,7 @@ __all__ = [
     "Request",
     "Run",
     "SavedModel",
+    "ScoredCell",
     "Task",
     "Traits",
     "TransportError",
@@ -59,6 +61,7 @@ _NAMES_BY_MODULE = {
     "api.context": ("LLM", "Annotator", "Checkpoint", "Context", "Embedder"),
     "api.llm": ("Answer", "Completion", "Estimate", "Provider", "Request", "TransportError", "Work"),
     "api.method": ("ConceptMethod", "Method", "Params", "Predictions", "Task", "Traits"),
+    "api.scored_cell": ("ScoredCell",),
     "errors": ("CannotFitError", "InputError"),
     "hookspecs": ("hookimpl",),
     "inference.estimator": ("Classifier",),

@@ -21,3 +21,13 @@ def register_datasets(register: Callable[..., None]) -> None:
 @hookspec
 def register_llm_providers(register: Callable[..., None]) -> None:
     """Call `register(name, "package.module:Class", summary="")` for each `Provider`."""
+
+
+@hookspec
+def register_metrics(register: Callable[..., None]) -> None:
+    """Call `register(name, "package.module:function", summary="")` for each function of a `ScoredCell`."""
+
+
+@hookspec
+def register_tables(register: Callable[..., None]) -> None:
+    """Call `register(name, "package.module:function", summary="")` for each function of the frame of cells."""

@@ -1,16 +1,23 @@
-"""Find what the installed plugins offer, without importing any method."""
+"""Find what the installed plugins offer, without importing any method, and load it or what a user's file holds."""
 
 import logging
 import pkgutil
+import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import entry_points
+from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
+from traceback import extract_tb
+from types import ModuleType
 from typing import Any
 
 import pluggy
 
 from cbmbench import hookspecs
 from cbmbench.errors import InputError, unknown_name
+from cbmbench.files import digest, read_text
 
 log = logging.getLogger(__name__)
 
@@ -18,7 +25,10 @@ HOOKS = {
     "method": "register_methods",
     "data set": "register_datasets",
     "LLM provider": "register_llm_providers",
+    "metric": "register_metrics",
+    "layout": "register_tables",
 }
+FILE_MODULE_PREFIX = "cbmbench_file_"
 
 
 @dataclass(frozen=True)
@@ -72,17 +82,64 @@ def find(kind: str, name: str) -> Offer:
 
 
 def load_class(kind: str, name: str, base: type) -> Any:
+    loaded = _load(kind, name)
+    if not (isinstance(loaded, type) and issubclass(loaded, base)):
+        raise InputError(f"The {kind} '{name}' must be a subclass of cbmbench.{base.__name__}.")
+    return loaded
+
+
+def load_function(kind: str, name: str) -> Callable[..., Any]:
+    if not callable(loaded := _load(kind, name)):
+        raise InputError(f"The {kind} '{name}' must be a function.")
+    return loaded
+
+
+def in_file(name: str) -> tuple[Path, str] | None:
+    """The parts of "path/to/file.py:Name"; None for a registered name."""
+    if name.endswith(".py"):
+        raise InputError(f"Say what to take from {name}, as in {name}:Name.")
+    file, _, member = name.rpartition(":")
+    return (Path(file).expanduser(), member) if file.endswith(".py") else None
+
+
+def _load(kind: str, name: str) -> Any:
+    if place := in_file(name):
+        module = _import_file(place[0])
+        if not hasattr(module, place[1]):
+            defined = [
+                key for key, value in vars(module).items() if getattr(value, "__module__", "") == module.__name__
+            ]
+            raise InputError(f"{place[0]}: {unknown_name(kind, place[1], defined)}")
+        return getattr(module, place[1])
     offer = find(kind, name)
     try:
-        loaded = pkgutil.resolve_name(offer.target)
+        return pkgutil.resolve_name(offer.target)
     except Exception as error:
         raise InputError(
             f"The {kind} '{name}' of {offer.plugin} cannot be loaded ({type(error).__name__}: {error}). "
             "Mend or reinstall that plugin."
         ) from None
-    if not (isinstance(loaded, type) and issubclass(loaded, base)):
-        raise InputError(f"{offer.target} must be a subclass of cbmbench.{base.__name__}.")
-    return loaded
+
+
+def _import_file(file: Path) -> ModuleType:
+    """An edited file is a new module. Like a script, it can import the modules beside it."""
+    source, path = read_text(file), file.resolve()
+    name = FILE_MODULE_PREFIX + digest([str(path), source])
+    if name not in sys.modules:
+        spec = spec_from_file_location(name, path)
+        assert spec is not None
+        module = sys.modules[name] = module_from_spec(spec)
+        if str(path.parent) not in sys.path:
+            sys.path.append(str(path.parent))
+        try:
+            exec(compile(source, path, "exec"), vars(module))  # not its loader, which may take stale bytecode
+        except Exception as error:
+            del sys.modules[name]
+            lines = [
+                f", line {frame.lineno}" for frame in extract_tb(error.__traceback__) if frame.filename == str(path)
+            ]
+            raise InputError(f"{file}{''.join(lines[-1:])}: {type(error).__name__}: {error}. Mend the file.") from None
+    return sys.modules[name]
 
 
 def _warn_broken(plugin: str, error: Exception) -> None:

@@ -1,10 +1,11 @@
 """What a run folder holds, and reading it. Nothing here loads a model, a data set or a plugin."""
 
+import json
 import logging
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import pandas as pd
 from pydantic import BaseModel, ValidationError, model_validator
@@ -30,6 +31,9 @@ METHOD_PHASES = ("fit", "predict")
 log = logging.getLogger(__name__)
 
 CELLS_FOLDER = "cells"
+FIT_CELL = "fit"
+# The `eval_split` of that cell, whose predictions come from models that were fitted without those rows.
+CROSS_VALIDATION, HELD_OUT = "cross-validation", "held-out"
 
 ControlKind = Literal["irrelevant", "shuffled"]
 
@@ -82,6 +86,8 @@ class Metrics(BaseModel):
     counterfactual_icace_error: float | None = None
     counterfactual_icace_error_of_no_change: float | None = None
     lead_needing_meaning: float | None = None
+    unsure_share: float | None = None
+    accuracy_when_sure: float | None = None
 
 
 class Result(BaseModel):
@@ -145,6 +151,11 @@ class Result(BaseModel):
         }
 
     @property
+    def is_final_model(self) -> bool:
+        """Whether `fit` made it, so that its saved model has learnt from the scored rows."""
+        return self.eval_split in (CROSS_VALIDATION, HELD_OUT)
+
+    @property
     def learnt_from_annotator(self) -> bool:
         """A method may also call the annotator only to be scored."""
         return any(usage.judgements and usage.phase in METHOD_PHASES for usage in self.usage)
@@ -194,6 +205,13 @@ class Prediction:
     index: int
     gold: str
     predicted: str | None
+    scores: Sequence[float] | None = None
+    activations: Sequence[float] | None = None
+
+
+class AddedMetric(NamedTuple):
+    value: float | None
+    higher_is_better: bool
 
 
 @dataclass(frozen=True)
@@ -202,6 +220,7 @@ class StoredCell:
     result: Result
     ledger_entries: Sequence[LedgerEntry] = ()
     failed_rerun: Result | None = None
+    added_metrics: Mapping[str, AddedMetric] = field(default_factory=dict)
 
     @classmethod
     def read(cls, folder: Path, ledger_entries: Sequence[LedgerEntry] = ()) -> "StoredCell":
@@ -216,7 +235,10 @@ class StoredCell:
     def predictions(self) -> list[Prediction]:
         path = self.folder / PREDICTIONS_FILE
         try:
-            rows = [Prediction(line["index"], line["gold"], line["predicted"]) for _, line in read_json_lines(path)]
+            rows = [
+                Prediction(line["index"], line["gold"], line["predicted"], line.get("scores"), line.get("activations"))
+                for _, line in read_json_lines(path)
+            ]
         except (KeyError, TypeError, DamagedFileError):
             rows = []
         if len(rows) != self.result.n_test:
@@ -251,6 +273,7 @@ class StoredCell:
         counts = ("calls", "cached_calls", "judgements", "input_tokens", "output_tokens")
         figures = (
             result.metrics.model_dump()
+            | {name: metric.value for name, metric in self.added_metrics.items()}
             | {"concepts_covered": result.concepts_covered or None}
             | {name: sum(getattr(usage, name) for usage in used) for name in counts}
             | {"cost_usd": total(map(self.cost, used))}
@@ -268,6 +291,11 @@ class StoredCell:
             "data_fingerprint": result.data_fingerprint,
             "path": str(self.folder),
         }
+
+
+def shown_value(value: Any) -> str:
+    """A parameter's value, as a variant's name has it."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def control_name(name: str, kind: str) -> str:

@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from cbmbench.results import StoredCell, read_cells
+from cbmbench.tables.added import with_metrics
 from cbmbench.tables.groups import to_frame
 from cbmbench.tables.scores import results_table
 
@@ -15,8 +16,8 @@ class Run:
 
     def __init__(self, path: Path, stored: Sequence[StoredCell]) -> None:
         self.path = path
-        self.cells = [cell.summary() for cell in stored]
-        self._stored = stored
+        self._stored = with_metrics(stored)
+        self.cells = [cell.summary() for cell in self._stored]
 
     def to_frame(self) -> pd.DataFrame:
         """`cells` as one row each."""

@@ -18,8 +18,9 @@ from cbmbench.data.sampling import draw_sample
 from cbmbench.errors import CbmbenchError
 from cbmbench.results import usage_by_step
 from cbmbench.runner.context import CellContext
-from cbmbench.runner.experiment import make_settings, method_class
+from cbmbench.runner.experiment import make_settings
 from cbmbench.runner.models import Models
+from cbmbench.runner.user_methods import method_class
 
 __all__ = ["check_method"]
 
@@ -40,11 +41,11 @@ def check_method(method: str | type[Method[Any]], params: Mapping[str, Any] | No
 
     `method` is a registered name or a class. `options` are those of `cbmbench.run`, such as `llm`.
     """
-    method_type = method_class(method) if isinstance(method, str) else method
+    method_type = method_class(method)
     parameters = method_type.params_type.model_validate(params or {})
     defaults = SMALL_SETTINGS | ({} if "llm" in options else {"annotator": SMALL_ANNOTATOR})
     settings = make_settings(None, defaults | options)
-    sample = draw_sample(load_dataset(find_config("demo"), None), settings.shots, 0, "test", settings.test_size)
+    sample = draw_sample(load_dataset(find_config("demo"), None), settings.cell_shots, 0, "test", settings.test_size)
     task, texts = sample.task, [row.text for row in sample.evaluation]
 
     with (

@@ -10,8 +10,7 @@ from cbmbench.papers.layout import Slot
 from cbmbench.papers.table import heading_name
 from cbmbench.tables.formats import NOT_APPLICABLE, Table
 from cbmbench.tables.groups import Group
-from cbmbench.tables.leaderboard import standings
-from cbmbench.tables.plots import accuracy_against_cost
+from cbmbench.tables.plots import plot_against
 from tools.results_page.claims import Claim
 from tools.results_page.stored import FOLDER, StoredTable
 from tools.results_page.verdicts import INCOMPLETE, verdict
@@ -73,7 +72,7 @@ def headline(table: StoredTable) -> str:
 
 def write_plot(table: StoredTable, target: Path) -> None:
     price = stand_in_price(PRICE_AS, None)
-    target.write_text(accuracy_against_cost(standings(accuracy_groups(table)), price), encoding="utf-8")
+    target.write_bytes(plot_against("cost", accuracy_groups(table), price_as=price).render())
 
 
 def _method_name(slot: Slot) -> str:

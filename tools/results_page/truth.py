@@ -10,9 +10,9 @@ from cbmbench.files import read_json
 from cbmbench.results import StoredCell
 from cbmbench.runner.experiment import expand, make_settings
 from cbmbench.tables import truth
+from cbmbench.tables.figures import figure_text
 from cbmbench.tables.formats import NOT_APPLICABLE, Table
 from cbmbench.tables.groups import Group
-from cbmbench.tables.scores import figure_text
 from tools.results_page.sections import compact
 
 COUNTERFACTUALS = {

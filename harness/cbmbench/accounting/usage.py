@@ -76,6 +76,11 @@ class Usage:
     seconds: float = 0.0
 
 
+def calls_models(used: Mapping[str, ModelIdentity]) -> bool:
+    """Whether these roles answer requests, which cost time or money for each text."""
+    return bool({"llm", "annotator"} & used.keys())
+
+
 @dataclass
 class AnswerCount:
     """The final answers of one model in one step. `to_reopen` has a key for each that is unusable."""
@@ -132,6 +137,16 @@ class Tracker:
         finally:
             usage.seconds += time.monotonic() - start
             self._open.pop()
+
+    @contextmanager
+    def repeating(self, name: str) -> Iterator[None]:
+        """For a phase that is run again on other rows: its calls count, but its notes and warnings stay the first."""
+        usage, was_quiet = self.phases[name], self._quiet
+        notes, warnings, self._quiet = dict(usage.notes), list(usage.warnings), True
+        try:
+            yield
+        finally:
+            usage.notes, usage.warnings, self._quiet = notes, warnings, was_quiet
 
     def add(self, calls: Mapping[str, CallUsage]) -> None:
         for usage in self._open:

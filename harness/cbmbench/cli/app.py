@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand, TyperOption
 
-from cbmbench.cli import cache, predict, reproduce, run, tables
+from cbmbench.cli import cache, fit, predict, reproduce, run, tables
 from cbmbench.errors import DEBUG_VARIABLE, CbmbenchError, InputError, quieten_libraries
 from cbmbench.version import __version__
 
@@ -45,6 +45,8 @@ def _group(help_text: str) -> typer.Typer:
 
 app = _group("Compare concept bottleneck text classifiers with each other and with black boxes.")
 app.command("demo", cls=_Command)(run.demo)
+app.command("example", cls=_Command)(fit.example)
+app.command("fit", cls=_Command)(fit.fit)
 app.command("list", cls=_Command)(tables.list_names)
 app.command("run", cls=_Command)(run.run)
 app.command("reproduce", cls=_Command)(reproduce.reproduce)
@@ -53,9 +55,11 @@ app.command("table", cls=_Command)(tables.table)
 app.command("leaderboard", cls=_Command)(tables.leaderboard)
 app.command("cost", cls=_Command)(tables.cost)
 app.command("check", cls=_Command)(tables.check)
+app.command("plot", cls=_Command)(tables.plot)
 app.command("report", cls=_Command)(tables.report)
 app.command("predict", cls=_Command)(predict.predict)
 app.command("explain", cls=_Command)(predict.explain)
+app.command("concepts", cls=_Command)(predict.concepts)
 
 cache_commands = _group("Look into the cache, and carry LLM answers between machines.")
 cache_commands.command("stats", cls=_Command)(cache.cache_stats)

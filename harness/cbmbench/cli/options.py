@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 MODEL = "PROVIDER:MODEL"
 
@@ -15,12 +15,22 @@ Format = Annotated[str, Option("--format", metavar="NAME", help="markdown, latex
 Out = Annotated[Path | None, Option(metavar="RUN", help="The run folder. Default: one under runs/.")]
 Set = Annotated[list[str] | None, Option(metavar="METHOD.PARAM=VALUE", help="A method's parameter.")]
 
+Model = Annotated[
+    Path, Argument(metavar="MODEL", help="What fit wrote, a run folder, a cell's folder or its model folder.")
+]
+WhichMethod = Annotated[str | None, Option("-m", "--method", metavar="NAME", help="Which method or variant of a run.")]
+WhichDataset = Annotated[str | None, Option("-d", "--dataset", metavar="NAME", help="Which data set of a run.")]
+WhichSeed = Annotated[int | None, Option("--seed", metavar="N", help="Which seed of a run.")]
+WhichShots = Annotated[str | None, Option("--shots", metavar="N|all", help="Which shots of a run.")]
+Runs = Annotated[list[Path], Argument(metavar="RUN...")]
+
 RowsFrom = Annotated[Path | None, Option(metavar="RUN", help="Use that run's rows, found by their hashes.")]
 DataDir = Annotated[Path | None, Option(metavar="DIR", help="Read DIR/NAME/SPLIT.jsonl, not the hub.")]
 TextColumn = Annotated[
     list[str] | None,
     Option(metavar="NAME", help="A data file's column of texts. Repeat to join several. Default: text."),
 ]
+LabelColumn = Annotated[str | None, Option(metavar="NAME", help="Its column of classes. Default: label.")]
 NoHeader = Annotated[bool, Option("--no-header", help="The file has no header; name its columns by number, from 1.")]
 Encoding = Annotated[str | None, Option(metavar="NAME", help="A data file's encoding. Default: utf-8.")]
 
@@ -36,6 +46,9 @@ Judge = Annotated[
 ReasoningEffort = Annotated[
     str | None,
     Option(metavar="LEVEL", help="How much a hosted LLM thinks: none, minimal, low, medium, high, xhigh or max."),
+]
+ContextWindow = Annotated[
+    int | None, Option(metavar="TOKENS", help="Cut prompts to this. Default: the model's, or 4096 if unknown.")
 ]
 BaseUrl = Annotated[str | None, Option(metavar="URL", help="The server of compatible: models.")]
 Embedder = Annotated[str | None, Option(metavar="ID", help="Default: sentence-transformers/all-mpnet-base-v2.")]

@@ -11,18 +11,23 @@ from typer import Argument, Option
 from cbmbench.cli import options
 from cbmbench.errors import CbmbenchError, InputError, unambiguous, unknown_name
 
-Model = Annotated[Path, Argument(metavar="MODEL", help="A run folder, a cell's folder or its model folder.")]
-Which = Annotated[str | None, Option("-m", "--method", metavar="NAME", help="Which method or variant of a run.")]
-MODEL_OPTIONS = ("llm", "base_url", "price", "budget", "max_calls", "concurrency", "precision", "device", "cache_dir")
+# What `load_model` takes.
+MODEL_OPTIONS = {"dataset", "seed", "shots", "llm", "base_url", "price", "budget", "max_calls", "concurrency"}
+MODEL_OPTIONS |= {"precision", "device", "cache_dir"}
 STATES = {"present": True, "absent": False}
 
 
 def predict(
-    model: Model,
+    model: options.Model,
     file: Annotated[Path, Argument(metavar="FILE", help="CSV, TSV, JSON, JSON Lines, Parquet or xlsx.")],
-    method: Which = None,
-    out: Annotated[Path | None, Option(metavar="FILE", help="A .csv or .jsonl file. Default: standard output.")] = None,
-    format: Annotated[str | None, Option("--format", metavar="NAME", help="csv or jsonl.")] = None,
+    method: options.WhichMethod = None,
+    dataset: options.WhichDataset = None,
+    seed: options.WhichSeed = None,
+    shots: options.WhichShots = None,
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="A .csv, .xlsx or .jsonl file. Default: standard output.")
+    ] = None,
+    format: Annotated[str | None, Option("--format", metavar="NAME", help="csv, xlsx or jsonl.")] = None,
     text_column: options.TextColumn = None,
     no_header: options.NoHeader = False,
     encoding: options.Encoding = None,
@@ -30,29 +35,38 @@ def predict(
     price: options.Price = None,
     budget: options.Budget = None,
     max_calls: options.MaxCalls = None,
+    dry_run: options.DryRun = False,
     concurrency: options.Concurrency = None,
     precision: options.Precision = None,
     device: options.Device = None,
     cache_dir: options.CacheDir = None,
 ) -> None:
-    """Label each row of a file, with its scores and top concepts."""
+    """Label each row of a file, with a confidence and the concepts that support the label."""
     given = {name: value for name, value in locals().items() if name in MODEL_OPTIONS}
 
-    from cbmbench.inference.predict import Labeller, check_target, source_for
+    from cbmbench.inference.dry_run import forecast_labelling
+    from cbmbench.inference.predict import FORMATS, Labeller, check_target, source_for
     from cbmbench.inference.saved_model import load_model
     from cbmbench.tables.formats import check_format
 
     format = format or (out and out.suffix.lower().removeprefix(".")) or "csv"
-    check_format(format, ("csv", "jsonl"))
+    check_format(format, (*FORMATS, "json") if dry_run else FORMATS)
+    if (format == "xlsx") != bool(out and out.suffix.lower() == ".xlsx") and not dry_run:
+        raise InputError("A workbook needs --out with a name that ends in .xlsx, and no other --format.")
     loaded = load_model(model, method, **given)
     source = source_for(loaded, file, text_column or (), encoding, no_header)
     if out:
         check_target(out, source, loaded)
+    if dry_run:
+        typer.echo(forecast_labelling(loaded, source, as_record=format == "json"))
+        return
     labeller = Labeller(loaded, source)
     if out:
         written = labeller.write_file(out, format)
         part = f", {labeller.labelled:,} of them with a label," * bool(labeller.stop)
         typer.echo(f"Wrote {labeller.survey.rows:,} rows{part} to {written}")
+        if labeller.unsure:
+            typer.echo(f"{labeller.unsure:,} of them are marked unsure. Have a person look at those.")
     else:
         labeller.write(sys.stdout, format)
     if labeller.stop:
@@ -60,9 +74,12 @@ def predict(
 
 
 def explain(
-    model: Model,
+    model: options.Model,
     text: Annotated[str, Argument(metavar="TEXT")],
-    method: Which = None,
+    method: options.WhichMethod = None,
+    dataset: options.WhichDataset = None,
+    seed: options.WhichSeed = None,
+    shots: options.WhichShots = None,
     set_concept: Annotated[
         list[str] | None, Option(metavar="NAME=present|absent", help="Overrule a concept. Repeat for more.")
     ] = None,
@@ -122,6 +139,50 @@ def explain(
     if flip_by and other is None:
         way = "llm" if flip_by == "swaps" else "swaps"
         raise CbmbenchError(f"No similar text with another label was found. Try --flip-by {way}, or --versus TEXT.")
+
+
+def concepts(
+    model: options.Model,
+    method: options.WhichMethod = None,
+    dataset: options.WhichDataset = None,
+    seed: options.WhichSeed = None,
+    shots: options.WhichShots = None,
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="A .xlsx, .csv or .json file to edit, for --concepts.")
+    ] = None,
+    pairs: Annotated[int, Option(metavar="N", min=0, help="Texts a concept on the workbook's second sheet.")] = 6,
+    texts: Annotated[Path | None, Option(metavar="FILE", help="Show these texts. Default: the model's own.")] = None,
+    text_column: options.TextColumn = None,
+    no_header: options.NoHeader = False,
+    encoding: options.Encoding = None,
+    format: Annotated[str, Option("--format", metavar="NAME", help="markdown, csv or json.")] = "markdown",
+    data_dir: options.DataDir = None,
+    precision: options.Precision = None,
+    device: options.Device = None,
+    cache_dir: options.CacheDir = None,
+) -> None:
+    """List a model's concepts, or export them to be edited and checked."""
+    given = {name: value for name, value in locals().items() if name in MODEL_OPTIONS}
+
+    from cbmbench.data.readers import read_records
+    from cbmbench.inference.concept_review import EXPORT_SUFFIXES, ConceptReview
+    from cbmbench.inference.predict import Survey, source_for
+    from cbmbench.inference.saved_model import load_model
+    from cbmbench.tables.formats import check_format
+
+    check_format(format, ("markdown", "csv", "json"))
+    if out and out.suffix.lower() not in EXPORT_SUFFIXES:
+        raise InputError(f"--out {out} must end in .xlsx, .csv or .json.")
+    if out and out.exists():
+        raise InputError(f"--out {out} exists, and may hold someone's edits. Give another name, or delete it first.")
+    loaded, shown = load_model(model, method, **given), None
+    if texts:
+        Survey.of(source := source_for(loaded, texts, text_column or (), encoding, no_header))
+        shown = [record.text for record in read_records(source) if record.text]
+    review = ConceptReview(loaded, shown, data_dir)
+    if out:
+        review.export(out, pairs)
+    typer.echo(f"Wrote {len(review.concepts)} concepts to {out}" if out else review.text(format))
 
 
 def _forced(option: str) -> tuple[str, bool]:

@@ -14,7 +14,10 @@ if TYPE_CHECKING:
 
 def run(
     experiment: Annotated[Path | None, Argument(help="A YAML file of these options; those given here win.")] = None,
-    methods: Annotated[list[str] | None, Option("-m", "--method", metavar="NAME", help="Repeat for more.")] = None,
+    methods: Annotated[
+        list[str] | None,
+        Option("-m", "--method", metavar="NAME", help="A name, or path/to/file.py:Class. Repeat for more."),
+    ] = None,
     datasets: Annotated[
         list[str] | None,
         Option("-d", "--dataset", metavar="NAME", help="A name, a YAML config or a data file. Repeat for more."),
@@ -23,10 +26,12 @@ def run(
     data_dir: options.DataDir = None,
     test_file: Annotated[Path | None, Option(metavar="FILE", help="Default: 30% of the data file.")] = None,
     text_column: options.TextColumn = None,
-    label_column: Annotated[str | None, Option(metavar="NAME", help="Its column of classes. Default: label.")] = None,
+    label_column: options.LabelColumn = None,
     no_header: options.NoHeader = False,
     encoding: options.Encoding = None,
-    shots: Annotated[str | None, Option(metavar="N|all", help="Training rows a class. Default: 10.")] = None,
+    shots: Annotated[
+        str | None, Option(metavar="N|all", help="Training rows a class; 1,5,10 sweeps. Default: 10.")
+    ] = None,
     seeds: Annotated[str | None, Option(metavar="0,1,2", help="Default: 0.")] = None,
     test_size: Annotated[int | None, Option(metavar="N", help="A stratified sample. Default: all rows.")] = None,
     eval_split: Annotated[str | None, Option(metavar="test|dev", help="Choose settings on dev.")] = None,
@@ -49,10 +54,7 @@ def run(
     ] = None,
     base_url: options.BaseUrl = None,
     reasoning_effort: options.ReasoningEffort = None,
-    context_window: Annotated[
-        int | None,
-        Option(metavar="TOKENS", help="Cut prompts to this. Default: the model's, or 4096 if unknown."),
-    ] = None,
+    context_window: options.ContextWindow = None,
     embedder: options.Embedder = None,
     precision: options.Precision = None,
     device: options.Device = None,

@@ -1,6 +1,5 @@
 """The commands that only read."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -11,10 +10,10 @@ from cbmbench import plugins
 from cbmbench.cli import options
 from cbmbench.errors import InputError, unknown_name
 
-KINDS = {"methods": "method", "datasets": "data set", "llms": "LLM provider"}
+KINDS = {"methods": "method", "datasets": "data set", "llms": "LLM provider", "metrics": "metric", "layouts": "layout"}
 
 
-def list_names(what: Annotated[str, Argument(metavar="methods|datasets|llms|tables")]) -> None:
+def list_names(what: Annotated[str, Argument(metavar="methods|datasets|llms|metrics|layouts|tables")]) -> None:
     """Show what the installed plugins offer, or the papers' tables."""
     from cbmbench.papers.catalogue import table_titles
 
@@ -30,31 +29,84 @@ def list_names(what: Annotated[str, Argument(metavar="methods|datasets|llms|tabl
         typer.echo(f"{name:{width}}  {summary}".rstrip())
 
 
-def table(runs: Annotated[list[Path], Argument(metavar="RUN...")], format: options.Format = "markdown") -> None:
+def table(
+    runs: options.Runs,
+    columns: Annotated[
+        list[str] | None,
+        Option("--columns", metavar="KEY,KEY", help="Figures by their JSON keys, or file.py:function."),
+    ] = None,
+    pivot: Annotated[bool, Option("--pivot", help="Methods by data sets, with the best in bold.")] = False,
+    layout: Annotated[str | None, Option(metavar="NAME", help="A plugin's table, or file.py:function.")] = None,
+    format: options.Format = "markdown",
+) -> None:
     """Print the figures of stored runs."""
-    from cbmbench.results import read_cells
+    from cbmbench.tables.added import figure_key, layout_table, read_runs
+    from cbmbench.tables.formats import check_format
+    from cbmbench.tables.pivot import pivot_table
     from cbmbench.tables.scores import results_table
 
-    typer.echo(results_table([cell for run in dict.fromkeys(runs) for cell in read_cells(run)], format))
+    check_format(format)
+    if pivot and layout:
+        raise InputError("--pivot and --layout each arrange the table. Give one of them.")
+    names = [name.strip() for given in columns or () for name in given.split(",") if name.strip()]
+    cells, keys = read_runs(runs, names), list(dict.fromkeys(map(figure_key, names)))
+    if layout:
+        typer.echo(layout_table(cells, layout, format))
+    else:
+        typer.echo((pivot_table if pivot else results_table)(cells, format, keys))
 
 
-def leaderboard(
-    runs: Annotated[list[Path], Argument(metavar="RUN...")],
-    format: Annotated[str, Option("--format", metavar="NAME", help="markdown or latex.")] = "markdown",
-) -> None:
+def leaderboard(runs: options.Runs, format: options.Format = "markdown") -> None:
     """Rank the methods of stored runs, with intervals and paired tests."""
-    from cbmbench.results import read_cells
-    from cbmbench.tables.formats import check_format
-    from cbmbench.tables.groups import group_cells
-    from cbmbench.tables.leaderboard import leaderboard_tables, standings
+    from cbmbench.tables.added import read_runs
+    from cbmbench.tables.formats import as_records, check_format
+    from cbmbench.tables.groups import group_cells, with_shots_in_names
+    from cbmbench.tables.leaderboard import leaderboard_records, leaderboard_tables, standings
 
-    check_format(format, ("markdown", "latex"))
-    groups = group_cells([cell for run in dict.fromkeys(runs) for cell in read_cells(run)])
-    if len({group.first.shots for group in groups}) > 1:
-        groups = [replace(group, name=f"{group.name}, {group.first.shots} shots") for group in groups]
-    if not (tables := leaderboard_tables(standings(groups))):
+    check_format(format)
+    if not (ranked := standings(with_shots_in_names(group_cells(read_runs(runs))))):
         raise InputError("No cell of these runs has finished. 'cbmbench table' says why.")
-    typer.echo("\n\n".join(table.markdown() if format == "markdown" else table.latex() for table in tables))
+    if format in ("csv", "json"):
+        typer.echo(as_records(leaderboard_records(ranked), format))
+    else:
+        tables = leaderboard_tables(ranked)
+        typer.echo("\n\n".join(table.markdown() if format == "markdown" else table.latex() for table in tables))
+
+
+def plot(
+    runs: options.Runs,
+    against: Annotated[
+        str | None, Option("-x", "--against", metavar="AXIS", help="shots, cost, interventions, truth or a parameter.")
+    ] = None,
+    figure: Annotated[
+        str, Option("-y", "--figure", metavar="KEY", help="A figure's JSON key, or file.py:function.")
+    ] = "accuracy",
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="A .pdf, .svg or .png file. Default: a PDF in RUN.")
+    ] = None,
+    price_as: options.PriceAs = None,
+    price: options.PriceOfThat = None,
+) -> None:
+    """Draw accuracy against shots, a parameter, cost, interventions or truth."""
+    from cbmbench.accounting.prices import stand_in_price
+    from cbmbench.files import draft_folder
+    from cbmbench.tables.added import figure_key, read_runs
+    from cbmbench.tables.drawing import PLOT_FORMATS
+    from cbmbench.tables.figures import find_figure
+    from cbmbench.tables.groups import group_cells
+    from cbmbench.tables.plots import default_axis, plot_against
+
+    format = out.suffix.lower().removeprefix(".") if out else "pdf"
+    if format not in PLOT_FORMATS:
+        raise InputError(f"--out {out} must end in .pdf, .svg or .png.")
+    groups = group_cells(read_runs(runs, [figure]))
+    axis, shown = against or default_axis(groups), find_figure(figure_key(figure), groups)
+    drawn = plot_against(axis, groups, shown, stand_in_price(price_as, price)).render(format)
+    target = out or runs[0] / f"{shown.key}-against-{axis}.pdf"
+    with draft_folder(target.parent) as draft:
+        (draft / target.name).write_bytes(drawn)
+        (draft / target.name).replace(target)
+    typer.echo(f"Wrote {target}")
 
 
 def cost(
@@ -91,18 +143,18 @@ def check(
 
 
 def report(
-    run: Annotated[Path, Argument(metavar="RUN")],
-    out: Annotated[Path | None, Option(metavar="FILE", help="Default: RUN/report.html.")] = None,
+    runs: options.Runs,
+    out: Annotated[Path | None, Option(metavar="FILE", help="Default: report.html in the first RUN.")] = None,
     data_dir: options.DataDir = None,
     price_as: options.PriceAs = None,
     price: options.PriceOfThat = None,
     device: options.Device = None,
     cache_dir: options.CacheDir = None,
 ) -> None:
-    """Write one HTML file with a run's leaderboard, concepts and explained mistakes."""
+    """Write one HTML file with the runs' summary, leaderboard, concepts and explained mistakes."""
     from cbmbench.accounting.prices import stand_in_price
     from cbmbench.html.page import write_report
 
-    target = out or run / "report.html"
-    write_report(run, target, data_dir, stand_in_price(price_as, price), {"device": device, "cache_dir": cache_dir})
+    target = out or runs[0] / "report.html"
+    write_report(runs, target, data_dir, stand_in_price(price_as, price), {"device": device, "cache_dir": cache_dir})
     typer.echo(f"Wrote {target}")

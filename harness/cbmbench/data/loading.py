@@ -45,9 +45,13 @@ class _Split:
         return f"The {name} has {', '.join(parts)}. Only the labelled rows are trained on or scored."
 
 
-def load_dataset(config: DatasetConfig, data_dir: Path | None) -> Dataset:
+def load_dataset(config: DatasetConfig, data_dir: Path | None, to_test: bool = True) -> Dataset:
+    """Unless it is `to_test`, it has a train split alone, from which nothing is held out."""
     warnings: list[str] = []
     origins = _read_splits(config, data_dir, warnings)
+    if not to_test and (others := [split for split in origins if split != "train"]):
+        warnings.append(f"Only the train split is used. The {' and '.join(others)} rows are left alone.")
+        origins = {split: origin for split, origin in origins.items() if split == "train"}
     kept = config.classes or list(config.label_groups)
     annotations: dict[Row, Annotation] = {}
     for origin in origins.values():
@@ -61,7 +65,7 @@ def load_dataset(config: DatasetConfig, data_dir: Path | None) -> Dataset:
             f"{config.name} has training rows of one class only, '{train[0].label}'. "
             "Add another class, or check --label-column."
         )
-    if "test" not in splits and config.test_fraction:
+    if to_test and "test" not in splits and config.test_fraction:
         if lonely := [row for row in train if trained[row.label] == 1]:
             raise InputError(
                 f"{origins['train'].where(lonely[0])} is the only row of the class '{lonely[0].label}', so that class "
@@ -73,12 +77,13 @@ def load_dataset(config: DatasetConfig, data_dir: Path | None) -> Dataset:
             raise InputError(f"The texts of each class of {config.name} are copies of one, so they cannot be split.")
         if untested := sorted(trained.keys() - {row.label for row in test}):
             warnings.append(f"The texts of {abridged(untested)} are copies of training texts, so none is scored.")
-    if not train or not test:
+    if not train or (to_test and not test):
         raise InputError(
             f"{config.name} has no {'test' if train else 'training'} rows with both a text and a label. "
             "Add them, or check --text-column and --label-column."
         )
-    if not (tested := {row.label for row in test}) & trained.keys():
+    tested = {row.label for row in test}
+    if to_test and not tested & trained.keys():
         raise InputError(
             f"No test label of {config.name} ({abridged(sorted(tested))}) occurs in training "
             f"({abridged(sorted(trained))}). Write the labels the same way in both files."

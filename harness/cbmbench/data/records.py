@@ -18,6 +18,10 @@ ROWS_SEARCHED_FOR_HEADER = 20
 NumberedRow = tuple[int, Sequence[Any]]
 
 
+class MissingColumnError(InputError):
+    pass
+
+
 class Numeral(float):
     """A number that remembers how it was written, so that the labels 1.1 and 1.10 stay apart."""
 
@@ -79,7 +83,7 @@ class Source:
     def no_column(self, column: str, names: Iterable[str], number: int) -> InputError:
         flag = "--label-column" if column == self.label_column else "--text-column"
         mend = ", or give --no-header if it has no header" if self.has_header else ", by its number"
-        return InputError(
+        return MissingColumnError(
             f"{self.place} {number} has no column '{column}'; it has "
             f"{abridged(name.strip()[:40] for name in names if name.strip()) or 'none'}. "
             f"Name the right one with {flag}{mend}."

@@ -2,8 +2,8 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import islice, zip_longest
 from typing import Literal
 
@@ -28,6 +28,8 @@ class Sample:
     spare: Sequence[Row] = ()  # other training rows, on which the harness checks concepts
     train_annotations: Sequence[Annotation] = ()
     scored_annotations: Sequence[Annotation] = ()
+    class_shares: Mapping[str, float] = field(default_factory=dict)  # in the train split
+    unlabelled: Sequence[str] = ()  # for `fit`, which has no spare rows
 
 
 def draw_sample(
@@ -158,7 +160,45 @@ def sample_of(
         or (_spare_rows(dataset, train) if eval_split == "dev" and not dev else []),
         train_annotations=[dataset.annotations[row] for row in train if dataset.annotations],
         scored_annotations=[dataset.annotations[row] for row in evaluation if dataset.annotations],
+        class_shares={
+            name: count / len(dataset.train) for name, count in Counter(r.label for r in dataset.train).items()
+        },
     )
+
+
+def whole_sample(dataset: Dataset, seed: int) -> Sample:
+    """Every labelled row is learnt from, and is to be scored by a model that has not learnt from it."""
+    ranked = ranked_by_class(dataset.train, seed)
+    rows = [row for label in dataset.classes for row in ranked[label]]
+    sample = sample_of(dataset, rows, (), (), "test", list(dataset.warnings))
+    unlabelled = sorted(set(dataset.unlabelled_texts), key=lambda text: _rank(JUDGE_SEED, text))
+    return replace(
+        sample,
+        evaluation=rows,
+        scored_numbers=sample.train_numbers,
+        scored_annotations=sample.train_annotations,
+        unlabelled=unlabelled[: spare_count(dataset.classes)],
+    )
+
+
+def fold_numbers(labels: Sequence[str], keys: Sequence[object], count: int) -> list[int | None]:
+    """Each row's fold; None for a row that must stay, since its class has no other. Rows with one key stay together.
+
+    Fold 0 takes each class's last rows. Prompts show the first ones, so its fit can reuse the answers of the whole fit.
+    """
+    sizes = Counter(labels)
+    owners = {key: label for label, key in sorted(zip(labels, keys, strict=True), key=lambda row: -sizes[row[0]])}
+    by_class: dict[str, list[object]] = {}
+    for key in dict.fromkeys(reversed(keys)):
+        by_class.setdefault(owners[key], []).append(key)
+    folds: dict[object, int | None] = {
+        key: at * count // len(owned) for owned in by_class.values() for at, key in enumerate(owned)
+    }
+    for label in sizes:
+        of_class = [key for key, name in zip(keys, labels, strict=True) if name == label]
+        if len({folds[key] for key in of_class}) == 1:
+            folds[of_class[0]] = None
+    return [folds[key] for key in keys]
 
 
 def commonest(labels: Iterable[str]) -> str:

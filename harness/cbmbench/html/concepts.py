@@ -11,12 +11,12 @@ import numpy as np
 from cbmbench.api.concepts import Concept
 from cbmbench.api.context import Context
 from cbmbench.api.method import ConceptMethod
-from cbmbench.errors import CbmbenchError, InputError
+from cbmbench.inference.concept_review import class_effects, searched, top_texts, without_buying
 from cbmbench.inference.explain import Explanation, explain
 from cbmbench.inference.perturb import word_attributions
-from cbmbench.inference.saved_model import SavedModel, open_context
+from cbmbench.inference.saved_model import SavedModel
 from cbmbench.metrics.concept_check import Verdict, verdicts_of
-from cbmbench.metrics.scores import ConceptScore, levels
+from cbmbench.metrics.scores import ConceptScore
 from cbmbench.results import Prediction, Result
 
 CONCEPTS_DRAWN = 6
@@ -24,9 +24,6 @@ TEXTS_A_CONCEPT = 3
 WORDS_A_CONCEPT = 4
 CLASSES_A_CONCEPT = 2
 WORDS_READ = 60
-
-TEXTS_SEARCHED = 300
-TOP_TEXTS = 3
 
 
 class Link(NamedTuple):
@@ -49,21 +46,10 @@ class Diagram:
     classes: list[str]
 
 
-def class_effects(method: ConceptMethod[Any], activations: np.ndarray) -> np.ndarray:
-    """(concepts, classes): how making a concept present, not absent, moves each class against the mean class."""
-    effects = []
-    for column in range(len(method.concepts)):
-        present, absent = activations.copy(), activations.copy()
-        present[:, column], absent[:, column] = (level[column] for level in levels(method))
-        shift = (np.asarray(method.decide(present).scores) - np.asarray(method.decide(absent).scores)).mean(axis=0)
-        effects.append(shift - shift.mean())
-    return np.array(effects)
-
-
 def draw_diagram(model: SavedModel, texts: Sequence[str], activations: np.ndarray, context: Context) -> Diagram:
     method, classes = model.concept_method(), model.classes
     verdicts = verdicts_of(model.info.checks, len(method.concepts))
-    effects = class_effects(method, activations[-50:])
+    effects = class_effects(method, activations)
     effects /= np.abs(effects).max() or 1
     favoured = effects.argmax(axis=1)
     strongest = np.argsort(-effects.max(axis=1), kind="stable").tolist()
@@ -116,21 +102,14 @@ class ConceptView:
 def describe(
     model: SavedModel, result: Result, scored: Sequence[str], mistakes: Sequence[Mistake]
 ) -> tuple[list[ConceptView], Diagram | None]:
-    """Also explains the `mistakes`. Nothing is bought: a method that needs an annotator gets cached answers alone."""
+    """Also explains the `mistakes`. Nothing is bought."""
     method, asks = model.concept_method(), model.info.calls_models
-    spread = scored[:: -(-len(scored) // TEXTS_SEARCHED)]
-    texts = list(dict.fromkeys([*(mistake.text for mistake in mistakes), *spread]))
-    settings = model.settings.model_copy(update={"replay": True})
-    with open_context(settings, result.seed, result.variant, True, model.info.models.values()) as context:
-        try:
-            activations = method.activations(texts, context)
-        except CbmbenchError:
-            if not asks:
-                raise
-            raise InputError("Its answers are not in this cache. Give the run's --cache-dir.") from None
+    texts = list(dict.fromkeys([*(mistake.text for mistake in mistakes), *searched(scored)]))
+    with without_buying(model) as context:
+        activations = method.activations(texts, context)
         views = ConceptView.of(method.concepts, result)
         for view, column in zip(views, activations.T, strict=True):
-            view.top_texts = [texts[row] for row in np.argsort(-column, kind="stable")[:TOP_TEXTS]]
+            view.top_texts = top_texts(texts, column)
         for mistake in mistakes:
             row = activations[texts.index(mistake.text)]
             mistake.explanation = explain(method, model.classes, model.info.checks, mistake.text, row)

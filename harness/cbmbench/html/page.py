@@ -1,10 +1,11 @@
-"""Gather a run's stored results, data and models into one page."""
+"""Gather runs' stored results, data and models into one page."""
 
 import base64
 import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -12,64 +13,27 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from cbmbench.accounting.prices import Price
 from cbmbench.api.concepts import read_library
-from cbmbench.data.dataset import Dataset, find_config
-from cbmbench.data.loading import load_dataset
 from cbmbench.errors import CbmbenchError, InputError
 from cbmbench.files import write_text
 from cbmbench.html.concepts import ConceptView, Diagram, Mistake, describe
 from cbmbench.inference.explanation_tables import explanation_sections, trust, verdict
+from cbmbench.inference.run_texts import RunTexts
 from cbmbench.inference.saved_model import load_model
-from cbmbench.results import Prediction, Result, StoredCell, read_cells
-from cbmbench.runner.rows import row_hash
-from cbmbench.sources import noted_sources
+from cbmbench.results import Prediction, StoredCell
 from cbmbench.tables import truth
-from cbmbench.tables.groups import Group, group_cells, settings_of
+from cbmbench.tables.added import read_runs
+from cbmbench.tables.figures import figure_text
+from cbmbench.tables.groups import Group, group_cells, settings_of, shots_text, with_shots_in_names
 from cbmbench.tables.leaderboard import interval_notes, standings
-from cbmbench.tables.plots import accuracy_against_cost
-from cbmbench.tables.scores import figure_columns, figure_text, table_notes, varying_settings
+from cbmbench.tables.plots import Plot, has_truth, plot_against
+from cbmbench.tables.scores import figure_columns, table_notes, varying_settings
+from cbmbench.tables.summary import class_table, contest_summary
 
 log = logging.getLogger(__name__)
 
 COLUMNS = ("unparsed", "macro_f1", "concept_f1", "n_concepts", "calls", "cost_usd")
 CLASSES_IN_A_MATRIX = 20
 MISTAKES_SHOWN = 20
-
-
-class ScoredTexts:
-    def __init__(self, run: Path, data_dir: Path | None) -> None:
-        self._run = run
-        self._data_dir = data_dir
-        self._found: dict[str, Dataset | InputError] = {}
-
-    def of(self, cell: StoredCell) -> dict[int, str]:
-        """By the `index` of its predictions. Raises `InputError` if the data is gone or has changed."""
-        result = cell.result
-        if result.data_fingerprint not in self._found:
-            try:
-                self._found[result.data_fingerprint] = self._load(result)
-            except InputError as error:
-                self._found[result.data_fingerprint] = error
-        dataset = self._found[result.data_fingerprint]
-        if isinstance(dataset, InputError):
-            raise dataset
-        # In every split, since a file may be split otherwise than it was for that run.
-        at_position: dict[int, list[str]] = {}
-        for row in [*dataset.train, *dataset.validation, *dataset.test]:
-            at_position.setdefault(row.position, []).append(row.text)
-        texts = {
-            scored.index: text
-            for scored, wanted in zip(cell.predictions(), cell.row_hashes()["scored"], strict=True)
-            for text in at_position.get(scored.index, ())
-            if row_hash(text, scored.gold) == wanted
-        }
-        if len(texts) < result.n_test:
-            raise InputError("Its rows have changed since the run. Restore them, or run it again.")
-        return texts
-
-    def _load(self, result: Result) -> Dataset:
-        noted = noted_sources(self._run).get(result.data_fingerprint)
-        config = noted.config if noted else find_config(result.dataset)
-        return load_dataset(config, self._data_dir or (noted.data_dir if noted else None))
 
 
 @dataclass
@@ -89,14 +53,20 @@ class Detail:
 
 
 def write_report(
-    run: Path, target: Path, data_dir: Path | None, price_as: tuple[str, Price] | None, options: Mapping[str, Any]
+    runs: Sequence[Path],
+    target: Path,
+    data_dir: Path | None,
+    price_as: tuple[str, Price] | None,
+    options: Mapping[str, Any],
 ) -> None:
     if target.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--out {target} must end in .html.")
-    cells = read_cells(run)
+    cells = read_runs(runs)
     groups = group_cells(cells)
     ranked = standings(groups)
-    texts, left_out = ScoredTexts(run, data_dir), list[str]()
+    named = standings(with_shots_in_names(groups))
+    contests = [list(entrants) for _, entrants in groupby(named, key=lambda standing: standing.contest)]
+    texts, left_out = RunTexts(data_dir), list[str]()
     details = [_detail(standing.group, texts, options, left_out) for standing in ranked]
     left_out = list(dict.fromkeys(left_out))
     for line in left_out:
@@ -111,16 +81,24 @@ def write_report(
     )
     templates.filters["share"] = lambda value: "–" if value is None else f"{value:.3f}"
     templates.globals.update(
-        figure_text=figure_text, settings_of=settings_of, sections=explanation_sections, verdict=verdict, trust=trust
+        figure_text=figure_text,
+        settings_of=settings_of,
+        sections=explanation_sections,
+        verdict=verdict,
+        trust=trust,
+        class_table=class_table,
+        shots_text=shots_text,
     )
     page = templates.get_template("page.html").render(
-        name=run.resolve().name,
+        name=", ".join(dict.fromkeys(run.resolve().name for run in runs)),
+        summaries=[(contest[0].group.first.dataset, contest_summary(contest)) for contest in contests],
         ranked=ranked,
         beside_accuracy=truth.filled(truth.IN_RANKINGS, groups),
         columns=figure_columns(groups, COLUMNS),
         varying=varying_settings(groups),
         notes=interval_notes(ranked) + table_notes(cells, groups),
-        plot=base64.b64encode(accuracy_against_cost(ranked, price_as).encode()).decode() if ranked else None,
+        truth_plots=_images(plot_against("truth", groups)) if has_truth(groups) else [],
+        cost_plots=_images(plot_against("cost", groups, price_as=price_as)) if len(ranked) > 1 else [],
         priced_as=price_as and price_as[0],
         details=details,
         left_out=left_out,
@@ -129,7 +107,12 @@ def write_report(
     write_text(target, page)
 
 
-def _detail(group: Group, texts: ScoredTexts, options: Mapping[str, Any], left_out: list[str]) -> Detail:
+def _images(plot: Plot) -> list[str]:
+    """One for each data set, so that they can stand side by side or one below another."""
+    return [base64.b64encode(panel.render()).decode() for panel in plot.by_dataset()]
+
+
+def _detail(group: Group, texts: RunTexts, options: Mapping[str, Any], left_out: list[str]) -> Detail:
     cell = group.cells[0]
     rows, result = cell.predictions(), cell.result
     classes = sorted({row.gold for row in rows} | {row.predicted for row in rows if row.predicted is not None})
@@ -137,7 +120,7 @@ def _detail(group: Group, texts: ScoredTexts, options: Mapping[str, Any], left_o
     log.info("%s on %s", group.name, result.dataset)
     try:
         detail.concepts = _stored_concepts(cell)
-        by_index = texts.of(cell)
+        by_index = texts.scored(cell)
     except CbmbenchError as error:
         left_out.append(f"the texts, explanations and diagrams of {result.dataset}. {error}")
         return detail

@@ -2,36 +2,67 @@
 
 import logging
 from collections.abc import Mapping
-from dataclasses import replace
+from contextlib import AbstractContextManager
+from dataclasses import asdict, dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any, Literal, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from cbmbench.api.concepts import Concept, read_library
-from cbmbench.api.method import Predictions, Task, checked
-from cbmbench.data.dataset import FILE_DESCRIPTION, Row
+from cbmbench.accounting.usage import ModelIdentity, calls_models
+from cbmbench.api.concepts import Concept
+from cbmbench.api.method import ConceptMethod, Predictions, Task, can_save, checked
+from cbmbench.data.dataset import FILE_DESCRIPTION, Row, text_key
 from cbmbench.data.labels import class_names
 from cbmbench.data.records import clean_text
-from cbmbench.data.sampling import commonest, draw_shots
-from cbmbench.errors import InputError
+from cbmbench.data.sampling import JUDGE_SEED, commonest, draw_shots, in_turns, spare_count
+from cbmbench.errors import InputError, unknown_name
+from cbmbench.files import draft_folder, publish
+from cbmbench.inference.explain import explain
 from cbmbench.inference.inputs import column_of, is_missing, texts_of
 from cbmbench.inference.saved_model import open_context
-from cbmbench.runner.experiment import expand, make_settings, method_class
+from cbmbench.metrics.calibration import Calibration
+from cbmbench.metrics.concept_check import ConceptCheck
+from cbmbench.metrics.novelty import KnownTexts
+from cbmbench.runner.concept_figures import checked_rows, run_check
+from cbmbench.runner.concept_lists import read_concepts, spelt_as
+from cbmbench.runner.context import CellContext
+from cbmbench.runner.experiment import expand, make_settings
 from cbmbench.runner.languages import LanguageCheck
+from cbmbench.runner.model_files import ModelInfo, is_model_alone, save_model
 from cbmbench.runner.refusals import Refusals
+from cbmbench.runner.user_methods import MethodSpec, method_class, method_name, remember
+from cbmbench.runner.validation import hold_out, planned_folds
 
 log = logging.getLogger(__name__)
 
+NESTED = "params__"
+
+
+@dataclass
+class _Later:
+    calibration: Calibration | None = None
+    checks: list[ConceptCheck] | None = None
+
+
+def _has_concepts(classifier: "Classifier") -> bool:
+    return issubclass(method_class(classifier.method), ConceptMethod)
+
 
 class Classifier(ClassifierMixin, BaseEstimator):
-    """`X` is a list or a column of texts. `options` are those of `cbmbench.run`, such as `llm` or `budget`."""
+    """`X` is a list or a column of texts. `options` are those of `cbmbench.run`, such as `llm` or `budget`.
+
+    The calibration and the concept check are made when they are first needed, so that a search does not pay for them.
+    """
 
     def __init__(
         self,
-        method: str = "probe",
+        method: MethodSpec = "probe",
         *,
         params: Mapping[str, Any] | None = None,
         shots: int | Literal["all"] = "all",
@@ -46,6 +77,25 @@ class Classifier(ClassifierMixin, BaseEstimator):
         self.seed = seed
         self.options = options
 
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The method's own parameters are `params__NAME`."""
+        params = super().get_params(deep=False)
+        if deep:
+            fields = method_class(self.method).params_type.model_fields
+            defaults = {name: field.get_default(call_default_factory=True) for name, field in fields.items()}
+            params |= {f"{NESTED}{name}": value for name, value in (defaults | dict(self.params or {})).items()}
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        names = super().get_params(deep=False)
+        for name in names.keys() & params.keys():
+            setattr(self, name, params.pop(name))
+        for name, value in params.items():
+            if (field := name.removeprefix(NESTED)) not in method_class(self.method).params_type.model_fields:
+                raise ValueError(str(unknown_name("parameter", name, self.get_params())))
+            self.params = {**(self.params or {}), field: value.item() if isinstance(value, np.generic) else value}
+        return self
+
     def fit(self, X: Any, y: Any) -> Self:
         """Rows whose label is missing are unlabelled, and those without a text are set aside."""
         labelled = _labelled_rows(X, y)
@@ -57,7 +107,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         self._task: Task
         rows = [Row(at, clean_text(text), str(labels[at])) for at, (text, _) in enumerate(labelled)]
         # None is held out: scikit-learn does its own splitting.
-        shots = draw_shots(rows, self._names, self._settings.shots, self.seed, log.warning)
+        shots = draw_shots(rows, self._names, self._settings.cell_shots, self.seed, log.warning)
         positions, texts, names = zip(*shots, strict=True)
         task = Task(
             description=self.description,
@@ -69,8 +119,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
         task = replace(task, concepts=self._given_concepts())
         languages = LanguageCheck([row.text for row in rows], self._settings)
         self._settings = languages.settings
-        fitted = expand(self._settings)[0].create()
-        with open_context(self._settings, self.seed, self.method) as context:
+        self._variant = expand(self._settings)[0]
+        fitted = self._variant.create()
+        with self._context() as context:
             context.models.check(will_call=True)
             fitted.check(task, context)
             for warning in languages.check(context.tracker.phases["predict"].models):
@@ -80,6 +131,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
             context.require_usable_answers()
         self._fitted, self._task, self.classes_ = fitted, refusals.task, classes
         self._positions = dict(zip(texts, positions, strict=True))
+        others = (row for row in in_turns(rows, JUDGE_SEED) if row.text not in self._positions)
+        self._spare = list(islice(others, spare_count(self._names)))
+        self._later = _Later()
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -107,6 +161,81 @@ class Classifier(ClassifierMixin, BaseEstimator):
             scores = np.array([[label == name for name in self._names] for label in predictions.labels], dtype=float)
         return scores[:, 1] - scores[:, 0] if len(self._names) == 2 else scores
 
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Calibrated, in the order of `classes_`. The first call fits the method again on parts of its rows."""
+        predictions = self._predictions(X)
+        return self._calibration().probabilities(predictions, self._names)
+
+    @available_if(_has_concepts)
+    def transform(self, X: Any) -> pd.DataFrame:
+        """Each concept's activation, in a column of its name."""
+        method, texts = self._concept_method(), texts_of(X)
+        with self._context() as context:
+            activations = method.activations(texts, context) if texts else None
+        index = X.index if isinstance(X, pd.Series | pd.DataFrame) else None
+        return pd.DataFrame(activations, index, [concept.name for concept in method.concepts], dtype=float)
+
+    def explain(self, text: str, set_concepts: Mapping[str, bool] | None = None) -> dict[str, Any]:
+        """As `SavedModel.explain`."""
+        method, texts, checks = self._concept_method(), texts_of([text]), self._checks()
+        with self._context() as context:
+            activations = method.activations(texts, context)[0]
+        return asdict(explain(method, self._names, checks, texts[0], activations, set_concepts))
+
+    def save(self, path: str | Path) -> None:
+        """Write a model folder that `load_model` and the commands open. Only a saved model is replaced."""
+        check_is_fitted(self)
+        folder, variant = Path(path).resolve(), self._variant
+        if not can_save(self._fitted):
+            raise InputError(f"{variant.method} cannot be kept as a model. Give its class 'save' and 'load'.")
+        if folder.is_file() or (any(folder.glob("*")) and not is_model_alone(folder)):
+            raise InputError(f"{path} exists, and holds something other than a saved model. Give another name.")
+        calibration, checks = self._calibration(), self._checks()
+        with self._context() as context, draft_folder(folder.parent) as draft:
+            known, _ = KnownTexts.of(self._task.texts, context.embedder)
+            models = self._predicting_models() | context.tracker.phases["predict"].models
+            fields: dict[str, Any] = {
+                "models": models,
+                "checks": checks,
+                "calibration": calibration,
+                "training_files": [],
+            }
+            save_model(
+                draft, self._fitted, ModelInfo.of(variant, self._names, self.seed, self._settings, **fields), known
+            )
+            publish(draft, folder)
+            if variant.code:
+                remember(variant.code, variant.method, context.store.cache_dir)
+
+    def _context(self) -> AbstractContextManager[CellContext]:
+        return open_context(self._settings, self.seed, self._variant.method)
+
+    def _concept_method(self) -> ConceptMethod[Any]:
+        check_is_fitted(self)
+        if not isinstance(self._fitted, ConceptMethod):
+            raise InputError(f"{self._variant.method} has no concepts to explain with. Choose a concept method.")
+        return self._fitted
+
+    def _predicting_models(self) -> dict[str, ModelIdentity]:
+        with self._context() as context:
+            self._fitted.predict(self._task.texts[:1], context)
+            return context.tracker.phases["predict"].models
+
+    def _calibration(self) -> Calibration:
+        if self._later.calibration is None:
+            task = self._task
+            folds = planned_folds(task.labels, list(map(text_key, task.texts)), None)
+            with self._context() as context:
+                self._later.calibration = hold_out(self._variant, task, folds, context, False).calibration(task)
+        return self._later.calibration
+
+    def _checks(self) -> list[ConceptCheck]:
+        if self._later.checks is None and isinstance(self._fitted, ConceptMethod) and self._settings.concept_sample:
+            rows = checked_rows(self._task, () if calls_models(self._predicting_models()) else self._spare)
+            with self._context() as context:
+                self._later.checks = run_check(self._fitted, rows, self._names, context)
+        return self._later.checks or []
+
     def _given_concepts(self) -> tuple[Concept, ...]:
         settings = self._settings
         if settings.controls or settings.concept_labels or settings.concepts == "dataset":
@@ -114,14 +243,14 @@ class Classifier(ClassifierMixin, BaseEstimator):
                 "Controls and a data set's concepts and labels belong to a run. Use cbmbench.run for them."
             )
         if settings.concepts and not getattr(method_class(self.method), "takes_concepts", False):
-            raise InputError(f"{self.method} takes no concept list. Leave out the option 'concepts'.")
-        return tuple(read_library(Path(settings.concepts))) if settings.concepts else ()
+            raise InputError(f"{method_name(self.method)} takes no concept list. Leave out the option 'concepts'.")
+        return spelt_as(self._names, read_concepts(Path(settings.concepts))) if settings.concepts else ()
 
     def _predictions(self, X: Any) -> Predictions:
         check_is_fitted(self)
         if not (texts := texts_of(X)):
             return Predictions([], np.empty((0, len(self._names))))
-        with open_context(self._settings, self.seed, self.method) as context:
+        with self._context() as context:
             positions = [self._positions[text] for text in self._task.texts]
             refusals = Refusals(self._task, positions, dict(enumerate(texts)), context)
 

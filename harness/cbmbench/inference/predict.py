@@ -6,46 +6,34 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from pathlib import Path
 from typing import TextIO
 
-import numpy as np
-
 from cbmbench.accounting.usage import Tracker
-from cbmbench.api.context import Context
-from cbmbench.api.method import ConceptMethod, checked
 from cbmbench.cache.store import default_cache_dir
+from cbmbench.data.labels import folded
 from cbmbench.data.readers import read_records
 from cbmbench.data.records import Record, Source, cell_text, distinct_names, json_text
 from cbmbench.errors import CbmbenchError, InputError, UnusableAnswersError, abridged
 from cbmbench.files import content_digest, digest, draft_folder, file_hashes, is_same_file, write_text, writing
 from cbmbench.inference.explanation_tables import UNCHECKED
-from cbmbench.inference.saved_model import SavedModel
-from cbmbench.metrics.concept_check import unmatched_share, verdicts_of
-from cbmbench.metrics.scores import concept_margins, contest
+from cbmbench.inference.labels import TOP_CONCEPTS, Labelled, label_texts
+from cbmbench.inference.saved_model import UNCALIBRATED, SavedModel
 from cbmbench.results import CELLS_FOLDER
 from cbmbench.runner.context import CellContext
 from cbmbench.runner.models import Models
 from cbmbench.sources import noted_sources
 from cbmbench.tables.formats import csv_line
+from cbmbench.tables.workbooks import MOST_CHARACTERS, MOST_COLUMNS, MOST_ROWS, Sheet, escaped, write_workbook
 
 log = logging.getLogger(__name__)
 
 ROWS_AT_ONCE = 1024
 CHARACTERS_AT_ONCE = 2**22
-TOP_CONCEPTS = 3
+FORMATS = ("csv", "jsonl", "xlsx")
+CERTAINTY = ("confidence", "unsure", "unsure because")
 RUN_FILES = ("ledger.jsonl", "used.jsonl", "answers.jsonl", "predictions.jsonl")
-
-
-@dataclass(frozen=True)
-class Labelled:
-    """`concepts` and `unmatched_signals` added most to the label's lead; the latter failed their check."""
-
-    predicted: str | None = None
-    scores: Sequence[float] = ()
-    concepts: Sequence[str] = ()
-    unmatched_signals: Sequence[str] = ()
-    unmatched_share: float | None = None
 
 
 @dataclass
@@ -55,6 +43,7 @@ class Survey:
     rows: int = 0
     columns: dict[str, None] = field(default_factory=dict)
     without_text: list[int] = field(default_factory=list)
+    too_long_for_xlsx: int | None = None  # the number of the first such row
 
     @classmethod
     def of(cls, source: Source) -> "Survey":
@@ -62,6 +51,9 @@ class Survey:
         for record in read_records(source, log.warning):
             survey.rows += 1
             survey.columns |= dict.fromkeys(record.cells)
+            long = (text for text in map(cell_text, record.cells.values()) if 7 * len(text) > MOST_CHARACTERS)
+            if survey.too_long_for_xlsx is None and any(len(escaped(text)) > MOST_CHARACTERS for text in long):
+                survey.too_long_for_xlsx = record.number
             if not record.text:
                 survey.without_text.append(record.number)
         if survey.rows == len(survey.without_text):
@@ -106,7 +98,7 @@ class Labeller:
     def __init__(self, model: SavedModel, source: Source) -> None:
         self.survey = Survey.of(source)
         self.stop: CbmbenchError | None = None
-        self.labelled = 0
+        self.labelled = self.unsure = 0
         self._model = model
         self._source = source
         # As a run's limit covers earlier commands into its folder, this one covers those with this model and file.
@@ -118,9 +110,12 @@ class Labeller:
     def write_file(self, out: Path, format: str) -> Path:
         """Returns where it wrote: labels that are not whole never replace a file, unless it holds fewer of them."""
         with draft_folder(out.parent) as draft:
-            # Without a byte-order mark, Excel misreads UTF-8.
-            with writing(draft / out.name, "utf-8-sig" if format == "csv" else "utf-8") as stream:
-                self.write(stream, format)
+            if format == "xlsx":
+                write_workbook(draft / out.name, [self._sheet()])
+            else:
+                # Without a byte-order mark, Excel misreads UTF-8.
+                with writing(draft / out.name, "utf-8-sig" if format == "csv" else "utf-8") as stream:
+                    self.write(stream, format)
             target = out
             if self.stop and self._ledger_folder:
                 mark = self._ledger_folder / "partial"
@@ -131,43 +126,68 @@ class Labeller:
 
     def write(self, stream: TextIO, format: str) -> None:
         model, columns = self._model, self.survey.columns
-        if model.concepts and not model.info.checks:
-            log.warning(UNCHECKED)
         if format == "jsonl":
             for record, found in self._rows():
                 scores = dict(zip(model.classes, found.scores, strict=True)) if found.scores else None
-                line: dict[str, object] = {
-                    "row": record.number,
-                    "predicted": found.predicted,
-                    "scores": scores,
-                    "concepts": found.concepts,
-                }
-                if model.concepts:
-                    line |= {"unmatched_signals": found.unmatched_signals, "unmatched_share": found.unmatched_share}
+                line: dict[str, object] = {"row": record.number} | vars(found) | {"scores": scores}
+                if not model.concepts:
+                    del line["unmatched_signals"], line["unmatched_share"]
                 stream.write(json_text(line | {"input": record.cells}) + "\n")
             return
         is_json = "json" in self._source.path.suffix.lower()
-        added = ["predicted", *(f"score {name}" for name in model.classes)]
-        added += [f"concept {number + 1}" for number in range(TOP_CONCEPTS if model.concepts else 0)]
-        added += ["unmatched signals", "unmatched share"] if model.concepts else []
-        # Ours keep their names if the file already has such columns.
-        names = distinct_names([*added, *columns])
-        print(csv_line([*names[len(added) :], *added]), file=stream)
+        added = list(self._results(Labelled()))
+        print(csv_line(self._header(added)), file=stream)
         for record, found in self._rows():
-            results = [found.predicted, *(found.scores or (None for _ in model.classes))]
-            if model.concepts and found.predicted is not None:
-                results += [*found.concepts, *[None] * (TOP_CONCEPTS - len(found.concepts))]
-                share = "unchecked" if found.unmatched_share is None else found.unmatched_share
-                results += ["; ".join(found.unmatched_signals), share]
             values = map(record.cells.get, columns)
             given = [json_text(value) if is_json and type(value) is bool else cell_text(value) for value in values]
-            print(csv_line([*given, *results, *[None] * (len(added) - len(results))]), file=stream)
+            results = [json_text(value) if type(value) is bool else value for value in self._results(found).values()]
+            print(csv_line([*given, *results]), file=stream)
+
+    def _sheet(self) -> Sheet:
+        """People read this one, so the scores come last."""
+        survey = self.survey
+        added = list(dict.fromkeys(["predicted", *CERTAINTY, *self._results(Labelled())]))
+        added.sort(key=lambda name: name.startswith("score "))
+        if survey.too_long_for_xlsx:
+            cause = f"{self._source.place} {survey.too_long_for_xlsx} has a cell over {MOST_CHARACTERS:,} characters"
+            raise InputError(f"{cause}, which a workbook would cut. Write a .csv file instead.")
+        if survey.rows >= MOST_ROWS or len(survey.columns) + len(added) > MOST_COLUMNS:
+            raise InputError(
+                f"{self._source.path} has more rows or columns than a workbook holds. Write a .csv file instead."
+            )
+        rows = (
+            [*map(record.cells.get, survey.columns), *map(self._results(found).get, added)]
+            for record, found in self._rows()
+        )
+        texts = set(map(folded, self._source.text_columns))
+        widths = [60 if folded(name) in texts else 14 for name in survey.columns]
+        widths += [26 if name.startswith(("concept", "unmatched signals", "unsure because")) else 16 for name in added]
+        return Sheet("Labelled", self._header(added), rows, widths)
+
+    def _header(self, added: Sequence[str]) -> list[str]:
+        """Ours keep their names if the file already has such columns."""
+        return [*distinct_names([*added, *self.survey.columns])[len(added) :], *added]
+
+    def _results(self, found: Labelled) -> dict[str, object]:
+        model = self._model
+        results: dict[str, object] = {"predicted": found.predicted}
+        results |= {f"score {name}": score for name, score in zip_longest(model.classes, found.scores)}
+        if model.concepts:
+            results |= {f"concept {at + 1}": name for at, name in zip_longest(range(TOP_CONCEPTS), found.concepts)}
+            is_unchecked = found.predicted is not None and found.unmatched_share is None
+            results["unmatched signals"] = "; ".join(found.unmatched_signals)
+            results["unmatched share"] = "unchecked" if is_unchecked else found.unmatched_share
+        return results | dict(zip(CERTAINTY, (found.confidence, found.unsure, found.unsure_because), strict=True))
 
     def _rows(self) -> Iterator[tuple[Record, Labelled]]:
+        if self._model.concepts and not self._model.info.checks:
+            log.warning(UNCHECKED)
+        if self._model.info.calibration is None:
+            log.warning(UNCALIBRATED)
         done, unparsed, warnings = 0, list[int](), list[str]()
         with self._model.session(quiet=True, ledger_folder=self._ledger_folder) as context:
             usage = context.tracker.phases["predict"]
-            for chunk in _chunks(read_records(self._source)):
+            for chunk in chunks(read_records(self._source)):
                 found = (
                     {}
                     if self.stop
@@ -177,6 +197,7 @@ class Labeller:
                 done += len(chunk)
                 unparsed += [row.number for row in chunk if row.text in found and found[row.text].predicted is None]
                 self.labelled += sum(row.text in found and found[row.text].predicted is not None for row in chunk)
+                self.unsure += sum(row.text in found and bool(found[row.text].unsure) for row in chunk)
                 warnings += usage.warnings
                 usage.warnings.clear()
                 usage.by_key.clear()  # nothing reads them here, and they would grow with the file
@@ -197,7 +218,7 @@ class Labeller:
 
     def _label(self, texts: list[str], context: CellContext) -> dict[str, Labelled]:
         try:
-            return dict(zip(texts, _label_texts(self._model, texts, context), strict=True)) if texts else {}
+            return dict(zip(texts, label_texts(self._model, texts, context), strict=True)) if texts else {}
         except CbmbenchError as error:
             if not self._model.info.calls_models:
                 raise
@@ -208,7 +229,7 @@ class Labeller:
         found: dict[str, Labelled] = {}
         for text in texts:
             with suppress(CbmbenchError):
-                (found[text],) = _label_texts(
+                (found[text],) = label_texts(
                     self._model, [text], CellContext(context.seed, models, context.store, Tracker())
                 )
         if not self.labelled and not any(row.predicted for row in found.values()):
@@ -216,7 +237,7 @@ class Labeller:
         return found
 
 
-def _chunks(records: Iterator[Record]) -> Iterator[list[Record]]:
+def chunks(records: Iterator[Record]) -> Iterator[list[Record]]:
     chunk, characters = [], 0
     for record in records:
         chunk.append(record)
@@ -226,31 +247,6 @@ def _chunks(records: Iterator[Record]) -> Iterator[list[Record]]:
             chunk, characters = [], 0
     if chunk:
         yield chunk
-
-
-def _label_texts(model: SavedModel, texts: list[str], context: Context) -> Iterator[Labelled]:
-    method, classes = model.method, model.classes
-    if not isinstance(method, ConceptMethod):
-        predictions = checked(method.predict(texts, context), len(texts), classes)
-        for row, label in enumerate(predictions.labels):
-            yield Labelled(label, () if predictions.scores is None else _rounded(predictions.scores[row]))
-        return
-    activations = method.activations(texts, context)
-    winners, _, scores = contest(method, classes, activations)
-    margins, checks = concept_margins(method, classes, activations), model.info.checks
-    failed = [verdict == "failed" for verdict in verdicts_of(checks, len(method.concepts))]
-    shares = _rounded(unmatched_share(margins, checks)) if checks else [None] * len(texts)
-    for row, ranked in enumerate(np.argsort(-margins, axis=1, kind="stable")):
-        concepts, signals = (
-            [method.concepts[at].name for at in ranked if failed[at] == is_signal and margins[row, at] > 0]
-            for is_signal in (False, True)
-        )
-        label = classes[winners[row]]
-        yield Labelled(label, _rounded(scores[row]), concepts[:TOP_CONCEPTS], signals[:TOP_CONCEPTS], shares[row])
-
-
-def _rounded(scores: np.ndarray) -> list[float]:
-    return scores.astype(float).round(4).tolist()
 
 
 def summed(warnings: Sequence[str]) -> list[str]:

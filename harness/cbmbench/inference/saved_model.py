@@ -4,25 +4,43 @@ import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from cbmbench import plugins
 from cbmbench.accounting.usage import ModelIdentity, Tracker
 from cbmbench.api.concepts import Concept
+from cbmbench.api.context import Context
 from cbmbench.api.method import ConceptMethod, Method, Predictions, checked
 from cbmbench.cache.store import Store
 from cbmbench.errors import InputError, UnusableAnswersError, abridged, unknown_name
 from cbmbench.inference.explain import explain
 from cbmbench.inference.inputs import texts_of
+from cbmbench.metrics.calibration import are_unsure
+from cbmbench.metrics.novelty import KNOWN_TEXTS_FILE, KnownTexts
 from cbmbench.results import CELLS_FOLDER, read_cells
 from cbmbench.runner.context import CellContext
 from cbmbench.runner.experiment import make_settings
 from cbmbench.runner.model_files import MODEL_FILE, ModelInfo, read_model
 from cbmbench.runner.models import Models
 from cbmbench.runner.settings import Settings
+from cbmbench.runner.user_methods import MethodSpec, method_class, method_name
 from cbmbench.tables.groups import group_cells
 
 log = logging.getLogger(__name__)
+
+UNCALIBRATED = "The model has no calibration, so it gives no confidence. 'cbmbench fit' makes one that has."
+
+
+class Certainty(NamedTuple):
+    """For each text. What an earlier model lacks the means to tell is None."""
+
+    probabilities: np.ndarray | None
+    is_novel: np.ndarray
+    is_unsure: np.ndarray | None
 
 
 class SavedModel:
@@ -42,6 +60,36 @@ class SavedModel:
             return Predictions([])
         with self.session() as context:
             return checked(self.method.predict(texts, context), len(texts), self.classes)
+
+    def predict_proba(self, texts: Iterable[str]) -> np.ndarray:
+        """Calibrated probabilities, as (texts, `classes`)."""
+        if self.info.calibration is None:
+            raise InputError(UNCALIBRATED)
+        return self.info.calibration.probabilities(self.predict(texts), self.classes)
+
+    def unsure(self, texts: Iterable[str]) -> np.ndarray:
+        """For each text, what `cbmbench predict` writes under that name."""
+        if self._known is None:
+            raise InputError(UNCALIBRATED)
+        if not (texts := texts_of(texts, self.info.text_columns)):
+            return np.zeros(0, dtype=bool)
+        with self.session() as context:
+            predictions = checked(self.method.predict(texts, context), len(texts), self.classes)
+            return np.asarray(self.certainty(texts, predictions, context).is_unsure)
+
+    def certainty(self, texts: Sequence[str], predictions: Predictions, context: Context) -> Certainty:
+        if self._known is None:
+            return Certainty(None, np.zeros(len(texts), dtype=bool), None)
+        is_novel = self._known.are_novel(texts, context.embedder if self._known.vectors.size else None)
+        calibration = self.info.calibration
+        probabilities = calibration.probabilities(predictions, self.classes) if calibration else None
+        confidences = None if probabilities is None else probabilities.max(axis=1)
+        is_unsure = are_unsure(predictions.labels, confidences, is_novel, self.info.unsure_below)
+        return Certainty(probabilities, is_novel, is_unsure)
+
+    @cached_property
+    def _known(self) -> KnownTexts | None:
+        return KnownTexts.load(self.folder) if KNOWN_TEXTS_FILE in (self.info.digests or ()) else None
 
     def explain(self, text: str, set_concepts: Mapping[str, bool] | None = None) -> dict[str, Any]:
         """The object that `cbmbench explain --format json` prints. `set_concepts` are made present or absent."""
@@ -99,33 +147,57 @@ def open_context(
                 log.info("%s: %s", title, store.budget)
 
 
-def load_model(path: str | Path, method: str | None = None, **options: Any) -> SavedModel:
-    """Open a cell's folder, its `model` folder, or the cell of a run that has this method or variant.
+def load_model(
+    path: str | Path,
+    method: MethodSpec | None = None,
+    *,
+    dataset: str | Path | None = None,
+    seed: int | None = None,
+    shots: int | str | None = None,
+    **options: Any,
+) -> SavedModel:
+    """Open what `fit` wrote, a cell's folder, its `model` folder, or the cell of a run that the arguments pick.
 
-    `options` are those of `run`, such as `cache_dir`.
+    `method` is a method or a variant. `options` are those of `run`, such as `cache_dir`.
     """
-    path = Path(path)
+    path, method_type = Path(path), None
+    if method is not None and (not isinstance(method, str) or plugins.in_file(method)):
+        method_type, method = method_class(method), method_name(method)
     if (path / CELLS_FOLDER).is_dir():
-        path = _cell_of(path, method)
+        path = _cell_of(path, method, {"dataset": dataset, "seed": seed, "shots": shots})
     folder = next((found for found in (path, path / "model") if (found / MODEL_FILE).is_file()), None)
     if folder is None:
         raise InputError(
             f"{path} holds no saved model with a {MODEL_FILE}. Give a run folder, a cell's folder or its model folder."
         )
-    fitted, info = read_model(folder)
     given = {name: value for name, value in options.items() if value is not None}
+    fitted, info = read_model(folder, method_type, make_settings(None, given).cache_dir)
     return SavedModel(fitted, info, make_settings(None, info.options | given), folder)
 
 
-def _cell_of(run: Path, name: str | None) -> Path:
+def _cell_of(run: Path, name: str | None, wanted: Mapping[str, object]) -> Path:
+    """`wanted` has values of a result's fields, or None for any."""
     cells = [cell for group in group_cells(read_cells(run)) for cell in group.cells if cell.result.status == "ok"]
     cells = [cell for cell in cells if not cell.result.control or cell.result.variant == name]
     found = [cell for cell in cells if name in (None, cell.result.variant)]
     found = found or [cell for cell in cells if name == cell.result.method]
     if not found:
         raise unknown_name("finished method", str(name), {cell.result.variant for cell in cells})
-    if len(found) > 1:
-        listed = abridged(f"{cell.folder} ({cell.result.variant}, seed {cell.result.seed})" for cell in found)
-        choose = "Choose one with -m, or give" if len({cell.result.variant for cell in found}) > 1 else "Give"
-        raise InputError(f"{run} holds several such models. {choose} its folder: {listed}.")
-    return found[0].folder
+    for field, value in wanted.items():
+        offered = {str(getattr(cell.result, field)) for cell in found}
+        if value is not None:
+            # A data set may be given as the file that it was read from.
+            chosen = next((text for text in (str(value), Path(str(value)).stem) if text in offered), None)
+            if chosen is None:
+                raise InputError(f"{run} has no such model with --{field} {value}. It has {abridged(sorted(offered))}.")
+            found = [cell for cell in found if str(getattr(cell.result, field)) == chosen]
+    if len(found) == 1:
+        return found[0].folder
+    choices = [
+        f"{flag} ({abridged(values)})"
+        for flag, field in (("-m", "variant"), ("-d", "dataset"), ("--seed", "seed"), ("--shots", "shots"))
+        if len(values := dict.fromkeys(getattr(cell.result, field) for cell in found)) > 1
+    ]
+    if choices:
+        raise InputError(f"{run} holds {len(found)} such models. Choose one with {' and '.join(choices)}.")
+    raise InputError(f"{run} holds several such models. Give one's folder: {abridged(cell.folder for cell in found)}.")

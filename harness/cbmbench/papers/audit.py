@@ -109,7 +109,9 @@ def audit(cell: Cell, folder: Path, context: CellContext) -> Audit:
         Question(cell.id, text, f"Does the text show this, yes or no? {concept}", row[concepts.index(concept)] == 1)
         for text, concept, row in zip(texts, asked, verdicts.tolist(), strict=True)
     ]
-    trials = np.array([context.annotator.sample((texts, concepts), STEP, TEMPERATURE, n) for n in range(TRIALS)])
+    trials = np.array(
+        [context.annotator_client().sample((texts, concepts), STEP, TEMPERATURE, n) for n in range(TRIALS)]
+    )
     return Audit(float((trials == trials[0]).all(axis=0).mean()), presence + evidence)
 
 

@@ -6,8 +6,8 @@ from itertools import product
 from typing import Any
 
 from cbmbench.papers.spec import Heading, Rule, Scale, Setup, TableSpec, read_setup
-from cbmbench.runner.experiment import method_class
 from cbmbench.runner.settings import Settings
+from cbmbench.runner.user_methods import method_class
 
 Headings = tuple[Heading, ...]
 

@@ -10,7 +10,7 @@ from cbmbench.papers.layout import Slot, kind_of
 from cbmbench.papers.plan import Planned
 from cbmbench.papers.spec import Heading
 from cbmbench.results import StoredCell
-from cbmbench.runner.experiment import method_class
+from cbmbench.runner.user_methods import method_class
 
 AUDIT_FIGURES = ("consistency", "agreement", "evidence")
 

@@ -10,10 +10,10 @@ from cbmbench.metrics.scores import mean_of_defined
 from cbmbench.papers.layout import Headings, Layout, Slot, kind_of, setting_of
 from cbmbench.papers.measure import Measured
 from cbmbench.results import StoredCell
+from cbmbench.tables.drawing import panels
 from cbmbench.tables.formats import NOT_APPLICABLE, Table, as_csv, as_json, markdown_text
 from cbmbench.tables.groups import Group
 from cbmbench.tables.leaderboard import WORSE, WORSE_NOTE, Standing, leaderboard_tables, standings
-from cbmbench.tables.plots import panels
 from cbmbench.tables.truth import MARKS, concept_marks, judge_agreement
 
 COUNTS = ("n_concepts", "calls", "judgements", "data")
@@ -69,7 +69,7 @@ class PaperTable:
 
     def plot(self) -> str:
         """A line a row, as SVG."""
-        target = io.StringIO()
+        target = io.BytesIO()
         with panels(1, target) as (axes,):
             for line in self._lines():
                 if points := [entry for entry in line if entry.values]:
@@ -77,7 +77,7 @@ class PaperTable:
                     label = heading_name(line[0].slot.row, line[0].slot)
                     axes.errorbar(places, [p.mean for p in points], [p.spread or 0 for p in points], label=label)
             axes.set(title=self.title, ylabel="Accuracy")
-        return target.getvalue()
+        return target.getvalue().decode()
 
     def _tables(self) -> list[Table]:
         lines = self._lines()

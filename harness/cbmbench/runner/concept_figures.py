@@ -1,14 +1,17 @@
 """Hold a fitted method's concepts against people's labels and the judge's."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from cbmbench.api.method import ConceptMethod
+from cbmbench.accounting.usage import calls_models
+from cbmbench.api.context import Context
+from cbmbench.api.method import ConceptMethod, Task
 from cbmbench.data.dataset import Row
 from cbmbench.data.sampling import JUDGE_SEED, in_turns, spare_count, stratified
-from cbmbench.errors import ReplayMissError, SpendLimitError
+from cbmbench.errors import CbmbenchError, ReplayMissError, SpendLimitError
 from cbmbench.metrics.concept_check import ConceptCheck, check_concepts, unmatched_share
 from cbmbench.metrics.interventions import counterfactuals, intervention_curves, leakage, with_reference
 from cbmbench.metrics.scores import (
@@ -26,14 +29,20 @@ from cbmbench.runner.concept_lists import people_labels
 from cbmbench.runner.context import CellContext
 from cbmbench.runner.plan import Cell
 from cbmbench.runner.rows import text_ids
+from cbmbench.runner.settings import FitSettings
 
 JUDGE_STEP = "judge concepts"
 CHECK_STEP = "check concepts"
+FINAL_MODEL_ROWS = 300
 
 
 def judged_rows(cell: Cell) -> list[Row]:
-    """A control's concepts are checked, but not scored."""
-    return [] if cell.control else stratified(cell.sample.evaluation, cell.settings.concept_sample)
+    """The concepts of a control and of `fit` are checked, but not scored."""
+    return (
+        []
+        if cell.control or isinstance(cell.settings, FitSettings)
+        else stratified(cell.sample.evaluation, cell.settings.concept_sample)
+    )
 
 
 def measure_concepts(
@@ -54,6 +63,46 @@ def measure_concepts(
             figures.add_check()
 
 
+def measure_final_concepts(cell: Cell, method: ConceptMethod[Any], result: Result, context: CellContext) -> None:
+    """Of a model that has learnt every row's class, but not people's concept labels. No figure is about classes."""
+    result.concepts, result.metrics.n_concepts = list(method.concepts), len(method.concepts)
+    sample = cell.sample
+    with context.tracker.phase("judge"):
+        is_labelled = ~np.isnan(_people_labels(cell, method)).all(axis=1)
+        drawn = set(stratified(sample.evaluation, FINAL_MODEL_ROWS))
+        places = [at for at, row in enumerate(sample.evaluation) if is_labelled[at] or row in drawn]
+        rows = [sample.evaluation[at] for at in places]
+        annotations = [sample.scored_annotations[at] for at in places if sample.scored_annotations]
+        spare = []
+        if cell.is_judged and sample.unlabelled and not _calls_models(context):
+            guesses = zip(sample.unlabelled, method.predict(sample.unlabelled, context).labels, strict=True)
+            spare = [Row(at, text, label) for at, (text, label) in enumerate(guesses) if label]
+        cell = replace(cell, sample=replace(sample, evaluation=rows, scored_annotations=annotations, spare=spare))
+        figures = _Figures(
+            cell, method, checked_activations(method, [row.text for row in rows], context), result, context
+        )
+        if figures.add_people_scores() is not None:
+            result.metrics.reference_labels = "people"
+        if cell.is_judged:
+            figures.add_check()
+
+
+def checked_activations(method: ConceptMethod[Any], texts: Sequence[str], context: Context) -> np.ndarray:
+    activations = np.asarray(method.activations(texts, context))
+    if activations.shape != (len(texts), len(method.concepts)) or not np.isfinite(activations).all():
+        raise CbmbenchError("The method's activations must be finite, with one row a text and one column a concept.")
+    return activations
+
+
+def _people_labels(cell: Cell, method: ConceptMethod[Any]) -> np.ndarray:
+    texts = [row.text for row in cell.sample.evaluation]
+    return people_labels(method.concepts, cell.dataset, cell.concept_list, texts, cell.sample.scored_annotations)
+
+
+def _calls_models(context: CellContext) -> bool:
+    return calls_models(context.tracker.phases["predict"].models)
+
+
 class _Figures:
     """Reference labels are (scored rows, concepts): 1, 0, or NaN where they are unknown."""
 
@@ -69,8 +118,10 @@ class _Figures:
         self._detected = detections(method, activations)
 
     def add_check(self) -> None:
+        sample = self._cell.sample
+        rows = checked_rows(sample.task, () if _calls_models(self._context) else sample.spare)
         try:
-            self._result.concept_checks = checks = self._check()
+            self._result.concept_checks = checks = run_check(self._method, rows, sample.task.classes, self._context)
         except ReplayMissError:
             self._context.warn("The cache lacks the judge's answers for the concept check, so the model is unchecked.")
             return
@@ -99,10 +150,9 @@ class _Figures:
 
     def add_people_scores(self) -> np.ndarray | None:
         cell = self._cell
-        if not cell.dataset.labelled_concepts or (cell.control and cell.control.kind == "irrelevant"):
+        if cell.control and cell.control.kind == "irrelevant":
             return None
-        is_given = cell.concept_list is not None
-        reference = people_labels(self._method.concepts, cell.dataset, cell.sample.scored_annotations, is_given)
+        reference = _people_labels(cell, self._method)
         if np.isnan(reference).all():
             return None
         self._result.human_concept_scores = self._scores(reference, "human_concept")
@@ -141,30 +191,28 @@ class _Figures:
             setattr(self._result.metrics, f"{prefix}_{figure}", mean)
         return scores
 
-    def _check(self) -> list[ConceptCheck]:
-        method, context = self._method, self._context
-        calls_models = bool({"llm", "annotator"} & context.tracker.phases["predict"].models.keys())
-        rows = checked_rows(self._cell, calls_models)
-        texts = [row.text for row in rows]
 
-        def judge(asked: dict[int, list[int]]) -> list[np.ndarray]:
-            groups = [([texts[row] for row in asked[at]], [method.concepts[at].description]) for at in asked]
-            return [verdicts[:, 0] == 1 for verdicts in context.judge.annotate(groups, CHECK_STEP)]
+def run_check(
+    method: ConceptMethod[Any], rows: Sequence[Row], classes: Sequence[str], context: CellContext
+) -> list[ConceptCheck]:
+    texts, labels = [row.text for row in rows], [row.label for row in rows]
 
-        activations, labels = np.asarray(method.activations(texts, context)), [row.label for row in rows]
-        leads = np.zeros(len(rows))
-        if (scores := method.decide(activations).scores) is not None:
-            is_its_class = np.equal.outer(labels, self._cell.sample.task.classes)
-            leads = scores[is_its_class] - np.where(is_its_class, -np.inf, scores).max(axis=1)
-        return check_concepts(self._names, activations, labels, leads, judge)
+    def judge(asked: dict[int, list[int]]) -> list[np.ndarray]:
+        groups = [([texts[row] for row in asked[at]], [method.concepts[at].description]) for at in asked]
+        return [verdicts[:, 0] == 1 for verdicts in context.judge.annotate(groups, CHECK_STEP)]
+
+    activations, leads = np.asarray(method.activations(texts, context)), np.zeros(len(rows))
+    if (scores := method.decide(activations).scores) is not None:
+        is_its_class = np.equal.outer(labels, classes)
+        leads = scores[is_its_class] - np.where(is_its_class, -np.inf, scores).max(axis=1)
+    return check_concepts([concept.name for concept in method.concepts], activations, labels, leads, judge)
 
 
-def checked_rows(cell: Cell, calls_models: bool) -> Sequence[Row]:
-    """Training rows that the method has not seen, since it may have learnt its shots by heart.
+def checked_rows(task: Task, spare: Sequence[Row]) -> Sequence[Row]:
+    """The `spare` rows, which the method has not seen, since it may have learnt its shots by heart.
 
-    The shots join them where those are fewer, and stand alone where each new text would cost a call.
+    The shots join them where those are fewer. Give none where each new text would cost a call.
     """
-    task, spare = cell.sample.task, () if calls_models else cell.sample.spare
     if len(spare) >= min(len(task.texts), spare_count(task.classes)):
         return spare
     shots = [Row(at, text, label) for at, (text, label) in enumerate(zip(task.texts, task.labels, strict=True))]

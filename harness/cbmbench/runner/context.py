@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from cbmbench.accounting.usage import ModelIdentity, Tracker
-from cbmbench.api.context import Context, Note
+from cbmbench.api.context import LLM, Annotator, Context, Note
 from cbmbench.cache.store import Store
 from cbmbench.files import digest
 from cbmbench.integrity import file_digests
@@ -29,11 +29,17 @@ class CellContext(Context):
         self._reported_cuts: set[str] = set()
 
     @property
-    def llm(self) -> ChatClient:
+    def llm(self) -> LLM:
+        return self.chat_client()
+
+    def chat_client(self) -> ChatClient:
         return ChatClient(self._client("llm"), self.seed)
 
     @property
-    def annotator(self) -> PairAnnotator | TableAnnotator:
+    def annotator(self) -> Annotator:
+        return self.annotator_client()
+
+    def annotator_client(self) -> PairAnnotator | TableAnnotator:
         return annotator_for(self._client("annotator"))
 
     @property

@@ -42,12 +42,16 @@ def forecast(settings: Settings) -> list[Forecast]:
         return [part for cell in cells for part in forecast_cell(cell, store)]
 
 
-def forecast_cell(cell: Cell, store: Store) -> list[Forecast]:
+def forecast_cell(cell: Cell, store: Store, fits: tuple[int, int] = (1, 1)) -> list[Forecast]:
+    """With several `fits`, as (least, most), each text is predicted at most once."""
     models = Models(cell.settings, store.answers)
     context = CellContext(cell.seed, models, store, Tracker())
     texts = [row.text for row in cell.sample.evaluation]
     estimate = cell.variant.create().estimate(cell.sample.task, texts, context)
-    parts = {"method": None if estimate is None else [*estimate.fit, *estimate.predict]}
+    parts: dict[str, list[Work] | None] = {"method": None}
+    if estimate is not None:
+        predicting = [work.times(int(fits == (1, 1)), 1) for work in estimate.predict]
+        parts["method"] = [work.times(*fits) for work in estimate.fit] + predicting
     if cell.is_judged:
         parts["judge"] = _judge_work(cell, estimate, context) if estimate else None
     hosted = [models.identity(role) for role in LLM_ROLES if cell.settings.model_for(role) in models.hosted]
@@ -77,7 +81,8 @@ def _judge_work(cell: Cell, estimate: Estimate, context: CellContext) -> list[Wo
 
     # One call's worth of concepts, multiplied up: a range may reach tens of thousands of them.
     least, most = estimate.n_concepts
-    pool = sorted((row.text for row in checked_rows(cell, bool(estimate.predict))), key=len, reverse=True)
+    spare = () if estimate.predict else cell.sample.spare
+    pool = sorted((row.text for row in checked_rows(cell.sample.task, spare)), key=len, reverse=True)
     rounds = [(pool[:HIGHEST], [LONG_DESCRIPTION]), (pool[HIGHEST:MOST_TEXTS], [LONG_DESCRIPTION])]
     return [
         context.judge.estimate([(pool[-HIGHEST:], ["a"])], CHECK_STEP).times(least, 0),
@@ -95,10 +100,11 @@ def forecast_report(forecasts: Sequence[Forecast], format: str) -> str:
         return as_json(records)
     varying = [name for name in SETTINGS if len({record[name] for record in records}) > 1]
     rows = [
-        [*(str(r[name]) for name in ("dataset", "variant", *varying, "seed", "part")), *_ranges([r])] for r in records
+        [*(str(r[name]) for name in ("dataset", "variant", *varying, "seed", "part")), *range_texts([r])]
+        for r in records
     ]
     for part in dict.fromkeys(record["part"] for record in records):
-        totals = _ranges([record for record in records if record["part"] == part])
+        totals = range_texts([record for record in records if record["part"] == part])
         rows.append(["Total", "", *("" for _ in varying), "", part, *totals])
     notes = [
         "The estimate assumes an empty cache. Cached answers make a run cheaper, and retries make it dearer.",
@@ -125,14 +131,19 @@ def _thinking_notes(forecasts: Sequence[Forecast]) -> list[str]:
 
 
 def _forecast_record(forecast: Forecast) -> dict[str, Any]:
-    cell, works = forecast.cell, forecast.works
+    cell = forecast.cell
     record: dict[str, Any] = {"method": cell.variant.method, "variant": cell.variant.name}
     record |= {"dataset": cell.dataset.name, "seed": cell.seed, "part": forecast.part}
     record |= cell.settings.model_dump(include=set(SETTINGS))
-    record |= dict.fromkeys([*COUNTS, "cost_usd"])
+    return record | work_record(forecast.works, forecast.prices)
+
+
+def work_record(works: Sequence[Work] | None, prices: Mapping[str, Price | None]) -> dict[str, Any]:
+    """The least and the most of each count, and of the dollars."""
+    record: dict[str, Any] = dict.fromkeys([*COUNTS, "cost_usd"])
     if works is not None:
         record |= {name: [sum(getattr(work, name)[end] for work in works) for end in (0, 1)] for name in COUNTS}
-        priced = [(price, work) for work in works if (price := forecast.prices[work.model])]
+        priced = [(price, work) for work in works if (price := prices[work.model])]
         if len(priced) == len(works):
             record["cost_usd"] = [
                 sum(price.of(work.input_tokens[end], work.output_tokens[end]) for price, work in priced)
@@ -141,7 +152,7 @@ def _forecast_record(forecast: Forecast) -> dict[str, Any]:
     return record
 
 
-def _ranges(records: Sequence[dict[str, Any]]) -> list[str]:
+def range_texts(records: Sequence[dict[str, Any]]) -> list[str]:
     texts = []
     for name in [*COUNTS, "cost_usd"]:
         known = [record[name] for record in records if record[name] is not None]

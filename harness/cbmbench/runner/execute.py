@@ -24,6 +24,8 @@ from cbmbench.runner.measure import measure
 from cbmbench.runner.model_files import MODEL_FILE
 from cbmbench.runner.models import Models
 from cbmbench.runner.plan import Cell
+from cbmbench.runner.settings import FitSettings
+from cbmbench.runner.validation import measure_final_model
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +48,10 @@ def execute(cell: Cell, folder: Path, store: Store, models: Models) -> Result:
     with stop_if_disk_full(folder.parent), draft_folder(folder.parent) as draft:
         try:
             with stop_if_disk_full(store.cache_dir):
-                measure(cell, result, draft, context)
+                if isinstance(cell.settings, FitSettings):
+                    measure_final_model(cell, result, draft, context, cell.settings)
+                else:
+                    measure(cell, result, draft, context)
         except Exception as error:
             result.status = "failed"
             result.reason = str(error) if isinstance(error, CbmbenchError) else f"{type(error).__name__}: {error}"
@@ -95,7 +100,7 @@ def _blank_result(cell: Cell) -> Result:
         variant=cell.variant.name,
         params=cell.variant.portable_params,
         dataset=cell.dataset.name,
-        shots=cell.settings.shots,
+        shots=cell.settings.cell_shots,
         seed=cell.seed,
         eval_split=cell.settings.eval_split,
         concept_list=cell.concept_list.name if cell.concept_list else None,

@@ -6,6 +6,7 @@ no part of it, so moving or splitting a file changes nothing.
 
 import ast
 import sys
+import uuid
 from collections.abc import Iterator
 from functools import cache
 from importlib.metadata import entry_points
@@ -14,12 +15,15 @@ from pathlib import Path
 
 from cbmbench.errors import CbmbenchError
 from cbmbench.files import digest, read_text
+from cbmbench.plugins import FILE_MODULE_PREFIX
 
 # Modules and packages of the harness. The rows are hashed themselves, so the code that reads them is not here.
 OUTCOME_CODE = (
     "api",
+    "metrics.calibration",
     "metrics.concept_check",
     "metrics.interventions",
+    "metrics.novelty",
     "metrics.scores",
     "models.annotator",
     "models.client",
@@ -32,6 +36,7 @@ OUTCOME_CODE = (
     "runner.concept_lists",
     "runner.measure",
     "runner.refusals",
+    "runner.validation",
 )
 
 
@@ -47,12 +52,18 @@ def harness_digest() -> str:
 
 @cache
 def source_digest(module_name: str) -> str:
-    """Covers the module, all it imports from its own package or another plugin's, and their `prompts` folders."""
-    file = _module_file(module_name) or Path(getattr(sys.modules[module_name], "__file__", None) or "")
+    """Covers the module, all it imports from its own package or another plugin's, and their `prompts` folders.
+
+    A script's own package is the folder that it lies in.
+    """
+    file = _module_file(module_name) or Path(getattr(sys.modules.get(module_name), "__file__", None) or "")
     if not file.is_file():
-        return "no source"  # typed into a notebook or the interpreter
+        return uuid.uuid4().hex  # typed into a notebook, so nothing shows that it is unchanged
     packages = {entry.module.partition(".")[0] for entry in entry_points(group="cbmbench")} - {"cbmbench"}
     packages.add(module_name.partition(".")[0])
+    if module_name.startswith((FILE_MODULE_PREFIX, "__main__")):
+        packages |= {path.stem for path in file.parent.glob("*.py")}
+        packages |= {path.parent.name for path in file.parent.glob("*/__init__.py")}
     files, waiting = {module_name: file}, [module_name]
     while waiting:
         name = waiting.pop()

@@ -14,7 +14,6 @@ from cbmbench.data.loading import load_dataset
 from cbmbench.data.sampling import JUDGE_SEED, in_turns, one_of_each_family
 from cbmbench.errors import InputError, UnusableAnswersError
 from cbmbench.metrics.scores import concept_scores, mean_of_defined, mean_scores
-from cbmbench.runner.concept_lists import people_labels
 from cbmbench.runner.context import CellContext
 from cbmbench.runner.experiment import configs_of, make_settings
 from cbmbench.runner.models import Models
@@ -43,7 +42,7 @@ class LabelledTexts:
             raise InputError(f"No training row of {config.name} has a concept label. Fill in the concepts' columns.")
         self.texts, self.classes = [row.text for row in rows], [row.label for row in rows]
         self.concepts = config.labelled_concepts
-        self.labels = people_labels(self.concepts, config, [dataset.annotations[row] for row in rows], by_name=True)
+        self.labels = np.array([dataset.annotations[row].concepts for row in rows], dtype=float)
 
 
 def score_judges(judges: Sequence[str], options: dict[str, Any]) -> list[dict[str, Any]]:

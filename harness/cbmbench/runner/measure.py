@@ -6,19 +6,25 @@ from typing import Any
 
 import numpy as np
 
+from cbmbench.accounting.usage import calls_models
 from cbmbench.api.context import Context
 from cbmbench.api.method import ConceptMethod, Method, Predictions, can_save, checked
 from cbmbench.data.sampling import commonest
-from cbmbench.errors import CannotFitError, CbmbenchError, UnusableAnswersError
+from cbmbench.errors import CannotFitError, UnusableAnswersError
 from cbmbench.files import compact_json, write_text
+from cbmbench.metrics.calibration import Calibration
+from cbmbench.metrics.novelty import KnownTexts
 from cbmbench.metrics.scores import accuracy, macro_f1
-from cbmbench.results import PREDICTIONS_FILE, Result, lead_needing_meaning
-from cbmbench.runner.concept_figures import measure_concepts
+from cbmbench.results import METHOD_PHASES, PREDICTIONS_FILE, Result, lead_needing_meaning
+from cbmbench.runner.concept_figures import checked_activations, measure_concepts
 from cbmbench.runner.context import CellContext
-from cbmbench.runner.model_files import save_model
+from cbmbench.runner.model_files import ModelInfo, save_model
 from cbmbench.runner.plan import Cell
 from cbmbench.runner.refusals import Refusals
 from cbmbench.runner.rows import write_row_hashes
+
+CALIBRATION_PHASE = "calibrate"
+LEAST_CALIBRATION_ROWS = 5
 
 
 def measure(cell: Cell, result: Result, folder: Path, context: CellContext) -> None:
@@ -44,26 +50,67 @@ def measure(cell: Cell, result: Result, folder: Path, context: CellContext) -> N
                 return None, Predictions(majority), None
         context.require_usable_answers()
         with context.tracker.phase("predict"):
-            return method, *_predict(method, [row.text for row in rows], context)
+            return method, *predict_rows(method, [row.text for row in rows], context)
 
     method, predictions, activations = refusals.retrying(fit_and_predict)
     context.require_usable_answers()
-    labels = checked(predictions, len(rows), task.classes).labels
-    if 2 * (unparsed := list(labels).count(None)) > len(labels):
-        raise UnusableAnswersError(f"The method gave no class for {unparsed:,} of {len(labels):,} texts.")
-    _write_predictions(cell, predictions, activations, folder)
+    score(cell, result, checked(predictions, len(rows), task.classes), activations, folder)
 
     if isinstance(method, ConceptMethod) and activations is not None:
         measure_concepts(cell, method, activations, result, context)
         context.require_usable_answers()
     if method is not None and can_save(method):
-        save_model(folder / "model", method, cell, context.tracker, result.concept_checks)
+        # A method that has no use for the embedder is not made to load one.
+        has_embedder = any("embedder" in context.tracker.phases[phase].models for phase in METHOD_PHASES)
+        with context.tracker.phase(CALIBRATION_PHASE):
+            calibration = _calibrate_on_spare_rows(cell, method, context)
+            known, _ = KnownTexts.of(task.texts, context.embedder if has_embedder else None)
+        save_model(folder / "model", method, model_info(cell, result, context, known, calibration), known)
 
     metrics = result.metrics
-    metrics.accuracy, metrics.macro_f1, metrics.unparsed = accuracy(gold, labels), macro_f1(gold, labels), unparsed
-    metrics.majority_accuracy = accuracy(gold, majority)
     if cell.control and (real := cell.control.accuracy) is not None:
-        metrics.lead_needing_meaning = lead_needing_meaning(real, metrics.accuracy, metrics.majority_accuracy)
+        level = accuracy(gold, majority)
+        metrics.lead_needing_meaning = lead_needing_meaning(real, accuracy(gold, predictions.labels), level)
+
+
+def score(cell: Cell, result: Result, predictions: Predictions, activations: np.ndarray | None, folder: Path) -> None:
+    """Store the predictions of the cell's scored rows, and their figures."""
+    gold, labels, metrics = [row.label for row in cell.sample.evaluation], predictions.labels, result.metrics
+    if 2 * (unparsed := list(labels).count(None)) > len(labels):
+        raise UnusableAnswersError(f"The method gave no class for {unparsed:,} of {len(labels):,} texts.")
+    _write_predictions(cell, predictions, activations, folder)
+    metrics.accuracy, metrics.macro_f1, metrics.unparsed = accuracy(gold, labels), macro_f1(gold, labels), unparsed
+    metrics.majority_accuracy = accuracy(gold, [commonest(gold)] * len(gold))
+
+
+def model_info(
+    cell: Cell, result: Result, context: CellContext, known: KnownTexts, calibration: Calibration | None
+) -> ModelInfo:
+    for_novelty = {"embedder": context.models.identity("embedder")} if known.vectors.size else {}
+    return ModelInfo.of(
+        cell.variant,
+        cell.sample.task.classes,
+        cell.seed,
+        cell.settings,
+        models=context.tracker.phases["predict"].models | for_novelty,
+        text_column=cell.dataset.text_columns if cell.dataset.files else "text",
+        no_header=cell.dataset.no_header,
+        training_files=list(cell.data_file_hashes),
+        checks=result.concept_checks,
+        calibration=calibration,
+    )
+
+
+def _calibrate_on_spare_rows(cell: Cell, method: Method[Any], context: CellContext) -> Calibration | None:
+    """Never on scored rows, and never where it would cost calls."""
+    rows, classes = cell.sample.spare, cell.sample.task.classes
+    if len(rows) < LEAST_CALIBRATION_ROWS or calls_models(context.tracker.phases["predict"].models):
+        return None
+    gold = [row.label for row in rows]
+    predictions = checked(predict_rows(method, [row.text for row in rows], context)[0], len(rows), classes)
+    # The classes took turns, so each is weighted back to its share.
+    weights = np.array([cell.sample.class_shares[label] / gold.count(label) for label in gold])
+    return Calibration.fit(predictions, gold, classes, weights)
 
 
 def _write_predictions(cell: Cell, predictions: Predictions, activations: np.ndarray | None, folder: Path) -> None:
@@ -76,11 +123,9 @@ def _write_predictions(cell: Cell, predictions: Predictions, activations: np.nda
     write_text(folder / PREDICTIONS_FILE, "".join(compact_json(line) + "\n" for line in lines))
 
 
-def _predict(method: Method[Any], texts: Sequence[str], context: Context) -> tuple[Predictions, np.ndarray | None]:
+def predict_rows(method: Method[Any], texts: Sequence[str], context: Context) -> tuple[Predictions, np.ndarray | None]:
     if not isinstance(method, ConceptMethod):
         return method.predict(texts, context), None
     # Through `decide`, so that nothing but the concepts can reach the prediction.
-    activations = np.asarray(method.activations(texts, context))
-    if activations.shape != (len(texts), len(method.concepts)) or not np.isfinite(activations).all():
-        raise CbmbenchError("The method's activations must be finite, with one row a text and one column a concept.")
+    activations = checked_activations(method, texts, context)
     return method.decide(activations), activations

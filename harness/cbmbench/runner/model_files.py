@@ -6,24 +6,28 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from cbmbench.accounting.usage import ModelIdentity, Tracker
+from cbmbench.accounting.usage import ModelIdentity, calls_models
 from cbmbench.api.method import Method
 from cbmbench.errors import CbmbenchError, DamagedFileError, InputError
 from cbmbench.files import digest, read_record, write_record
 from cbmbench.integrity import file_digests, find_change, find_damage
+from cbmbench.metrics.calibration import UNSURE_BELOW, Calibration
 from cbmbench.metrics.concept_check import ConceptCheck
-from cbmbench.runner.experiment import method_class
-from cbmbench.runner.plan import Cell
+from cbmbench.metrics.novelty import KnownTexts
+from cbmbench.runner.experiment import Variant
+from cbmbench.runner.settings import Settings
+from cbmbench.runner.user_methods import method_class, recall
 
 MODEL_FILE = "model.json"
 LIBRARY_FILE = "library.json"
 # Not base_url: a model from someone else must not decide where an API key goes.
 KEPT_SETTINGS = {"llm", "annotator", "embedder", "context_window", "reasoning_effort"}
 MEND = "Copy the whole model folder again, or repeat the run that made it."
+HOW_TO_EDIT = "To use edited concepts, copy that file elsewhere and fit again with --concepts FILE."
 
 
 class ModelInfo(BaseModel):
-    """Version 1 has no `digests`, `training_files`, `checks` or `checksum`, but the sizes of the weights in `files`."""
+    """Version 1 has none of the fields from `digests` on and no `checksum`, but the sizes of the weights in `files`."""
 
     method: str
     params: dict[str, Any]
@@ -39,6 +43,22 @@ class ModelInfo(BaseModel):
     training_files: list[str] | None = None  # hashes of the data files' paths and contents
     checks: list[ConceptCheck] = []  # one for each concept, or none if the model is unchecked
     checked_by: str | None = None
+    user_code: str | None = None  # the key of a class that no plugin offers
+    calibration: Calibration | None = None
+    unsure_below: float = UNSURE_BELOW
+
+    @classmethod
+    def of(cls, variant: Variant, classes: Sequence[str], seed: int, settings: Settings, **fields: Any) -> "ModelInfo":
+        return cls(
+            method=variant.method,
+            params=variant.portable_params,
+            classes=tuple(classes),
+            seed=seed,
+            settings=settings.model_dump(include=KEPT_SETTINGS),
+            checked_by=settings.judge if fields.get("checks") else None,
+            user_code=variant.code.key if variant.code else None,
+            **fields,
+        )
 
     @property
     def options(self) -> dict[str, Any]:
@@ -51,30 +71,19 @@ class ModelInfo(BaseModel):
 
     @property
     def calls_models(self) -> bool:
-        return bool({"llm", "annotator"} & self.models.keys())
+        return calls_models(self.models)
 
     @property
     def text_columns(self) -> list[str]:
         return [self.text_column] if isinstance(self.text_column, str) else self.text_column
 
 
-def save_model(folder: Path, method: Method[Any], cell: Cell, tracker: Tracker, checks: Sequence[ConceptCheck]) -> None:
-    folder.mkdir()
+def save_model(folder: Path, method: Method[Any], info: ModelInfo, known: KnownTexts) -> None:
+    folder.mkdir(exist_ok=True)
     method.save(folder)
-    info = ModelInfo(
-        method=cell.variant.method,
-        params=cell.variant.portable_params,
-        classes=cell.sample.task.classes,
-        seed=cell.seed,
-        settings=cell.settings.model_dump(include=KEPT_SETTINGS),
-        models=tracker.phases["predict"].models,
-        text_column=cell.dataset.text_columns if cell.dataset.files else "text",
-        no_header=cell.dataset.no_header,
-        concepts_fingerprint=_concepts_fingerprint(method),
-        digests=file_digests(folder),
-        training_files=list(cell.data_file_hashes),
-        checks=list(checks),
-        checked_by=cell.settings.judge if checks else None,
+    known.save(folder)
+    info = info.model_copy(
+        update={"concepts_fingerprint": _concepts_fingerprint(method), "digests": file_digests(folder)}
     )
     record = info.model_dump(mode="json", exclude={"files"})
     write_record(folder / MODEL_FILE, "model", record | {"checksum": digest(record)})
@@ -96,13 +105,23 @@ def read_info(folder: Path) -> ModelInfo:
         fault = find_change(folder, info.digests)
     if fault:
         is_edit = fault.startswith(str(folder / LIBRARY_FILE)) and (folder / LIBRARY_FILE).is_file()
-        raise DamagedFileError(f"{fault} {MEND}" + (f" {_how_to_edit(info)}" if is_edit else ""))
+        raise DamagedFileError(f"{fault} {MEND}" + (f" {HOW_TO_EDIT}" if is_edit else ""))
     return info
 
 
-def read_model(folder: Path) -> tuple[Method[Any], ModelInfo]:
+def is_model_alone(folder: Path) -> bool:
+    """Whether replacing the folder would lose nothing but a saved model."""
+    if not (folder / MODEL_FILE).is_file():
+        return False
+    return set(file_digests(folder)) <= {MODEL_FILE, *(read_record(folder / MODEL_FILE, "model").get("digests") or ())}
+
+
+def read_model(
+    folder: Path, method_type: type[Method[Any]] | None = None, cache_dir: Path | None = None
+) -> tuple[Method[Any], ModelInfo]:
     info = read_info(folder)
-    method_type = method_class(info.method)
+    if method_type is None:
+        method_type = recall(info.user_code, info.method, cache_dir) if info.user_code else method_class(info.method)
     try:
         method = method_type(method_type.params_type.model_validate(info.params))
     except ValidationError:
@@ -114,13 +133,8 @@ def read_model(folder: Path) -> tuple[Method[Any], ModelInfo]:
     except Exception as error:  # version 1 does not list a method's other files
         raise DamagedFileError(f"Cannot load {folder} ({type(error).__name__}: {error}). {MEND}") from None
     if info.concepts_fingerprint not in (None, _concepts_fingerprint(method)):
-        raise DamagedFileError(f"{folder / LIBRARY_FILE} is altered. {_how_to_edit(info)}")
+        raise DamagedFileError(f"{folder / LIBRARY_FILE} is altered. {HOW_TO_EDIT}")
     return method, info
-
-
-def _how_to_edit(info: ModelInfo) -> str:
-    parameter = "bank" if "bank" in info.params else "library"
-    return f"To use edited concepts, copy that file elsewhere and run again with --set {info.method}.{parameter}=FILE."
 
 
 def _concepts_fingerprint(method: Method[Any]) -> str | None:

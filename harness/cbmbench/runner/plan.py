@@ -21,12 +21,12 @@ from cbmbench.files import digest
 from cbmbench.results import SOURCE_HASH_PREFIX, ControlKind, control_name
 from cbmbench.runner.concept_lists import ConceptList, irrelevant, people_labels, shuffled
 from cbmbench.runner.context import CellContext
-from cbmbench.runner.experiment import Variant, configs_of, expand, method_class
-from cbmbench.runner.fingerprint import harness_digest, source_digest
+from cbmbench.runner.experiment import Variant, configs_of, expand
+from cbmbench.runner.fingerprint import harness_digest
 from cbmbench.runner.languages import LanguageCheck
 from cbmbench.runner.models import Models
 from cbmbench.runner.rows import sample_as_in
-from cbmbench.runner.settings import Settings
+from cbmbench.runner.settings import FitSettings, Settings
 
 log = logging.getLogger(__name__)
 
@@ -71,7 +71,7 @@ class Cell:
 
     @property
     def is_judged(self) -> bool:
-        return self.settings.concept_sample > 0 and issubclass(method_class(self.variant.method), ConceptMethod)
+        return self.settings.concept_sample > 0 and issubclass(self.variant.type, ConceptMethod)
 
     @property
     def file_contents(self) -> dict[str, str]:
@@ -79,14 +79,14 @@ class Cell:
 
     def method_says(self, attribute: str) -> bool:
         """One of the class attributes of a `ConceptMethod`."""
-        return getattr(method_class(self.variant.method), attribute, False)
+        return getattr(self.variant.type, attribute, False)
 
     def with_task(self, **changes: Any) -> "Cell":
         return replace(self, sample=replace(self.sample, task=replace(self.sample.task, **changes)))
 
     @property
     def source_fingerprint(self) -> str:
-        return SOURCE_HASH_PREFIX + source_digest(method_class(self.variant.method).__module__)
+        return SOURCE_HASH_PREFIX + self.variant.source
 
     @cached_property
     def fingerprint(self) -> str:
@@ -105,6 +105,9 @@ class Cell:
             self.source_fingerprint,
             harness_digest(),
         ]
+        if isinstance(fit := self.settings, FitSettings):  # its id says nothing of what was asked for
+            asked = self.variant.name, self.seed, self.dataset.text_columns, fit.folds, fit.unsure_below
+            parts += [*asked, self.variant.method, self.sample.unlabelled]
         return digest(parts)
 
 
@@ -123,34 +126,45 @@ def cell_id(variant: Variant, dataset: str, seed: int, settings: Settings) -> st
 def plan(settings: Settings, store: Store, models: Models, will_call: bool) -> list[Cell]:
     if not settings.methods or not settings.datasets:
         raise InputError("Name at least one method (-m) and one data set (-d). 'cbmbench list methods' shows them.")
-    variants = expand(settings)
     configs = configs_of(settings)
-    _check_concept_options(settings, variants)
+    variants = {config.name: expand(settings, config.name) for config in configs}
+    check_concept_options(settings, [variant for listed in variants.values() for variant in listed])
     models.check(will_call)
 
     cells = []
     for config in configs:
         dataset = load_dataset(config, settings.data_dir)
-        languages = LanguageCheck([row.text for row in [*dataset.train, *dataset.test]], settings)
-        chosen = models if languages.settings == settings else Models(languages.settings, store.answers)
-        given = ConceptList.of(settings.concepts, config, dataset.classes) if settings.concepts else None
-        for seed in dict.fromkeys(settings.seeds):
-            sample = sample_for(dataset, settings, seed)
-            plain = [Cell.of(variant, dataset, seed, sample, settings) for variant in variants]
-            for cell in (listed for planned in plain for listed in _with_list(planned, given)):
-                cell = replace(cell, settings=languages.settings)
-                try:
-                    warnings = languages.check(check_cell(cell, store, chosen))
-                except InputError as error:
-                    raise InputError(f"{cell.variant.name} on {config.name}: {error}") from None
-                cells.append(replace(cell, sample=replace(cell.sample, warnings=[*sample.warnings, *warnings])))
+        drawn = ((swept, seed) for swept in settings.for_each_shots() for seed in dict.fromkeys(settings.seeds))
+        plain = [
+            Cell.of(variant, dataset, seed, sample, swept)
+            for swept, seed in drawn
+            for sample in [sample_for(dataset, swept, seed)]
+            for variant in variants[config.name]
+        ]
+        cells += prepared(plain, dataset, settings, store, models)
     return cells
 
 
-def _check_concept_options(settings: Settings, variants: Sequence[Variant]) -> None:
+def prepared(plain: Sequence[Cell], dataset: Dataset, settings: Settings, store: Store, models: Models) -> list[Cell]:
+    """One data set's cells, checked, with the run's concept list and with models that can read the texts."""
+    languages = LanguageCheck([row.text for row in [*dataset.train, *dataset.test]], settings)
+    chosen = models if languages.settings == settings else Models(languages.settings, store.answers)
+    given = ConceptList.of(settings.concepts, dataset) if settings.concepts else None
+    cells = []
+    for cell in (listed for planned in plain for listed in _with_list(planned, given)):
+        cell = replace(cell, settings=languages.settings.model_copy(update={"shots": cell.settings.shots}))
+        try:
+            warnings = languages.check(check_cell(cell, store, chosen))
+        except InputError as error:
+            raise InputError(f"{cell.variant.name} on {dataset.config.name}: {error}") from None
+        cells.append(replace(cell, sample=replace(cell.sample, warnings=[*cell.sample.warnings, *warnings])))
+    return cells
+
+
+def check_concept_options(settings: Settings, variants: Sequence[Variant]) -> None:
     if settings.concept_labels and not settings.concepts:
         raise InputError("--concept-labels needs the concepts that people labelled. Add --concepts dataset.")
-    types = {variant.method: method_class(variant.method) for variant in variants}
+    types = {variant.method: variant.type for variant in variants}
     for option, is_given, attribute, example in (
         ("--concepts", settings.concepts, "takes_concepts", "structcbm"),
         ("--controls", settings.controls, "takes_concepts", "structcbm"),
@@ -178,7 +192,9 @@ def _with_list(cell: Cell, given: ConceptList | None) -> Iterator[Cell]:
 
     yield listed(cell.variant)
     if cell.settings.concept_labels and cell.method_says("takes_concept_labels"):
-        labels = people_labels(given.concepts, cell.dataset, cell.sample.train_annotations, by_name=True)
+        labels = people_labels(
+            given.concepts, cell.dataset, given, cell.sample.task.texts, cell.sample.train_annotations
+        )
         if np.isnan(labels).all():
             raise InputError(
                 f"--concept-labels: no training row of {cell.dataset.name} has a label for any of these concepts. "
@@ -208,7 +224,7 @@ def controls_of(cell: Cell, fitted: Sequence[Concept], accuracy: float | None) -
 def sample_for(dataset: Dataset, settings: Settings, seed: int) -> Sample:
     if settings.rows_from:
         return sample_as_in(settings.rows_from, dataset, settings, seed)
-    return draw_sample(dataset, settings.shots, seed, settings.eval_split, settings.test_size)
+    return draw_sample(dataset, settings.cell_shots, seed, settings.eval_split, settings.test_size)
 
 
 def check_cell(cell: Cell, store: Store, models: Models) -> dict[str, ModelIdentity]:

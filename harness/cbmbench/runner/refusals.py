@@ -67,7 +67,7 @@ class Refusals:
             self._context.warn(f"The {'LLM' if role == 'llm' else role} refused to read {abridged(rows)}.")
 
     def _refused_alone(self, texts: Sequence[str]) -> list[str]:
-        llm, new = self._context.llm, [text for text in texts if text not in self._is_refused]
+        llm, new = self._context.chat_client(), [text for text in texts if text not in self._is_refused]
         room = llm.room(Request(PROMPT, max_tokens=16))
         requests = [Request(PROMPT.format(text=llm.shorten(text, room)), max_tokens=16) for text in new]
         answers = llm.answer(requests, STEP, handles_refusals=True)

@@ -13,13 +13,14 @@ from filelock import FileLock, Timeout
 from cbmbench.cache.store import Store
 from cbmbench.errors import DamagedFileError, InputError
 from cbmbench.files import digest, read_record, recover_folders
-from cbmbench.results import CELLS_FOLDER, FAILED_RERUN_FILE, RESULT_FILE, Result, StoredCell, read_cells
+from cbmbench.results import CELLS_FOLDER, FAILED_RERUN_FILE, FIT_CELL, RESULT_FILE, Result, StoredCell, read_cells
 from cbmbench.runner.execute import execute
 from cbmbench.runner.experiment import make_settings
 from cbmbench.runner.model_files import LIBRARY_FILE, MODEL_FILE, read_info
 from cbmbench.runner.models import Models
 from cbmbench.runner.plan import Cell, controls_of, plan
 from cbmbench.runner.settings import Settings
+from cbmbench.runner.user_methods import remember
 from cbmbench.sources import DataSource, note_sources, noted_sources, relative_to_run
 from cbmbench.stored_run import Run
 
@@ -41,6 +42,8 @@ def run_settings(settings: Settings) -> Run:
     with Store(settings.cache_dir) as store:
         cells = plan(settings, store, Models(settings, store.answers), will_call=True)
     folder = settings.out or default_folder(cells)
+    if (folder / CELLS_FOLDER / FIT_CELL).exists():
+        raise InputError(f"{folder} holds a model that 'cbmbench fit' made. Use another --out.")
     with open_run(folder, settings) as store:
         cells = placed(cells, folder)
         attempts = run_cells(cells, folder, settings, store)
@@ -65,6 +68,8 @@ def run_cells(cells: Sequence[Cell], folder: Path, settings: Settings, store: St
     for name, warning in dict.fromkeys((cell.dataset.name, text) for cell in cells for text in cell.sample.warnings):
         log.warning("%s: %s", name, warning)
     note_sources(folder, {cell.data_fingerprint: cell.dataset for cell in cells}.items(), settings.data_dir)
+    for name, code in {(cell.variant.method, cell.variant.code) for cell in cells if cell.variant.code}:
+        remember(code, name, store.cache_dir)
     log.info("Results go to %s", folder)
     by_models: dict[str, list[Cell]] = {}
     for cell in cells:
@@ -156,7 +161,7 @@ def placed(cells: Sequence[Cell], run: Path) -> list[Cell]:
 
 
 def _location(cell: Cell, run: Path) -> str:
-    paths = [*_data_paths(cell), *(value for _, value in cell.variant.params if isinstance(value, Path))]
+    paths = [*_data_paths(cell), *cell.variant.files]
     paths += [file] if cell.concept_list and isinstance(file := cell.settings.concepts, Path) else []
     return digest([relative_to_run(path, run).as_posix() for path in paths])
 

@@ -1,5 +1,6 @@
 """What a run can be asked for. The command line, experiment files and `cbmbench.run` share these names."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -13,18 +14,25 @@ from pydantic import (
     field_validator,
 )
 
+from cbmbench.api.method import Method
+from cbmbench.errors import InputError
+from cbmbench.metrics.calibration import UNSURE_BELOW
+
 DEFAULT_LLM = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"
 DEFAULT_ANNOTATOR = "local:google/flan-t5-large"
 DEFAULT_JUDGE = "local:MoritzLaurer/deberta-v3-base-zeroshot-v2.0"
 DEFAULT_EMBEDDER = "sentence-transformers/all-mpnet-base-v2"
+SMALL_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL_EMBEDDER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+
+Shots = PositiveInt | Literal["all"]
 
 
 def _listed(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
-def _seeds(value: Any) -> Any:
+def _separated(value: Any) -> Any:
     return [part.strip() for part in value.split(",")] if isinstance(value, str) else _listed(value)
 
 
@@ -39,16 +47,24 @@ class _Strict(BaseModel):
 
 
 class MethodEntry(_Strict):
-    """`grid` makes one variant for each combination of its values."""
+    """`grid` makes one variant for each combination of its values. `per_dataset` has `params` by data set."""
 
-    method: str
+    method: Any
     label: Annotated[str, Field(coerce_numbers_to_str=True)] | None = None
     params: dict[str, Any] = {}
     grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
+    per_dataset: dict[Annotated[str, Field(coerce_numbers_to_str=True)], dict[str, Any]] = {}
+
+    @field_validator("method")
+    @classmethod
+    def _name_or_class(cls, value: Any) -> Any:
+        if not isinstance(value, str) and not (isinstance(value, type) and issubclass(value, Method)):
+            raise ValueError("give a method's name, path/to/file.py:Class, or a subclass of cbmbench.Method")
+        return value
 
 
 def _entries(value: Any) -> Any:
-    return [{"method": entry} if isinstance(entry, str) else entry for entry in _listed(value)]
+    return [entry if isinstance(entry, Mapping | MethodEntry) else {"method": entry} for entry in _listed(value)]
 
 
 class Settings(_Strict):
@@ -62,8 +78,10 @@ class Settings(_Strict):
     label_column: Annotated[str | None, BeforeValidator(_columns)] = None
     no_header: bool = False
     encoding: str | None = None
-    shots: PositiveInt | Literal["all"] = 10
-    seeds: Annotated[list[Annotated[int, Field(ge=0, lt=2**32)]], BeforeValidator(_seeds), Field(min_length=1)] = [0]
+    shots: Shots | tuple[Shots, ...] = 10
+    seeds: Annotated[list[Annotated[int, Field(ge=0, lt=2**32)]], BeforeValidator(_separated), Field(min_length=1)] = [
+        0
+    ]
     test_size: PositiveInt | None = None
     eval_split: Literal["test", "dev"] = "test"
     rows_from: Path | None = None
@@ -105,12 +123,33 @@ class Settings(_Strict):
     @field_validator("shots", mode="before")
     @classmethod
     def _number_or_all(cls, value: Any) -> Any:
-        if value != "all" and not (str(value).isdecimal() and int(value) > 0):
-            raise ValueError(f"give a positive number or 'all', not '{value}'")
-        return value
+        counts = _separated(value)
+        if not counts or any(count != "all" and not (str(count).isdecimal() and int(count) > 0) for count in counts):
+            raise ValueError(f"give a positive number or 'all', or several such as 1,5,10; not '{value}'")
+        distinct = tuple(dict.fromkeys(count if count == "all" else int(count) for count in counts))
+        return distinct if len(distinct) > 1 else distinct[0]
+
+    def for_each_shots(self) -> list["Settings"]:
+        return [self.model_copy(update={"shots": count}) for count in _listed(self.shots)]
+
+    @property
+    def cell_shots(self) -> Shots:
+        """A cell has one number of shots."""
+        if isinstance(self.shots, tuple):
+            raise InputError("Only 'run' takes several numbers of shots. Give one.")
+        return self.shots
 
     def model_for(self, role: str) -> str:
         """The PROVIDER:MODEL of 'llm', 'annotator' or 'judge'."""
         if role == "annotator" and self.annotator is None:
             return DEFAULT_ANNOTATOR if self.llm.startswith("local:") else self.llm
         return getattr(self, role)
+
+
+class FitSettings(Settings):
+    """Of `fit`, which trains on every row and so takes the quicker embedder."""
+
+    shots: Shots = "all"
+    embedder: str = SMALL_EMBEDDER
+    folds: Annotated[int, Field(ge=1, le=100)] | None = None
+    unsure_below: Annotated[float, Field(ge=0, le=1)] = UNSURE_BELOW

@@ -4,7 +4,7 @@ import csv
 import io
 import json
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from tabulate import tabulate
@@ -27,9 +27,23 @@ _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "–": "--",
     "†": r"\dag{}",
     "‡": r"\ddag{}",
+    "`": r"\textasciigrave{}",
+    '"': r'\texttt{"}',  # the default roman font has no straight quote
+    "−": "$-$",
+    "≤": r"$\le$",
+    "≥": r"$\ge$",
+}
+_GREEK = "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi o pi rho varsigma sigma tau upsilon"
+_LATEX |= {
+    chr(ord("α") + at): "o" if name == "o" else f"$\\{name}$"
+    for at, name in enumerate(f"{_GREEK} phi chi psi omega".split())
 }
 # Brackets alone and an underscore inside a word mean nothing to Markdown, and variant names are full of them.
 _MARKDOWN = re.compile(r"[\\|*`<~]|&(?=#?\w+;)|(?<=\])[(\[:]|(?<![^\W_])_|_(?![^\W_])")
+
+
+class Bold(str):
+    """A table's text that is set in bold."""
 
 
 @dataclass(frozen=True)
@@ -43,17 +57,37 @@ class Table:
 
     def markdown(self) -> str:
         notes = "".join(f"\n- {markdown_text(note)}" for note in self.notes)
-        return self._grid("pipe", markdown_text) + (notes and f"\n{notes}")
+        return self._grid("pipe", markdown_text, "**%s**") + (notes and f"\n{notes}")
 
     def latex(self) -> str:
-        grid = self._grid("latex_raw", _latex_text).split("\n")
-        rules = iter((r"\toprule", r"\midrule", r"\bottomrule"))
-        lines = [next(rules) if line == r"\hline" else line for line in grid]
-        return "\n".join([*lines, *(rf"\par{{\footnotesize {_latex_text(note)}}}" for note in self.notes)])
+        return "\n".join([*self._tabular(), *(rf"\par{{\footnotesize {_latex_text(note)}}}" for note in self.notes)])
 
-    def _grid(self, style: str, escape: Callable[[str], str]) -> str:
+    def latex_float(self, spans: Sequence[tuple[str, int]] = ()) -> str:
+        """With the notes as its caption. Each of the `spans` is a heading over so many of the figures' columns."""
+        begin, top, *rest = self._tabular()
+        headings, rules, first = [""] * self.text_columns, "", self.text_columns + 1
+        for name, width in spans:
+            headings.append(rf"\multicolumn{{{width}}}{{c}}{{{_latex_text(name)}}}")
+            rules, first = rules + rf"\cmidrule(lr){{{first}-{first + width - 1}}}", first + width
+        lines = [
+            r"\begin{table}[t]",
+            r"\centering\small\setlength{\tabcolsep}{4pt}",
+            rf"\caption{{{_latex_text(' '.join(self.notes))}}}",
+            r"\providecommand{\resizebox}[3]{#3}% with graphicx, a table that is too wide shrinks",
+            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+            *(begin, top, *([" & ".join(headings) + r" \\", rules] if spans else []), *rest[:-1], rest[-1] + "}"),
+            r"\end{table}",
+        ]
+        return "\n".join(lines)
+
+    def _tabular(self) -> list[str]:
+        rules = iter((r"\toprule", r"\midrule", r"\bottomrule"))
+        grid = self._grid("latex_raw", _latex_text, r"\textbf{%s}").split("\n")
+        return [next(rules) if line == r"\hline" else line for line in grid]
+
+    def _grid(self, style: str, escape: Callable[[str], str], bold: str) -> str:
         sides = ["left" if at < self.text_columns else "right" for at in range(len(self.header))]
-        rows = [[escape(text) for text in row] for row in self.rows]
+        rows = [[bold % escape(text) if isinstance(text, Bold) else escape(text) for text in row] for row in self.rows]
         return tabulate(rows, list(map(escape, self.header)), style, disable_numparse=True, colalign=sides)
 
 
@@ -68,6 +102,11 @@ def as_json(value: object) -> str:
 
 def as_csv(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
     return "\n".join(map(csv_line, [header, *rows]))
+
+
+def as_records(records: Sequence[Mapping[str, object]], format: str) -> str:
+    """As CSV or JSON. All have the same keys."""
+    return as_json(records) if format == "json" else as_csv(list(records[0]), [list(row.values()) for row in records])
 
 
 def csv_line(row: Iterable[object]) -> str:
@@ -89,7 +128,10 @@ def markdown_text(text: str) -> str:
 
 
 def _latex_text(text: str) -> str:
-    return plain(text).translate(str.maketrans(_LATEX))
+    """An empty group keeps two hyphens, quotes or commas from becoming one sign."""
+    return re.sub(r"-(?=-)|'(?=')|,(?=,)", lambda match: f"{match[0]}\0", plain(text)).translate(
+        str.maketrans(_LATEX | {"\0": "{}"})
+    )
 
 
 def plain(text: str) -> str:

@@ -1,7 +1,7 @@
 """Group cells that differ in nothing but their seed, and say what tells the groups apart."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import pandas as pd
@@ -35,9 +35,10 @@ class Group:
     def has_unparsed(self) -> bool:
         return bool(self.mean_and_spread("unparsed")[0])
 
-    def mean_and_spread(self, figure: str) -> tuple[float | None, float | None]:
-        """The spread is the sample standard deviation over seeds."""
-        values = self.finished.get(figure, pd.Series()).dropna().astype(float)
+    def mean_and_spread(self, figure: str, place: int | str | None = None) -> tuple[float | None, float | None]:
+        """The spread is the sample standard deviation over seeds. Of a list or a mapping, it takes one `place`."""
+        values = self.finished.get(figure, pd.Series()).dropna()
+        values = (values if place is None or values.empty else values.str.get(place)).dropna().astype(float)
         spread = 0.0 if values.nunique() == 1 else float(values.std())
         return float(values.mean()) if len(values) else None, spread if len(values) > 1 else None
 
@@ -93,6 +94,16 @@ def group_cells(cells: Sequence[StoredCell]) -> list[Group]:
             stored, repeats = zip(*([pair for pair in alike if pair[0].result.status == "ok"] or alike), strict=True)
             group.controls.append(Group(list(stored), control_name(group.name, kind), repeats=list(repeats)))
     return [member for group in groups for member in (group, *group.controls)]
+
+
+def with_shots_in_names(groups: Sequence[Group]) -> list[Group]:
+    """For a table without a column for them, if they differ."""
+    differ = len({group.first.shots for group in groups}) > 1
+    return [replace(group, name=f"{group.name}, {shots_text(group.first)}") if differ else group for group in groups]
+
+
+def shots_text(result: Result) -> str:
+    return "1 shot" if result.shots == 1 else f"{result.shots} shots"
 
 
 def data_notes(cells: Sequence[StoredCell]) -> list[str]:

@@ -8,13 +8,20 @@ import pandas as pd
 from cbmbench.metrics.statistics import LEVEL, Gap, accuracy_interval, holm, paired_gap, paired_test, seeds_of
 from cbmbench.results import StoredCell
 from cbmbench.tables import truth
+from cbmbench.tables.figures import figure_text
 from cbmbench.tables.formats import NOT_APPLICABLE, Table
 from cbmbench.tables.groups import Group, data_notes
-from cbmbench.tables.scores import figure_text
 
 WORSE = "*"
 WORSE_NOTE = f"{WORSE} Worse than the best on the same rows and seeds (paired test, Holm-corrected, p < 0.05)."
 UNRANKED_NOTE = "No ranking across data sets: that needs two methods, each with the same settings on every data set."
+TRUTH_KEYS = {
+    "auc_within_classes": "AUC within classes",
+    "share_passing_check": "Pass the check",
+    "needs_meaning_irrelevant": "Needs meaning: irrelevant",
+    "needs_meaning_shuffled": "Needs meaning: shuffled",
+}
+ACROSS_KEYS = {"mean_accuracy": "accuracy", "mean_rank": "place", "not_shown_worse_on": "holds_up"}
 
 
 @dataclass(frozen=True)
@@ -126,7 +133,37 @@ def leaderboard_tables(ranked: Sequence[Standing], with_truth: bool = True) -> l
     return [contests, *across]
 
 
-def _across_data_sets(ranked: Sequence[Standing]) -> list[Table]:
+def leaderboard_records(ranked: Sequence[Standing]) -> list[dict[str, object]]:
+    """One for each row of the first table, with its method's figures of the second."""
+    across = _means_across(ranked)[0].to_dict("index")
+    return [
+        {"dataset": first.dataset, "variant": group.name, "method": first.method, "shots": first.shots}
+        | {"eval_split": first.eval_split, "n_test": first.n_test, "seeds": len(group.finished)}
+        | {
+            "rank": 1
+            + sum(
+                rival.contest == standing.contest and rival.matched_accuracy > standing.matched_accuracy + 1e-12
+                for rival in ranked
+            )
+        }
+        | {"accuracy": standing.accuracy, "accuracy_sd": group.mean_and_spread("accuracy")[1]}
+        | {"interval_low": standing.interval[0], "interval_high": standing.interval[1]}
+        | {"gap_to_best": standing.gap and standing.gap.value, "p_value": standing.p_value}
+        | {
+            "is_best": standing.is_best,
+            "is_worse": bool(standing.is_worse),
+            "unparsed": group.mean_and_spread("unparsed")[0],
+        }
+        | {"reference_labels": first.metrics.reference_labels}
+        | {key: truth.IN_RANKINGS[title](group).value for key, title in TRUTH_KEYS.items()}
+        | {key: across.get(group.name, {}).get(name) for key, name in ACROSS_KEYS.items()}
+        for standing in ranked
+        for group, first in [(standing.group, standing.group.first)]
+    ]
+
+
+def _means_across(ranked: Sequence[Standing]) -> tuple[pd.DataFrame, Sequence[str]]:
+    """By name, of the methods that ran once on each set of rows; and the names of the others."""
     frame = pd.DataFrame(
         [
             (s.group.name, s.contest, s.matched_accuracy, not s.is_worse, s.group.mean_and_spread("unparsed")[0] or 0)
@@ -138,18 +175,24 @@ def _across_data_sets(ranked: Sequence[Standing]) -> list[Table]:
     runs = pd.crosstab(frame["name"], frame["contest"])
     whole = frame[frame["name"].map((runs == 1).all(axis=1))]
     if runs.shape[1] < 2 or whole["name"].nunique() < 2:
-        return []
+        return pd.DataFrame(), []
     ranks = whole.assign(place=whole.groupby("contest")["accuracy"].rank(ascending=False))
     means = ranks.groupby("name", sort=False).agg(
         {"accuracy": "mean", "place": "mean", "holds_up": "sum", "unparsed": "sum"}
     )
+    return means, frame["name"].drop(whole.index).unique()
+
+
+def _across_data_sets(ranked: Sequence[Standing]) -> list[Table]:
+    means, left_out = _means_across(ranked)
+    if means.empty:
+        return []
     unparsed = bool(means["unparsed"].any())
     rows = [
         [str(row.Index), _share(row.accuracy), *[f"{round(row.unparsed, 1):g}"] * unparsed, f"{row.place:.1f}"]
-        + [f"{row.holds_up} of {runs.shape[1]}"]
+        + [f"{row.holds_up} of {len({standing.contest for standing in ranked})}"]
         for row in means.sort_values("accuracy", ascending=False, kind="stable").itertuples()
     ]
-    left_out = frame["name"].drop(whole.index).unique()
     notes = [f"Left out, since they did not run once on each data set: {'; '.join(left_out)}."] * bool(len(left_out))
     header = ["Across data sets", "Mean accuracy", *["Unparsed"] * unparsed, "Mean rank", "Not shown worse on"]
     return [Table(header, rows, 1, notes)]

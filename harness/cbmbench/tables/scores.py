@@ -1,57 +1,35 @@
 """The table of a run's figures: one row a variant and data set, as mean ± spread over seeds."""
 
-from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+from collections.abc import Iterable, Sequence
+from itertools import product
 from pathlib import Path
 
 from cbmbench.metrics.concept_check import verdicts_of
+from cbmbench.metrics.interventions import MOST_CORRECTIONS
 from cbmbench.metrics.scores import CONCEPT_FIGURES
 from cbmbench.results import Result, StoredCell
 from cbmbench.tables import truth
-from cbmbench.tables.formats import NOT_APPLICABLE, Table, as_csv, as_json, check_format, dollars
+from cbmbench.tables.figures import CURVES, FIGURES, Figure, added_figures, find_figure
+from cbmbench.tables.formats import Table, as_json, as_records, check_format
 from cbmbench.tables.groups import COLUMN_SETTINGS, Group, data_notes, group_cells, settings_of
 
-_share = "{:.3f}".format
-
-
-def _count(value: float) -> str:
-    return f"{value:,.0f}" if value >= 100 or value == round(value) else f"{value:.1f}"
-
-
-FIGURES: dict[str, tuple[str, Callable[[float], str]]] = {
-    "accuracy": ("Accuracy", _share),
-    "macro_f1": ("Macro-F1", _share),
-    "concept_f1": ("Concept F1", _share),
-    "n_concepts": ("#Concepts", _count),
-    "unparsed": ("Unparsed", _count),
-    "calls": ("Calls", _count),
-    "judgements": ("Judgements", _count),
-    "input_tokens": ("Tokens in", _count),
-    "output_tokens": ("Tokens out", _count),
-    "cost_usd": ("Cost", dollars),
-}
+DEFAULT_FIGURES = list(FIGURES)[: list(FIGURES).index("cost_usd") + 1]
 SHOWN_IF_ANY = ("unparsed", "judgements")
-# The CSV file has every figure of the other formats, and these as well.
-MORE_IN_CSV = (
-    *(f"concept_{figure}" for figure in CONCEPT_FIGURES if figure != "f1"),
-    *(f"human_concept_{figure}" for figure in CONCEPT_FIGURES),
-    "concepts_passed",
-    "called_present",
-    "majority_accuracy",
-)
 
 
-def results_table(cells: Sequence[StoredCell], format: str) -> str:
+def results_table(cells: Sequence[StoredCell], format: str, chosen: Sequence[str] = ()) -> str:
+    """`chosen` are the keys of the figures to show, in place of the usual ones."""
     check_format(format)
-    if format == "json":
-        return as_json([cell.summary() for cell in cells])
     groups = group_cells(cells)
-    if format == "csv":
-        return _csv(groups)
+    figures = [find_figure(key, groups) for key in chosen]
+    if format == "json" and not chosen:
+        return as_json([cell.summary() for cell in cells])
+    if format in ("csv", "json"):
+        return as_records([_record(group, groups, figures) for group in groups], format)
 
     settings = [settings_of(group.first) for group in groups]
     varying = varying_settings(groups)
-    columns = figure_columns(groups, FIGURES)
+    columns = {figure.title: figure.entry for figure in figures} or figure_columns(groups, DEFAULT_FIGURES)
     rows = [
         [group.first.dataset, group.name, *(shown[name] for name in varying), str(len(group.finished))]
         + [column(group).text for column in columns.values()]
@@ -67,27 +45,13 @@ def figure_columns(groups: Sequence[Group], figures: Iterable[str]) -> dict[str,
     columns: dict[str, truth.Column] = {}
     for name in figures:
         if name == "concept_f1":
-            columns |= {FIGURES[name][0]: truth.concept_figure("f1")} | truth.filled(truth.DETECTION, groups)
+            columns |= {FIGURES[name].title: truth.concept_figure("f1")} | truth.filled(truth.DETECTION, groups)
         elif name not in SHOWN_IF_ANY or any(group.mean_and_spread(name)[0] for group in groups):
-            columns[FIGURES[name][0]] = partial(_entry, name)
+            columns[FIGURES[name].title] = FIGURES[name].entry
         if name == "accuracy":
             for_controls = truth.FOR_CONTROLS if any(group.repeats for group in groups) else {}
             columns |= truth.filled(truth.BESIDE_ACCURACY | for_controls, groups)
-    return columns
-
-
-def _entry(name: str, group: Group) -> truth.Entry:
-    return truth.Entry(figure_text(group, name), group.mean_and_spread(name)[0])
-
-
-def figure_text(group: Group, name: str) -> str:
-    mean, spread = group.mean_and_spread(name)
-    if mean is None:
-        if group.finished.empty:
-            return group.first.status if name == "accuracy" else NOT_APPLICABLE
-        return "unknown" if name == "cost_usd" else NOT_APPLICABLE
-    show = FIGURES[name][1]
-    return show(mean) if spread is None or (spread == 0 and show is not _share) else f"{show(mean)} ± {show(spread)}"
+    return columns | {figure.title: figure.entry for figure in added_figures(groups).values()}
 
 
 def varying_settings(groups: Sequence[Group]) -> list[str]:
@@ -101,7 +65,7 @@ def table_notes(cells: Sequence[StoredCell], groups: Sequence[Group]) -> list[st
     first = groups[0].first
     common = {
         "shots": "all training rows" if first.shots == "all" else f"{first.shots} shots per class",
-        "split": f"the {first.eval_split} split",
+        "split": f"{first.eval_split} predictions" if first.is_final_model else f"the {first.eval_split} split",
         "rows": f"{first.n_test:,} scored texts",
     }
     notes = []
@@ -147,19 +111,24 @@ def _warnings(results: Sequence[Result]) -> list[str]:
     return [f"{', '.join(names)} on {dataset}: {warning}" for (dataset, warning), names in variants.items()]
 
 
-def _csv(groups: Sequence[Group]) -> str:
-    header = ["dataset", "variant", "shots", "eval_split", "n_test", "seeds"]
-    figures = [*FIGURES, *MORE_IN_CSV]
-    rows = [
-        [group.first.dataset, group.name, group.first.shots, group.first.eval_split, group.first.n_test]
-        + [len(group.finished), *(part for name in figures for part in group.mean_and_spread(name))]
-        + [group.first.control, truth.needs_meaning(group).value]
-        for group in groups
-    ]
-    return as_csv(
-        header + [column for name in figures for column in (name, f"{name}_sd")] + ["control", "lead_needing_meaning"],
-        rows,
-    )
+def _record(group: Group, groups: Sequence[Group], chosen: Sequence[Figure]) -> dict[str, object]:
+    """The `chosen` figures, or else every one, each with its spread."""
+    first = group.first
+    record: dict[str, object] = {"dataset": first.dataset, "variant": group.name, "shots": first.shots}
+    record |= {"eval_split": first.eval_split, "n_test": first.n_test, "seeds": len(group.finished)}
+    for figure in chosen or (FIGURES | added_figures(groups)).values():
+        if figure.column:
+            record[figure.key] = figure.entry(group).value
+        else:
+            record[figure.key], record[f"{figure.key}_sd"] = group.mean_and_spread(figure.key)
+    if chosen:
+        return record
+    for name, place in product(CURVES, range(MOST_CORRECTIONS + 1)):
+        record[f"{name}_{place}"], record[f"{name}_{place}_sd"] = group.mean_and_spread(name, place)
+    for name in (f"{prefix}_{figure}" for prefix in ("concept", "human_concept") for figure in CONCEPT_FIGURES):
+        record[f"{name}_covers"] = group.mean_and_spread("concepts_covered", name)[0]
+    record |= {"reference_labels": first.metrics.reference_labels, "control": first.control}
+    return record | {"method": first.method, "n_train": first.n_train, "concept_list": first.concept_list}
 
 
 def concepts_table(cell: Path) -> str:

@@ -25,8 +25,14 @@ class Item(NamedTuple):
     target: int
 
 
+def count_rounds(task: Task, epochs: int, most: int | None) -> int:
+    """A round shows every class once."""
+    rounds = epochs * -(-len(task.texts) // (SHOTS_PER_CLASS * len(task.classes)))
+    return min(rounds, most or rounds)
+
+
 def batches(
-    task: Task, concepts: Sequence[Concept], similarities: np.ndarray, epochs: int, random: np.random.Generator
+    task: Task, concepts: Sequence[Concept], similarities: np.ndarray, rounds: int, random: np.random.Generator
 ) -> list[list[Item]]:
     shots = [task.texts_of(label) for label in task.classes]
     owned = [[concept for concept in concepts if concept.label == label] for label in task.classes]
@@ -40,7 +46,6 @@ def batches(
         crops = [Item(crop(text, random), text, target) for text in some(shots[target], SHOTS_PER_CLASS)]
         return crops + [Item(text, text, target) for text in descriptions + cues]
 
-    rounds = epochs * -(-len(task.texts) // (SHOTS_PER_CLASS * len(task.classes)))
     groups = [group for _ in range(rounds) for group in confusable_groups(similarities, random)]
     return [[item for target in group for item in items(target)] for group in groups]
 

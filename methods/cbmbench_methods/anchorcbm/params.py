@@ -16,6 +16,7 @@ class AnchorCBMParams(Params):
     cues: bool = True
 
     epochs: NonNegativeInt = 10
+    max_rounds: PositiveInt | None = None
     learning_rate: PositiveFloat = 1e-4
     keep_meaning: NonNegativeFloat = 10.0
 

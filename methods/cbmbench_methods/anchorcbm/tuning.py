@@ -8,7 +8,7 @@ import numpy as np
 
 from cbmbench import Concept, Context, Task
 from cbmbench_methods._shared.sentence_vectors import unit_vectors
-from cbmbench_methods.anchorcbm.batches import Item, batches
+from cbmbench_methods.anchorcbm.batches import Item, batches, count_rounds
 from cbmbench_methods.anchorcbm.geometry import class_similarities
 from cbmbench_methods.anchorcbm.params import AnchorCBMParams
 
@@ -18,11 +18,13 @@ CHARACTERS_PER_PASS = 2500
 
 
 def tuned_embedder(task: Task, concepts: Sequence[Concept], params: AnchorCBMParams, context: Context) -> Path:
+    rounds = count_rounds(task, params.epochs, params.max_rounds)
+
     def build(folder: Path) -> None:
         import torch
 
         similarities = class_similarities(context.embedder.encode(task.texts), task.targets)
-        steps = batches(task, concepts, similarities, params.epochs, np.random.default_rng(context.seed))
+        steps = batches(task, concepts, similarities, rounds, np.random.default_rng(context.seed))
         model = context.embedder.trainable_copy().eval()  # the crops are noise enough, so no dropout
         optimizer = torch.optim.AdamW(model.parameters(), lr=params.learning_rate, weight_decay=0.0, fused=True)
         schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: 1 - step / len(steps))
@@ -40,7 +42,7 @@ def tuned_embedder(task: Task, concepts: Sequence[Concept], params: AnchorCBMPar
             context.progress("tune the embedder", done, len(steps))
         model.save(str(folder), create_model_card=False)
 
-    settings = params.model_dump(include={"epochs", "learning_rate", "keep_meaning"})
+    settings = params.model_dump(include={"learning_rate", "keep_meaning"}) | {"rounds": rounds}
     inputs = [task.classes, task.texts, task.labels, [concept.model_dump() for concept in concepts], settings]
     return context.artifact("anchorcbm-embedder", inputs, build)
 

@@ -3,6 +3,7 @@
 import logging
 import os
 import socket
+import sys
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
@@ -12,6 +13,7 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
+import cloudpickle
 from dask.system import CPU_COUNT
 from distributed import Client, Future, KilledWorker, LocalCluster, as_completed
 
@@ -99,6 +101,8 @@ def run_on_workers(cells: Mapping[Path, Cell], settings: Settings, store: Store,
 
 def _submit(client: Client, cell: Cell, cache: Path, rpc: str) -> Future:
     files = {name: pack(value) for name, value in cell.variant.params if isinstance(value, Path)}
+    if cell.variant.code and (module := sys.modules.get(cell.variant.type.__module__)):
+        cloudpickle.register_pickle_by_value(module)  # no worker has it installed
     # Inside `partial`, Dask does not walk through the rows in search of futures.
     work = partial(run_cell, Assignment(cell, cell.fingerprint, files, cache, rpc))
     return client.submit(work, key=f"{cell.id}-{uuid.uuid4().hex}")

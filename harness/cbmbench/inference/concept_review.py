@@ -1,0 +1,182 @@
+"""A model's concepts for a person to read, edit and check."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cbmbench.api.concepts import write_library
+from cbmbench.api.method import ConceptMethod
+from cbmbench.data.concept_sheets import CONCEPT_COLUMNS, PAIR_COLUMNS, TOPIC_SEPARATOR, text_id
+from cbmbench.errors import CbmbenchError, InputError
+from cbmbench.files import writing
+from cbmbench.inference.run_texts import RunTexts
+from cbmbench.inference.saved_model import SavedModel, open_context
+from cbmbench.metrics.concept_check import Verdict, verdicts_of
+from cbmbench.metrics.scores import levels
+from cbmbench.results import RESULT_FILE, StoredCell
+from cbmbench.runner.context import CellContext
+from cbmbench.tables.formats import NOT_APPLICABLE, Table, as_csv, as_json
+from cbmbench.tables.workbooks import Sheet, write_workbook
+
+log = logging.getLogger(__name__)
+
+EXPORT_SUFFIXES = (".xlsx", ".csv", ".json")
+TEXTS_SEARCHED = 300
+TOP_TEXTS = 3
+TEXTS_BEHIND_WEIGHTS = 50
+CHARACTERS_IN_A_TERMINAL, CHARACTERS_IN_A_SHEET = 70, 4000
+NOTES = (
+    "Weight is how far the concept, present rather than absent, raises its class's score against the mean class's.",
+    "A concept that failed its check is a signal that does not match its name. Reword it or delete it.",
+)
+
+
+@dataclass(frozen=True)
+class ReviewedConcept:
+    """`label` is its own class, or else the one that it helps most. `human_auc` is against `human_texts` labels."""
+
+    name: str
+    description: str
+    label: str
+    against: str | None
+    weight: float
+    verdict: Verdict
+    human_auc: float | None
+    human_texts: int | None
+    top_texts: list[str]
+
+
+def class_effects(method: ConceptMethod[Any], activations: np.ndarray) -> np.ndarray:
+    """(concepts, classes): how making a concept present, not absent, moves each class against the mean class."""
+    effects = []
+    for column in range(len(method.concepts)):
+        present, absent = (activations[-TEXTS_BEHIND_WEIGHTS:].astype(float) for _ in range(2))
+        present[:, column], absent[:, column] = (level[column] for level in levels(method))
+        shift = (np.asarray(method.decide(present).scores) - np.asarray(method.decide(absent).scores)).mean(axis=0)
+        effects.append(shift - shift.mean())
+    return np.array(effects)
+
+
+def searched(texts: Sequence[str]) -> list[str]:
+    return list(dict.fromkeys(texts[:: -(-len(texts) // TEXTS_SEARCHED) or 1]))
+
+
+def top_texts(texts: Sequence[str], activations: np.ndarray) -> list[str]:
+    return [texts[row] for row in np.argsort(-activations, kind="stable")[:TOP_TEXTS]]
+
+
+@contextmanager
+def without_buying(model: SavedModel) -> Iterator[CellContext]:
+    """A method that needs an annotator gets cached answers alone."""
+    settings, info = model.settings.model_copy(update={"replay": True}), model.info
+    with open_context(settings, info.seed, info.method, True, info.models.values()) as context:
+        try:
+            yield context
+        except CbmbenchError:
+            if not info.calls_models:
+                raise
+            raise InputError("Its answers are not in this cache. Give the run's --cache-dir.") from None
+
+
+class ConceptReview:
+    def __init__(self, model: SavedModel, texts: Sequence[str] | None, data_dir: Path | None) -> None:
+        """Without `texts`, it looks for those of the model's run."""
+        self._method = method = model.concept_method()
+        self._seed = model.info.seed
+        cell = StoredCell.read(model.folder.parent) if (model.folder.parent / RESULT_FILE).is_file() else None
+        self._texts, self._activations = list[str](), np.empty((0, len(method.concepts)))
+        try:
+            if texts is None and cell is None:
+                raise InputError("The model is not in its run folder.")
+            found = searched(RunTexts(data_dir).to_show(cell) if cell and texts is None else texts or ())
+            with without_buying(model) as context:
+                self._texts, self._activations = found, method.activations(found, context)
+        except InputError as error:
+            log.warning("No texts are shown. %s You can also give others with --texts FILE.", error)
+        effects = class_effects(method, self._activations if self._texts else levels(method)[1][None])
+        verdicts = verdicts_of(model.info.checks, len(method.concepts))
+        scores = {score.name: score for score in cell.result.human_concept_scores if score.texts} if cell else {}
+        self.concepts = []
+        for column, concept in enumerate(method.concepts):
+            target = model.classes.index(concept.label) if concept.label in model.classes else effects[column].argmax()
+            score = scores.get(concept.name)
+            self.concepts.append(
+                ReviewedConcept(
+                    name=concept.name,
+                    description=concept.description,
+                    label=model.classes[target],
+                    against=concept.against,
+                    weight=float(f"{effects[column, target]:.4g}"),
+                    verdict=verdicts[column],
+                    human_auc=score.auc if score else None,
+                    human_texts=score.texts if score else None,
+                    top_texts=top_texts(self._texts, self._activations[:, column]),
+                )
+            )
+        self._order = sorted(
+            range(len(self.concepts)),
+            key=lambda at: (model.classes.index(self.concepts[at].label), -self.concepts[at].weight),
+        )
+
+    def text(self, format: str) -> str:
+        concepts = [self.concepts[at] for at in self._order]
+        if format == "json":
+            return as_json(list(map(asdict, concepts)))
+        if format == "csv":
+            sheet = self._concept_sheet()
+            return as_csv(sheet.header, [list(row) for row in sheet.rows])
+        has_people = any(concept.human_texts for concept in concepts)
+        header = ["Class", "Concept", "Weight", "Check", *["AUC with people"] * has_people, "Top texts"]
+        rows = [
+            [concept.label + (f", against {concept.against}" if concept.against else ""), concept.name]
+            + [f"{concept.weight:.3f}", concept.verdict, *[_agreement(concept)] * has_people]
+            + [" / ".join(_cut(text, CHARACTERS_IN_A_TERMINAL) for text in concept.top_texts[:2])]
+            for concept in concepts
+        ]
+        return Table(header, rows, len(header), NOTES).markdown()
+
+    def export(self, path: Path, pairs: int) -> None:
+        """Only a workbook has the second sheet, with so many `pairs` for each concept."""
+        if path.suffix.lower() == ".xlsx":
+            write_workbook(path, [self._concept_sheet(), *([self._pair_sheet(pairs)] if self._texts and pairs else [])])
+        elif path.suffix.lower() == ".json":
+            write_library(path, self._method.concepts)
+        else:
+            with writing(path, "utf-8-sig") as stream:
+                print(self.text("csv"), file=stream)
+
+    def _concept_sheet(self) -> Sheet:
+        """In the model's own order, so that an unedited sheet gives the same fit."""
+        rows = [
+            [shown.name, shown.description, shown.label, shown.against, f"{TOPIC_SEPARATOR} ".join(concept.topics)]
+            + [shown.weight, shown.verdict]
+            + [_cut(text, CHARACTERS_IN_A_SHEET) for text in [*shown.top_texts, *[""] * TOP_TEXTS][:TOP_TEXTS]]
+            for shown, concept in zip(self.concepts, self._method.concepts, strict=True)
+        ]
+        header = [*CONCEPT_COLUMNS, "weight", "verdict", *(f"top text {at + 1}" for at in range(TOP_TEXTS))]
+        return Sheet("Concepts", header, rows, [26, 50, 14, 12, 40, 10, 10, *[45] * TOP_TEXTS])
+
+    def _pair_sheet(self, count: int) -> Sheet:
+        """Half of a concept's texts are among its strongest. They are shuffled, so the sheet does not say which."""
+        random = np.random.default_rng(self._seed)
+        rows = []
+        for column in self._order:
+            ranked, concept = np.argsort(-self._activations[:, column], kind="stable"), self.concepts[column]
+            strong = random.permutation(ranked[: max(count, len(ranked) // 20)])[: count // 2]
+            others = random.permutation(np.setdiff1d(ranked, strong))[: count - len(strong)]
+            for text in (self._texts[row] for row in random.permutation([*strong, *others])):
+                rows.append([_cut(text, CHARACTERS_IN_A_SHEET), concept.name, concept.description, None, text_id(text)])
+        return Sheet("Pairs", PAIR_COLUMNS, rows, [70, 26, 50, 10, 16])
+
+
+def _agreement(concept: ReviewedConcept) -> str:
+    return NOT_APPLICABLE if concept.human_auc is None else f"{concept.human_auc:.2f} on {concept.human_texts} texts"
+
+
+def _cut(text: str, characters: int) -> str:
+    return text if len(text) <= characters else text[: characters - 1] + "…"

@@ -1,0 +1,66 @@
+"""Turn a method's scores into probabilities, from its predictions on labelled texts that it had not learnt from."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from pydantic import BaseModel
+
+from cbmbench.api.method import Predictions
+
+UNSURE_BELOW = 0.7
+# In units of one over the median lead of the winning class.
+SHARPNESSES = np.geomspace(0.02, 50, 70)
+NOISES = (0.002, 0.005, 0.01, 0.02, 0.03, 0.05, 0.08, 0.12, 0.2, 0.3, 0.4, 0.5, 0.65, 0.8, 0.95)
+LEAST_LEAD = 1e-9
+
+
+class Calibration(BaseModel):
+    """Temperature scaling, mixed with a share of `noise` that is spread over all classes. It changes no label."""
+
+    sharpness: float
+    noise: float
+    rows: int
+
+    @classmethod
+    def fit(
+        cls, predictions: Predictions, gold: Sequence[str], classes: Sequence[str], weights: np.ndarray | None = None
+    ) -> "Calibration":
+        """Minimises the log loss of the predicted class's probability. Unparsed answers are left out."""
+        parsed = [at for at, label in enumerate(predictions.labels) if label is not None]
+        gaps = _gaps(predictions, classes)[parsed]
+        is_right = np.array([predictions.labels[at] == gold[at] for at in parsed], dtype=bool)
+        weights = np.ones(len(parsed)) if weights is None else weights[parsed]
+        if not parsed:
+            return cls(sharpness=1, noise=1, rows=0)
+        # Laplace's rule of succession: no number of right answers makes a model certain.
+        targets = (len(parsed) * is_right + 1) / (len(parsed) + 2)
+        leads = -np.sort(gaps, axis=1)[:, -2]
+        sharpnesses = SHARPNESSES / (np.median(leads[leads > LEAST_LEAD]) if (leads > LEAST_LEAD).any() else 1)
+        tops = np.stack([1 / np.exp(sharpness * gaps).sum(axis=1) for sharpness in sharpnesses])
+        losses = [
+            -(targets * np.log(top) + (1 - targets) * np.log1p(-top)) @ weights
+            for top in ((1 - noise) * tops + noise / len(classes) for noise in NOISES)
+        ]
+        noise, sharpness = np.unravel_index(np.argmin(losses), np.shape(losses))
+        return cls(sharpness=float(sharpnesses[sharpness]), noise=NOISES[noise], rows=len(parsed))
+
+    def probabilities(self, predictions: Predictions, classes: Sequence[str]) -> np.ndarray:
+        """(texts, classes). The predicted class has the highest, and an unparsed answer gives all classes the same."""
+        weights = np.exp(self.sharpness * _gaps(predictions, classes))
+        return (1 - self.noise) * weights / weights.sum(axis=1, keepdims=True) + self.noise / len(classes)
+
+
+def are_unsure(
+    labels: Sequence[str | None], confidences: np.ndarray | None, is_novel: np.ndarray, below: float
+) -> np.ndarray:
+    is_unparsed = np.array([label is None for label in labels], dtype=bool)
+    return is_unparsed | is_novel | (False if confidences is None else confidences.round(4) < below)
+
+
+def _gaps(predictions: Predictions, classes: Sequence[str]) -> np.ndarray:
+    """How far each class's score lies below the predicted one's. Without scores, that is 1."""
+    is_predicted = np.array([[label == name for name in classes] for label in predictions.labels], dtype=bool)
+    is_predicted = is_predicted.reshape(len(predictions.labels), len(classes))
+    scores = np.asarray(is_predicted if predictions.scores is None else predictions.scores, dtype=float)
+    gaps = np.minimum(scores - (scores * is_predicted).sum(axis=1, keepdims=True), -LEAST_LEAD)
+    return np.where(is_predicted | ~is_predicted.any(axis=1, keepdims=True), 0, gaps)

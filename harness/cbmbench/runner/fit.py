@@ -1,0 +1,79 @@
+"""`fit`: one model from every labelled row. Its folder is a run with a single cell."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from cbmbench.api.method import can_save
+from cbmbench.cache.store import Store
+from cbmbench.data.loading import load_dataset
+from cbmbench.data.sampling import whole_sample
+from cbmbench.errors import DamagedFileError, InputError
+from cbmbench.files import read_record, read_yaml
+from cbmbench.results import CELLS_FOLDER, FIT_CELL, HELD_OUT, StoredCell
+from cbmbench.runner.estimate import Forecast, forecast_cell
+from cbmbench.runner.experiment import configs_of, expand, make_settings
+from cbmbench.runner.model_files import MODEL_FILE
+from cbmbench.runner.models import Models
+from cbmbench.runner.plan import Cell, check_concept_options, prepared
+from cbmbench.runner.run import open_run, run_cells
+from cbmbench.runner.settings import FitSettings
+from cbmbench.runner.validation import folds_of
+
+DEFAULT_FILE = Path(__file__).with_name("fit.yaml")
+
+
+def fit_settings(method: str | None, options: Mapping[str, Any]) -> FitSettings:
+    default = read_yaml(DEFAULT_FILE)
+    entry = default if method in (None, default["method"]) else method
+    settings = make_settings(None, {**options, "methods": [entry]}, FitSettings)
+    assert isinstance(settings, FitSettings)
+    return settings
+
+
+def fit_model(settings: FitSettings, folder: Path, description: str | None) -> StoredCell:
+    with Store(settings.cache_dir) as store:
+        cell = _plan(settings, description, store, will_call=True)
+    _check_target(folder, cell)
+    with open_run(folder, settings) as store:
+        return run_cells([cell], folder, settings, store)[0]
+
+
+def forecast_fit(settings: FitSettings, description: str | None) -> list[Forecast]:
+    with Store(settings.cache_dir) as store:
+        cell = _plan(settings, description, store, will_call=False)
+        return forecast_cell(cell, store, fits=(1, 1 + len(folds_of(cell, settings.folds))))
+
+
+def _plan(settings: FitSettings, description: str | None, store: Store, will_call: bool) -> Cell:
+    (config,), (seed,) = configs_of(settings), settings.seeds
+    config = config.model_copy(update={"description": description or config.description})
+    (variant,) = expand(settings)
+    if not can_save(variant.create()):
+        raise InputError(f"{variant.method} cannot be kept as a model. Give its class 'save' and 'load'.")
+    check_concept_options(settings, [variant])
+    models = Models(settings, store.answers)
+    models.check(will_call)
+    models.identity("embedder")
+    dataset = load_dataset(config, settings.data_dir, to_test=False)
+    plain = Cell.of(variant, dataset, seed, whole_sample(dataset, seed), settings)
+    (cell,) = prepared([plain], dataset, settings, store, models)
+    folds_of(cell, settings.folds)
+    return replace(cell, id=FIT_CELL, settings=cell.settings.model_copy(update={"eval_split": HELD_OUT}))
+
+
+def _check_target(folder: Path, cell: Cell) -> None:
+    """Only an earlier model of the same file is replaced."""
+    cells = {path.name for path in (folder / CELLS_FOLDER).glob("[!.]*")}
+    is_foreign = folder.is_file() or (any(folder.glob("[!.]*")) and not (folder / CELLS_FOLDER).is_dir())
+    if is_foreign or cells - {FIT_CELL}:
+        raise InputError(f"--out {folder} exists, and is no model that 'fit' made. Give another name.")
+    files: list[str] = []
+    with suppress(DamagedFileError):
+        files = (
+            read_record(folder / CELLS_FOLDER / FIT_CELL / "model" / MODEL_FILE, "model").get("training_files") or []
+        )
+    if files and not set(files) & set(cell.data_file_hashes):
+        raise InputError(f"{folder} holds a model of another file. Give another --out, or delete that folder first.")

@@ -1,0 +1,156 @@
+"""A method's result in a few plain sentences, and class by class."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from cbmbench.data.sampling import commonest
+from cbmbench.errors import abridged
+from cbmbench.metrics.statistics import accuracy_interval
+from cbmbench.results import Prediction
+from cbmbench.tables import truth
+from cbmbench.tables.formats import NOT_APPLICABLE, Table
+from cbmbench.tables.groups import Group
+from cbmbench.tables.leaderboard import Standing, outcomes_of
+
+WEAK_CLASSES_NAMED = 3
+WEAK_RECALL = 0.8
+FEW_TEXTS = 30
+# The share of a decision that rests on concepts that failed their check.
+MOSTLY_TRUE, PARTLY_TRUE = 0.2, 0.5
+
+
+class ClassScore(NamedTuple):
+    """Over all seeds, while `texts` are those of one."""
+
+    name: str
+    texts: int
+    precision: float | None
+    recall: float | None
+    taken_for: str | None
+
+
+def class_scores(group: Group) -> list[ClassScore]:
+    rows = _rows(group)
+    gold, predicted = Counter(row.gold for row in rows), Counter(row.predicted for row in rows)
+    pairs = Counter((row.gold, row.predicted) for row in rows)
+    confused = {name: guess for (name, guess), _ in reversed(pairs.most_common()) if guess not in (None, name)}
+    return [
+        ClassScore(
+            name,
+            round(gold[name] / len(group.cells)),
+            pairs[name, name] / predicted[name] if predicted[name] else None,
+            pairs[name, name] / gold[name] if gold[name] else None,
+            confused.get(name),
+        )
+        for name in dict.fromkeys([*group.first.classes, *sorted(gold), *sorted(filter(None, predicted))])
+    ]
+
+
+def class_table(group: Group) -> Table:
+    rows = [
+        [score.name, score.taken_for or "", f"{score.texts:,}"]
+        + [NOT_APPLICABLE if share is None else f"{share:.3f}" for share in (score.precision, score.recall)]
+        for score in class_scores(group)
+    ]
+    note = "Precision is how often a prediction of the class is right. Recall is how many of its texts are found."
+    return Table(["Class", "Most often taken for", "Texts", "Precision", "Recall"], rows, 2, [note])
+
+
+def summary(group: Group) -> list[str]:
+    """Paragraphs on how often it is right, where it fails, and how far its explanations can be trusted."""
+    return list(filter(None, [_accuracy(group), _unsure(group), _weak_classes(group), _explanations(group)]))
+
+
+def contest_summary(ranked: Sequence[Standing]) -> list[str]:
+    """Of the best among the methods on the same rows, and of the best that explains itself."""
+    best, *rest = ranked
+    paragraphs = summary(best.group)
+    if rest:
+        close = [standing.group.name for standing in rest if not standing.is_worse]
+        doubt = f", but the evidence does not show it to be better than {abridged(close, 4)}" if close else ""
+        paragraphs[0] += f" It scores highest of the {len(ranked)} methods{doubt}."
+    explaining = next((standing for standing in ranked if standing.group.first.metrics.n_concepts), best)
+    if explaining is not best:
+        intro = f"The best that does is {explaining.group.name}, which was right {explaining.accuracy:.0%} of the time."
+        paragraphs[-1] += f" {intro} {_explanations(explaining.group)}"
+    return paragraphs
+
+
+def _rows(group: Group) -> list[Prediction]:
+    return [row for cell in group.cells for row in cell.predictions()]
+
+
+def _accuracy(group: Group) -> str:
+    result, right, gold = group.first, outcomes_of(group.cells), [row.gold for row in _rows(group)]
+    (low, high), guess = accuracy_interval(right), commonest(gold)
+    level = gold.count(guess) / len(gold)
+    if result.is_final_model:
+        folds = int(str(result.notes.get("folds", 1)))
+        how = f"In cross-validation over {folds} parts" if folds > 1 else "On held-out rows"
+        start = (
+            f"{group.name} has learnt from all {result.n_train:,} labelled rows of {result.dataset}. {how}, where "
+            f"{result.n_test:,} of them were each predicted by a model fitted without them, it was right"
+        )
+    else:
+        start = f"On {result.n_test:,} texts of {result.dataset} that it had not seen, {group.name} was right"
+    doubt = " It is not shown to be better than that." if low <= level else ""
+    few = " So few texts give only a rough figure." if result.n_test < FEW_TEXTS else ""
+    return (
+        f"{start} {right.mean():.0%} of the time; on new texts, expect between {low:.0%} and {high:.0%}.{few} "
+        f"Always guessing the commonest class, {guess}, would be right {level:.0%} of the time.{doubt}"
+    )
+
+
+def _unsure(group: Group) -> str:
+    metrics = group.first.metrics
+    if metrics.unsure_share is None:
+        return ""
+    if metrics.accuracy_when_sure is None:
+        return "It is unsure of every text, so a person should look at all of its labels."
+    sure = round((1 - metrics.unsure_share) * group.first.n_test)
+    right = round(metrics.accuracy_when_sure * sure)
+    # By Laplace's rule, so that a few right answers promise no 100%.
+    expected = min((right + 1) / (sure + 2), metrics.accuracy_when_sure)
+    return (
+        f"It marks {metrics.unsure_share:.0%} of texts as unsure. On the rows that are not unsure, expect it to be "
+        f"right about {expected:.0%} of the time; here it was right on {right:,} of {sure:,}."
+    )
+
+
+def _weak_classes(group: Group) -> str:
+    scores = class_scores(group)
+    ranked = sorted((score for score in scores if score.recall is not None), key=lambda score: score.recall or 0)
+    weak = [score for score in ranked if (score.recall or 0) < WEAK_RECALL] or ranked[:1]
+    parts = [
+        f"{score.name}, where it finds {score.recall:.0%} of the {score.texts:,} texts"
+        + (f" and most often says {score.taken_for} instead" if score.taken_for else "")
+        for score in weak[:WEAK_CLASSES_NAMED]
+    ]
+    sentences = [
+        "It made no mistake in any class." if ranked[0].recall == 1 else f"It does worst on {'; then on '.join(parts)}."
+    ]
+    if more := weak[WEAK_CLASSES_NAMED:]:
+        sentences.append(f"It also finds under {WEAK_RECALL:.0%} of {abridged(score.name for score in more)}.")
+    if untested := [score.name for score in scores if score.recall is None]:
+        sentences.append(f"No text of {abridged(untested)} was scored.")
+    return " ".join(sentences)
+
+
+def _explanations(group: Group) -> str:
+    if not group.first.metrics.n_concepts:
+        return "It gives no explanations."
+    if (share := group.mean_and_spread("unmatched_share")[0]) is None:
+        return "Its explanations are unchecked, so do not take them at their word."
+    advice = "can mostly be trusted" if share <= MOSTLY_TRUE else "can be trusted in part"
+    passed = truth.passed(group).text.rstrip("†‡ ")
+    sentences = [
+        f"Its explanations {advice if share <= PARTLY_TRUE else 'should not be taken at their word'}: another model "
+        f"confirmed that {passed} concepts mean their names, and {share:.0%} of a typical decision rests on the others."
+    ]
+    if (auc := group.mean_and_spread("human_concept_auc")[0]) is not None:
+        sentences.append(
+            f"Against people's labels, a concept is stronger in a text that has it than in one that does not {auc:.0%} "
+            "of the time, where chance gives 50%."
+        )
+    return " ".join(sentences)
