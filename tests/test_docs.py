@@ -49,7 +49,7 @@ def test_every_command_option_and_config_key_is_documented():
 def test_the_examples_are_valid():
     assert block("plugins.md", "python") == (ROOT / "examples/nearest-mean/cbmbench_nearest_mean.py").read_text()
     Path("sweep.yaml").write_text(block("running.md", "yaml"))
-    assert len(expand(make_settings(Path("sweep.yaml"), {}))) == 5
+    assert len(expand(make_settings(Path("sweep.yaml"), {}))) == 6
     Path("mine.json").write_text(block("methods/structcbm.md", "json"))
     assert len(read_library("mine.json")) == 3
 

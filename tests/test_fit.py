@@ -206,6 +206,9 @@ def test_edited_concepts_and_a_persons_labels_come_back(cli, fit, hosted):
     book["Pairs"]["D3"] = "perhaps"
     book.save("concepts.xlsx")
     assert "row 3 has 'perhaps'" in fit("--concepts", "concepts.xlsx").err
+    book["Pairs"]["D1"] = "answer"
+    book.save("concepts.xlsx")
+    assert "needs the columns 'concept' and 'present'" in fit("--concepts", "concepts.xlsx").err
 
 
 @pytest.mark.parametrize("name", ["sheet.xlsx", "sheet.csv", "sheet.json"])
@@ -232,9 +235,8 @@ def test_concepts_stay_text_in_their_sheets_and_return_unchanged(cli, name):
 
 def test_a_model_is_picked_by_method_data_set_seed_and_shots(cli):
     cli("example")
-    Path("tickets.yaml").write_text(
-        "description: Tickets.\nfiles: {train: tickets.xlsx}\ntest_fraction: 0.3\ntext_column: message\nlabel_column: team"
-    )
+    config = "files: {train: tickets.xlsx}\ntest_fraction: 0.3\ntext_column: message\nlabel_column: team"
+    Path("tickets.yaml").write_text(f"description: Tickets.\n{config}")
     cbmbench.run(
         methods=["majority", "probe"],
         datasets=["demo", "tickets.yaml"],

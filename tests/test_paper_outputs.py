@@ -14,11 +14,11 @@ import cbmbench
 from cbmbench.results import Metrics, read_cells
 from cbmbench.tables.groups import group_cells
 from cbmbench.tables.plots import plot_against
-from cbmbench.tables.summary import class_scores
+from cbmbench.tables.summary import class_scores, summary
 from conftest import ROOT, SMALL_EMBEDDER, predictions_of, write_dataset
 
 TRUTH = ROOT / "results" / "truth"
-HOSTILE = r"_50% $x$ & \input{no} #1 ~^ α--β [a] <b> </svg>"
+HOSTILE = r'_50% $x$ & \input{no} #1 ~^`" α--β [a] <b> </svg>'
 ADDED = """
 import numpy as np
 
@@ -111,8 +111,9 @@ def test_the_leaderboard_has_csv_and_json(cli, run):
     rows, shown = cli("leaderboard", "run", "--format", "json").json(), cli("leaderboard", "run").out
     assert len(rows) == len(records(cli("leaderboard", "run", "--format", "csv").out)) == 12
     assert all(f"{row['interval_low']:.3f} to {row['interval_high']:.3f}" in shown for row in rows)
-    best, last = rows[0], rows[5]
-    assert (best["rank"], best["p_value"], last["method"], last["is_worse"]) == (1, None, "majority", True)
+    assert sum(row["is_worse"] for row in rows) == len(re.findall(r"\d\\\*", shown))
+    best, *_, last = [row for row in rows if row["dataset"] == "demo"]
+    assert (best["rank"], best["p_value"], last["method"]) == (1, None, "majority")
     assert last["gap_to_best"] == pytest.approx(last["accuracy"] - best["accuracy"])
     assert last["mean_rank"] > best["mean_rank"]
 
@@ -172,3 +173,10 @@ def test_precision_and_recall_are_scikit_learns():
         [r["gold"] for r in rows], [r["predicted"] for r in rows], labels=[s.name for s in scores]
     )
     assert pytest.approx(np.array(expected[:2])) == np.array([(s.precision, s.recall) for s in scores]).T
+
+
+def test_peoples_labels_and_a_judge_that_also_annotated_temper_the_trust():
+    said = {(group.name, group.first.dataset): summary(group)[-1] for group in group_cells(read_cells(TRUTH))}
+    assert "can mostly be trusted" in said["tbm", "cebab-2"] and "no independent check" in said["tbm", "cebab-2"]
+    assert "can be trusted in part" in said["tbm", "goemotions"]
+    assert "should not be taken at their word" in said["cbllm", "cebab-2"]

@@ -40,7 +40,9 @@ def test_markdown_renders_any_text_as_itself(seed):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_latex_gets_no_special_character_and_no_command_of_the_texts(seed):
-    harmless = re.compile(r"\\(text(backslash|asciitilde|asciicircum|less|greater|bar){}|[&%$#_{}])|{[\[*]}|\$\\pm\$")
+    harmless = re.compile(
+        r"\\(text(backslash|asciitilde|asciicircum|asciigrave|less|greater|bar){}|texttt{.}|[&%$#_{}])|{}|{[\[*]}|\$\\pm\$"
+    )
     for text in texts(seed):
         row = Table(["a"], [[f"x{text}"]], 1).latex().split("\n")[4].removesuffix("\\\\")
         assert not re.search(r"[\\&%$#_{}~^<>|\[*]", harmless.sub("", row)), text

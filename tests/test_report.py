@@ -80,7 +80,7 @@ def test_texts_labels_and_concepts_stay_text(cli, visit):
     cbmbench.run(methods=[entry], datasets=dataset, concept_sample=0, embedder=SMALL_EMBEDDER, out="run")
     assert cli("report", "run").code == 0
     page = visit("run/report.html")
-    assert (page.evaluate("window.ran"), page.locator("script, img").count()) == (None, 2)
+    assert (page.evaluate("window.ran"), page.locator("script, img").count()) == (None, 1)
     assert page.locator(".matrix tr:first-child th").all_inner_texts()[1:] == classes
     assert SCRIPT in page.locator(".mistake blockquote").first.text_content()
     assert "and why not" in page.locator(".mistake").first.text_content()

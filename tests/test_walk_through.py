@@ -1,32 +1,38 @@
-import csv
 import re
 import shlex
-import shutil
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from conftest import ROOT, flags
 
 
+def follow(page, cli, more):
+    """`more` has the options to add to each command, by its name."""
+    for block in re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S):
+        for line in block.replace("\\\n", "").splitlines():
+            command, _, target = line.partition(" > ")
+            _, name, *arguments = shlex.split(command)
+            result = cli(name, *arguments, *more.get(name, ()))
+            assert result.code == 0
+            if target:
+                Path(target).write_text(result.out)
+
+
 @pytest.mark.slow
-def test_the_walk_through_runs_as_written(cli, hosted, tiny_bert):
+def test_the_analysts_walk_through_runs_as_written(cli, hosted, tiny_bert):
     """Only the models differ from the page."""
-    shutil.copytree(ROOT / "examples" / "tickets", ".", dirs_exist_ok=True)
-    models, printed = flags(hosted | {"embedder": tiny_bert}), ""
-    for language, block in re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs" / "walk-through.md").read_text(), re.S):
-        if language == "json":
-            Path("concepts.json").write_text(Path("concepts.json").read_text().replace("[", f"[{block}", 1))
-            continue
-        for program, *arguments in map(shlex.split, block.replace("\\\n", "").splitlines()):
-            if program == "cp":
-                (source,) = Path().glob(arguments[0])
-                shutil.copy(source, arguments[1])
-                continue
-            result = cli(*arguments, *(models if arguments[0] == "run" else []))
-            assert result.code == 0, result.err
-            printed += result.out
-    assert "12 scored texts" in printed
-    assert ", as you set it" in printed
-    rows = list(csv.DictReader(Path("labelled.csv").read_text("utf-8-sig").splitlines()))
-    assert [row["predicted"] in ("Access", "Hardware", "Network") for row in rows] == [True] * 6
+    follow("walk-through.md", cli, {"fit": [*flags(hosted | {"embedder": tiny_bert}), "--folds", 1]})
+    rows = pd.read_excel("all-tickets.xlsx")
+    assert rows["predicted"].notna().sum() == 160
+    assert (rows["predicted"] == rows["team"]).sum() > 80
+    assert pd.read_excel("labelled.xlsx").set_index("message").loc["asdf qwer zxcv", "unsure"]
+
+
+@pytest.mark.slow
+def test_the_researchers_walk_through_runs_as_written(cli):
+    follow("new-method.md", cli, {})
+    assert all(part in Path("table.tex").read_text() for part in (r"top\_2", r"\textbf", "Blend, 10 shots"))
+    assert len(pd.read_csv("figures.csv")) == 3 * 2 * 3
+    assert Path("shots.pdf").stat().st_size and Path("weight.png").stat().st_size

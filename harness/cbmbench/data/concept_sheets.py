@@ -2,7 +2,9 @@
 
 import logging
 import re
+import warnings
 from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +22,7 @@ log = logging.getLogger(__name__)
 SHEET_SUFFIXES = (".xlsx", ".csv", ".tsv", ".txt")
 TOPIC_SEPARATOR = ";"
 CONCEPT_COLUMNS = ("name", "description", "class", "against", "topics")
+PAIR_SHEET = "Pairs"
 PAIR_COLUMNS = ("text", "concept", "meaning", "present", "id")
 
 
@@ -55,7 +58,8 @@ def read_concept_sheet(path: Path) -> list[Concept]:
 def read_checked_pairs(path: Path) -> list[CheckedPair]:
     """Only a workbook can have them, on a sheet of their own. A pair whose `present` is blank is unknown."""
     pairs: dict[tuple[str, str], CheckedPair] = {}
-    for place, cells in _rows(path, "concept", "present", is_optional=True) if path.suffix.lower() == ".xlsx" else ():
+    is_workbook = path.suffix.lower() == ".xlsx"
+    for place, cells in _rows(path, "concept", "present", not _has_pair_sheet(path)) if is_workbook else ():
         if (answer := class_key(cells["present"])) in ("", "?", *UNKNOWN):
             continue
         if answer not in YES_OR_NO:
@@ -67,6 +71,13 @@ def read_checked_pairs(path: Path) -> list[CheckedPair]:
         if pairs.setdefault((identifier, folded(pair.concept)), pair).is_present != pair.is_present:
             raise InputError(f"{place} contradicts an earlier row with that text and concept. Keep one of them.")
     return list(pairs.values())
+
+
+def _has_pair_sheet(path: Path) -> bool:
+    from openpyxl import load_workbook
+
+    with warnings.catch_warnings(action="ignore"), closing(load_workbook(path, read_only=True)) as book:
+        return PAIR_SHEET in book.sheetnames
 
 
 def _rows(path: Path, first: str, second: str, is_optional: bool = False) -> Iterator[tuple[str, dict[str, str]]]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from cbmbench.api.concepts import write_library
 from cbmbench.api.method import ConceptMethod
-from cbmbench.data.concept_sheets import CONCEPT_COLUMNS, PAIR_COLUMNS, TOPIC_SEPARATOR, text_id
+from cbmbench.data.concept_sheets import CONCEPT_COLUMNS, PAIR_COLUMNS, PAIR_SHEET, TOPIC_SEPARATOR, text_id
 from cbmbench.errors import CbmbenchError, InputError
 from cbmbench.files import writing
 from cbmbench.inference.run_texts import RunTexts
@@ -171,7 +171,7 @@ class ConceptReview:
             others = random.permutation(np.setdiff1d(ranked, strong))[: count - len(strong)]
             for text in (self._texts[row] for row in random.permutation([*strong, *others])):
                 rows.append([_cut(text, CHARACTERS_IN_A_SHEET), concept.name, concept.description, None, text_id(text)])
-        return Sheet("Pairs", PAIR_COLUMNS, rows, [70, 26, 50, 10, 16])
+        return Sheet(PAIR_SHEET, PAIR_COLUMNS, rows, [70, 26, 50, 10, 16])
 
 
 def _agreement(concept: ReviewedConcept) -> str:

@@ -17,7 +17,7 @@ Section = tuple[str, Table]
 
 
 def verdict(explanation: Explanation) -> str:
-    return f"{explanation.label}, ahead of {explanation.runner_up} by {explanation.margin:.3f}"
+    return f"{explanation.label}, ahead of {explanation.runner_up} by {explanation.margin:z.3f}"
 
 
 def trust(explanation: Explanation) -> str:
@@ -54,11 +54,11 @@ def explanation_sections(explanation: Explanation, most: int = CONCEPTS_SHOWN) -
     ranked = sorted(explanation.first_stage.items(), key=lambda pair: -pair[1])[:CLASSES_SHOWN]
     candidates = explanation.candidates or []
     first = [
-        [name, "yes" if name in candidates else "no", _nearest_prototype(explanation, name), f"{support:.3f}"]
+        [name, "yes" if name in candidates else "no", _nearest_prototype(explanation, name), f"{support:z.3f}"]
         for name, support in ranked
     ]
     second = [
-        [str(concept.label), str(concept.against), _described(concept), f"{concept.activation:.3f}"]
+        [str(concept.label), str(concept.against), _described(concept), f"{concept.activation:z.3f}"]
         for concept in sorted(explanation.concepts, key=lambda concept: concept.label != label)
         if concept.against is not None and any(concept.contributions.values())
     ]
@@ -86,13 +86,13 @@ def change_section(before: Explanation, after: Explanation) -> Section:
         if shift and (rank < CONCEPTS_SHOWN or old.present != new.present)
     ]
     rows = [
-        [old.name, _change(old, new), f"{old.activation:.3f}", f"{new.activation:.3f}", f"{shift:+.3f}"]
+        [old.name, _change(old, new), f"{old.activation:z.3f}", f"{new.activation:z.3f}", f"{shift:+z.3f}"]
         for old, new, shift in shown
     ]
     total = sum(shift for _, _, shift in shifts)
     if len(shown) < sum(shift != 0 for _, _, shift in shifts):
-        rows.append(["Other concepts", "", "", "", f"{total - sum(shift for _, _, shift in shown):+.3f}"])
-    rows.append(["Total", "", "", "", f"{total:+.3f}"])
+        rows.append(["Other concepts", "", "", "", f"{total - sum(shift for _, _, shift in shown):+z.3f}"])
+    rows.append(["Total", "", "", "", f"{total:+z.3f}"])
     return "What changed", Table(["Concept", "Change", "Before", "After", f"{label} − {rival}"], rows, 2)
 
 
@@ -105,11 +105,11 @@ def _terms(explanation: Explanation, most: int) -> Table:
     rest = [concept for concept in explanation.concepts if concept not in shown]
 
     def row(start: Sequence[str], first: float, second: float) -> list[str]:
-        return [*start, *[""] * (3 - len(start)), f"{first:.3f}", f"{second:.3f}", f"{first - second:+.3f}"]
+        return [*start, *[""] * (3 - len(start)), f"{first:z.3f}", f"{second:z.3f}", f"{first - second:+z.3f}"]
 
     rows = [
         row(
-            [concept.name, _state(concept), f"{concept.activation:.3f}"],
+            [concept.name, _state(concept), f"{concept.activation:z.3f}"],
             concept.contributions[label],
             concept.contributions[rival],
         )

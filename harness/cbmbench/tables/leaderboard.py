@@ -148,7 +148,7 @@ def leaderboard_records(ranked: Sequence[Standing]) -> list[dict[str, object]]:
         }
         | {"accuracy": standing.accuracy, "accuracy_sd": group.mean_and_spread("accuracy")[1]}
         | {"interval_low": standing.interval[0], "interval_high": standing.interval[1]}
-        | {"gap_to_best": standing.gap and standing.gap.value, "p_value": standing.p_value}
+        | {"gap_to_best": standing.gap and standing.gap.value / 100, "p_value": standing.p_value}
         | {
             "is_best": standing.is_best,
             "is_worse": bool(standing.is_worse),

@@ -84,7 +84,14 @@ def plot_against(
         return _interventions(groups, figure)
     if axis == "truth":
         column, title, draw = _truth(groups)
-        return Plot(points(lambda group: column(group).value), title, figure.title, draw)
+        found = points(lambda g: column(g).value, lambda g: g.name + " (no concept figure)" * (column(g).value is None))
+        levels = {
+            g.first.dataset: g.mean_and_spread("majority_accuracy")[0] for g in groups if figure.key == "accuracy"
+        }
+        found += [
+            Point(name, "always the commonest class", None, level, None) for name, level in levels.items() if level
+        ]
+        return Plot(found, title, figure.title, draw)
     if axis not in (parameters := {name for group in groups for name in group.first.params}):
         raise unknown_name("axis or parameter", axis, {*AXES, *parameters})
 
@@ -234,7 +241,7 @@ def _draw_labelled(panel: Any, points: Sequence[Point], names: Sequence[str], le
     labels = [(p.series, p.x, p.y, series_style(names.index(p.series))["color"]) for p in placed]
     if level := max((point for point in points if point.x is None), key=lambda point: point.y, default=None):
         panel.axhline(level.y, linestyle="--", linewidth=1, color=GREY)
-        name = textwrap.fill(plain(level.series), LABEL_WIDTH) + "\n(no concept figure)"
+        name = textwrap.fill(plain(level.series), LABEL_WIDTH + 6)
         panel.annotate(name, (1.03, level.y), (0, 3), textcoords="offset points", ha="right", color=GREY, size=9)
     shown = [point.y for point in [*placed, *filter(None, [level])]]
     margin = max(0.15 * (max(shown) - min(shown)), 0.02)

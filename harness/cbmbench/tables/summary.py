@@ -16,8 +16,9 @@ from cbmbench.tables.leaderboard import Standing, outcomes_of
 WEAK_CLASSES_NAMED = 3
 WEAK_RECALL = 0.8
 FEW_TEXTS = 30
-# The share of a decision that rests on concepts that failed their check.
-MOSTLY_TRUE, PARTLY_TRUE = 0.2, 0.5
+TRUST = ("can mostly be trusted", "can be trusted in part", "should not be taken at their word")
+# The limits of the first two, in the unmatched share and in the AUC within classes against people.
+UNMATCHED_SHARES, PEOPLES_AUCS = (0.2, 0.5), (0.8, 0.65)
 
 
 class ClassScore(NamedTuple):
@@ -98,11 +99,13 @@ def _accuracy(group: Group) -> str:
     few = " So few texts give only a rough figure." if result.n_test < FEW_TEXTS else ""
     return (
         f"{start} {right.mean():.0%} of the time; on new texts, expect between {low:.0%} and {high:.0%}.{few} "
-        f"Always guessing the commonest class, {guess}, would be right {level:.0%} of the time.{doubt}"
+        f"Always guessing the commonest class, “{guess}”, would be right {level:.0%} of the time.{doubt}"
     )
 
 
 def _unsure(group: Group) -> str:
+    from scipy.stats import binomtest
+
     metrics = group.first.metrics
     if metrics.unsure_share is None:
         return ""
@@ -110,11 +113,11 @@ def _unsure(group: Group) -> str:
         return "It is unsure of every text, so a person should look at all of its labels."
     sure = round((1 - metrics.unsure_share) * group.first.n_test)
     right = round(metrics.accuracy_when_sure * sure)
-    # By Laplace's rule, so that a few right answers promise no 100%.
-    expected = min((right + 1) / (sure + 2), metrics.accuracy_when_sure)
+    least = binomtest(right, sure).proportion_ci(method="wilson").low
     return (
         f"It marks {metrics.unsure_share:.0%} of texts as unsure. On the rows that are not unsure, expect it to be "
-        f"right about {expected:.0%} of the time; here it was right on {right:,} of {sure:,}."
+        f"right about {metrics.accuracy_when_sure:.0%} of the time, and at least {least:.0%}; "
+        f"here that was {right:,} of {sure:,}."
     )
 
 
@@ -123,8 +126,8 @@ def _weak_classes(group: Group) -> str:
     ranked = sorted((score for score in scores if score.recall is not None), key=lambda score: score.recall or 0)
     weak = [score for score in ranked if (score.recall or 0) < WEAK_RECALL] or ranked[:1]
     parts = [
-        f"{score.name}, where it finds {score.recall:.0%} of the {score.texts:,} texts"
-        + (f" and most often says {score.taken_for} instead" if score.taken_for else "")
+        f"“{score.name}”, where it finds {score.recall:.0%} of the {score.texts:,} texts"
+        + (f" (the commonest wrong answer is “{score.taken_for}”)" if score.taken_for else "")
         for score in weak[:WEAK_CLASSES_NAMED]
     ]
     sentences = [
@@ -142,15 +145,23 @@ def _explanations(group: Group) -> str:
         return "It gives no explanations."
     if (share := group.mean_and_spread("unmatched_share")[0]) is None:
         return "Its explanations are unchecked, so do not take them at their word."
-    advice = "can mostly be trusted" if share <= MOSTLY_TRUE else "can be trusted in part"
-    passed = truth.passed(group).text.rstrip("†‡ ")
+    is_own_judge = "†" in truth.concept_marks(group.first)
+    doubts = [sum(share > limit for limit in UNMATCHED_SHARES)]
+    if (within := group.mean_and_spread("human_concept_auc_within_classes")[0]) is not None:
+        doubts.append(sum(within < limit for limit in PEOPLES_AUCS))
+    elif is_own_judge:
+        doubts.append(1)
+    passed, count = (round(group.mean_and_spread(name)[0] or 0) for name in ("concepts_passed", "n_concepts"))
+    judge = "The model that labelled them, which is no independent check," if is_own_judge else "Another model"
     sentences = [
-        f"Its explanations {advice if share <= PARTLY_TRUE else 'should not be taken at their word'}: another model "
-        f"confirmed that {passed} concepts mean their names, and {share:.0%} of a typical decision rests on the others."
+        f"Its explanations {TRUST[max(doubts)]}. {judge} confirmed that {passed} of {count} concepts mean their names, "
+        f"and {share:.0%} of a typical decision rests on the others."
     ]
     if (auc := group.mean_and_spread("human_concept_auc")[0]) is not None:
         sentences.append(
-            f"Against people's labels, a concept is stronger in a text that has it than in one that does not {auc:.0%} "
-            "of the time, where chance gives 50%."
+            f"Given a text in which people found a concept and one in which they did not, it tells which is which "
+            f"{auc:.0%} of the time"
+            + ("" if within is None else f", and {within:.0%} if both are of one class")
+            + "; chance gives 50%."
         )
     return " ".join(sentences)

@@ -103,8 +103,8 @@ def _submit(client: Client, cell: Cell, cache: Path, rpc: str) -> Future:
     files = {name: pack(value) for name, value in cell.variant.params if isinstance(value, Path)}
     if cell.variant.code and (module := sys.modules.get(cell.variant.type.__module__)):
         cloudpickle.register_pickle_by_value(module)  # no worker has it installed
-    # Inside `partial`, Dask does not walk through the rows in search of futures.
-    work = partial(run_cell, Assignment(cell, cell.fingerprint, files, cache, rpc))
+    # As bytes, since the scheduler would unpack a user's class and then pass it on by its name alone.
+    work = partial(run_cell, cloudpickle.dumps(Assignment(cell, cell.fingerprint, files, cache, rpc)))
     return client.submit(work, key=f"{cell.id}-{uuid.uuid4().hex}")
 
 

@@ -1,6 +1,7 @@
 """Run one cell on a worker, whose store and hosted LLMs are proxies for those of the starting process."""
 
 import logging
+import pickle
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -117,9 +118,10 @@ class Assignment:
     rpc: str
 
 
-def run_cell(assignment: Assignment) -> PackedFiles | None:
+def run_cell(pickled_assignment: bytes) -> PackedFiles | None:
     """The cell's folder, or None if the run has stopped."""
     quieten_libraries()
+    assignment: Assignment = pickle.loads(pickled_assignment)
     with (
         _one_cell_at_a_time,
         closing(RpcClient(assignment.rpc, get_client())) as rpc,
