@@ -36,7 +36,7 @@ def test_without_scores_the_confidence_is_the_accuracy_and_an_unparsed_answer_ha
 def test_a_few_right_answers_promise_no_certainty():
     predictions = Predictions.from_scores(np.eye(4), CLASSES)
     found = Calibration.fit(predictions, CLASSES, CLASSES).probabilities(predictions, CLASSES)
-    assert found.max() == pytest.approx(5 / 6, abs=0.02)
+    assert found.max() == pytest.approx(4.5 / 5, abs=0.02)
 
 
 def test_the_predicted_class_is_the_likeliest_even_if_another_scores_higher():

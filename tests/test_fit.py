@@ -78,7 +78,7 @@ def test_predict_gives_a_confidence_and_marks_nonsense_unsure(cli, fit):
 
 
 def test_slow_or_dear_fits_are_scored_on_held_out_rows_unless_folds_are_given(fit, hosted, monkeypatch, server):
-    dear = ("-m", "llm-direct", *flags(hosted | {"price": "100,100"}), "--format", "json")
+    dear = ("-m", "llm-direct", *flags(hosted | {"price": "1000,1000"}), "--format", "json")
     least, most = fit(*dear, "--dry-run").json()[0]["calls"]
     cell = fit(*dear).json()
     assert (cell["eval_split"], cell["n_train"], cell["n_test"]) == ("held-out", 100, 20)

@@ -32,8 +32,8 @@ class Calibration(BaseModel):
         weights = np.ones(len(parsed)) if weights is None else weights[parsed]
         if not parsed:
             return cls(sharpness=1, noise=1, rows=0)
-        # Laplace's rule of succession: no number of right answers makes a model certain.
-        targets = (len(parsed) * is_right + 1) / (len(parsed) + 2)
+        # Jeffreys' prior: no number of right answers makes a model certain.
+        targets = (len(parsed) * is_right + 0.5) / (len(parsed) + 1)
         leads = -np.sort(gaps, axis=1)[:, -2]
         sharpnesses = SHARPNESSES / (np.median(leads[leads > LEAST_LEAD]) if (leads > LEAST_LEAD).any() else 1)
         tops = np.stack([1 / np.exp(sharpness * gaps).sum(axis=1) for sharpness in sharpnesses])

@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +32,8 @@ log = logging.getLogger(__name__)
 
 FOLDS = 5
 # What the folds after the first may take together, unless their number is given.
-AFFORDABLE_SECONDS, AFFORDABLE_DOLLARS = 150, 0.05
+AFFORDABLE_SECONDS, AFFORDABLE_DOLLARS = 180, 0.05
+ENOUGH_ROWS = 2000
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,7 @@ def hold_out(
 ) -> HeldOut:
     """The first fold is always run, and the others as far as they are affordable, unless it `must_finish`."""
     budget, done = context.store.budget, list[Predictions]()
+    seconds, dollars = list[float](), list[float]()
     for number, fold in enumerate(folds, start=1):
         log.info("Fitting without part %d of %d of the rows, to score that part", number, len(folds))
         start, spent, calls = time.monotonic(), budget.spent, budget.calls
@@ -76,14 +79,17 @@ def hold_out(
             if must_finish or not done:
                 raise
             break
-        if must_finish or number > 1:
+        seconds.append(time.monotonic() - start)
+        dollars.append(inf if budget.has_unpriced and budget.calls > calls else budget.spent - spent)
+        if must_finish:
             continue
-        left, is_unpriced = len(folds) - 1, budget.has_unpriced and budget.calls > calls
-        if left * (time.monotonic() - start) > AFFORDABLE_SECONDS:
+        # The folds after the first, and one more like the last.
+        if sum(seconds[1:]) + seconds[-1] > AFFORDABLE_SECONDS or sum(dollars[1:]) + dollars[-1] > AFFORDABLE_DOLLARS:
             break
-        if is_unpriced or left * (budget.spent - spent) > AFFORDABLE_DOLLARS:
+        if sum(len(predictions.labels) for predictions in done) >= ENOUGH_ROWS:
             break
-        context = _without_surprises(context) if budget.calls == calls else context
+        if number == 1 and budget.calls == calls:
+            context = _without_surprises(context)
     labels = [label for predictions in done for label in predictions.labels]
     scores = [predictions.scores for predictions in done if predictions.scores is not None]
     joined = Predictions(labels, np.concatenate(scores) if len(scores) == len(done) else None)
