@@ -97,6 +97,6 @@ def _rows(path: Path, first: str, second: str, is_optional: bool = False) -> Ite
 
 def _typed(value: object, path: Path) -> str:
     """Without the apostrophe that keeps a CSV file's text from being run."""
-    text = "" if isinstance(value, Unevaluated) else clean_text(cell_text(value))
+    text = "" if isinstance(value, Unevaluated) else clean_text(cell_text(value)).replace("\xa0", " ")
     text = text if path.suffix.lower() == ".xlsx" else re.sub(r"^'(?=\s*[-=+@])", "", text)
     return "" if text in BLANKS else text
