@@ -33,6 +33,6 @@ def test_the_analysts_walk_through_runs_as_written(cli, hosted, tiny_bert):
 @pytest.mark.slow
 def test_the_researchers_walk_through_runs_as_written(cli):
     follow("new-method.md", cli, {})
-    assert all(part in Path("table.tex").read_text() for part in (r"top\_2", r"\textbf", "Blend, 10 shots"))
+    assert all(part in Path("table.tex").read_text() for part in (r"top\_2", r"\textbf", "0.8], 10 shots"))
     assert len(pd.read_csv("figures.csv")) == 3 * 2 * 3
     assert Path("shots.pdf").stat().st_size and Path("weight.png").stat().st_size

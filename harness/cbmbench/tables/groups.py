@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from math import inf
 
 import pandas as pd
 
@@ -102,6 +103,10 @@ def with_shots_in_names(groups: Sequence[Group]) -> list[Group]:
     return [replace(group, name=f"{group.name}, {shots_text(group.first)}") if differ else group for group in groups]
 
 
+def shots_order(group: Group) -> float:
+    return inf if (shots := group.first.shots) == "all" else shots
+
+
 def shots_text(result: Result) -> str:
     return "1 shot" if result.shots == 1 else f"{result.shots} shots"
 
@@ -146,4 +151,4 @@ def _split(variant: str, namesakes: list[StoredCell], names_data: bool) -> list[
         by_seed = {cells[at].result.seed: cells[at] for at in alike.index}  # of two equal cells, the later counts
         marks = ", ".join(f"{name} {alike[name].iloc[0]}" for name in telling if name not in COLUMN_SETTINGS)
         groups.append(Group([by_seed[seed] for seed in sorted(by_seed)], f"{variant} ({marks})" if marks else variant))
-    return groups
+    return sorted(groups, key=shots_order)

@@ -10,13 +10,15 @@ from cbmbench.results import StoredCell
 from cbmbench.tables import truth
 from cbmbench.tables.figures import Figure, find_figure
 from cbmbench.tables.formats import NOT_APPLICABLE, Bold, Table, as_records
-from cbmbench.tables.groups import Group, group_cells, settings_of, with_shots_in_names
+from cbmbench.tables.groups import Group, group_cells, settings_of, shots_order, with_shots_in_names
 
 
 def pivot_table(cells: Sequence[StoredCell], format: str, chosen: Sequence[str]) -> str:
     groups = group_cells(cells)
     figures = [find_figure(key, groups) for key in chosen or ["accuracy"]]
-    placed = {(group.name, _heading(group, groups)): group for group in with_shots_in_names(groups)}
+    placed = {
+        (group.name, _heading(group, groups)): group for group in with_shots_in_names(sorted(groups, key=shots_order))
+    }
     methods, datasets = (list(dict.fromkeys(names)) for names in zip(*placed, strict=True))
     columns = [(dataset, figure) for dataset in datasets for figure in figures]
     if format in ("csv", "json"):
