@@ -72,6 +72,11 @@ def test_folds_keep_copies_together_and_leave_every_class_a_row(seed):
         assert {label for label, number in zip(labels, folds, strict=True) if number != fold} == set(labels)
 
 
+def test_the_first_fold_takes_no_more_than_its_share_of_small_classes():
+    labels = [str(number // 2) for number in range(200)]
+    assert fold_numbers(labels, range(200), 5).count(0) == pytest.approx(40, abs=2)
+
+
 def test_folds_are_stratified_and_the_first_takes_each_classs_last_rows():
     labels = ["a"] * 10 + ["b"] * 5 + ["c"]
     folds = fold_numbers(labels, range(16), 5)

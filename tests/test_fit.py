@@ -1,6 +1,7 @@
 import csv
 import datetime
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -75,6 +76,14 @@ def test_predict_gives_a_confidence_and_marks_nonsense_unsure(cli, fit):
     assert model.unsure(rows["message"]).tolist() == rows["unsure"].tolist()
     assert cli("report", "model").code == 0
     assert "Always guessing the commonest class" in Path("model/report.html").read_text()
+
+
+def test_copies_of_a_text_are_no_further_evidence(cli):
+    task = demo_task(5)
+    pd.DataFrame({"text": task.texts * 20, "label": task.labels * 20}).to_csv("copies.csv")
+    printed = cli("fit", "copies.csv", "-m", "probe", "--unsure-below", 0, "--out", "model").out
+    assert "only a rough figure" in printed
+    assert int(re.search(r"at least (\d+)%", printed)[1]) <= 80  # Wilson's bound for 15 of 15
 
 
 def test_slow_or_dear_fits_are_scored_on_held_out_rows_unless_folds_are_given(fit, hosted, monkeypatch, server):
@@ -203,6 +212,11 @@ def test_edited_concepts_and_a_persons_labels_come_back(cli, fit, hosted):
         for row in cli("concepts", "model", "--format", "json").json()
     }
     assert (scored[names[0]], scored["Renamed"], scored["Badge"]) == ((1, 6), (0, 6), (None, None))
+    assert "other than earlier labels" in cli("predict", "model", "next-week.csv", "--out", "concepts.xlsx").err
+    book["Pairs"]["D2"] = None
+    book.save("concepts.xlsx")
+    assert "flatters it" in fit(*QUICK, *flags(hosted), "--concepts", "concepts.xlsx").out
+    assert "on 5 texts" in cli("concepts", "model").out
     book["Pairs"]["D3"] = "perhaps"
     book.save("concepts.xlsx")
     assert "row 3 has 'perhaps'" in fit("--concepts", "concepts.xlsx").err
@@ -287,3 +301,5 @@ def test_the_classifier_is_searched_explains_and_saves(cli, hosted):
     with pytest.raises(cbmbench.InputError, match="other than a saved model"):
         best.save("saved")
     assert not hasattr(cbmbench.Classifier("probe"), "transform")
+    one_shot = cbmbench.Classifier(shots=1, options={"embedder": SMALL_EMBEDDER}).fit(texts, labels)
+    assert one_shot.predict_proba(texts).max(axis=1).mean() == pytest.approx(one_shot.score(texts, labels), abs=0.1)

@@ -65,6 +65,10 @@ def test_the_pivot_has_a_row_a_method_and_the_best_in_bold(cli):
     ]
     by_name = {row["variant"]: row for row in records(cli("table", TRUTH, "--pivot", "--format", "csv").out)}
     assert float(by_name["c3m"]["cebab-2 accuracy"]) == pytest.approx(means.loc["c3m", "accuracy"])
+    row = cli("table", TRUTH, "--columns", "truth", "--format", "json").json()[0]
+    assert row["truth_sd"] == pytest.approx(
+        frame[frame["variant"] == row["variant"]]["human_concept_auc_within_classes"].std()
+    )
     assert "Did you mean 'macro_f1'?" in cli("table", TRUTH, "--columns", "macro-f1").err
 
 
@@ -180,3 +184,10 @@ def test_peoples_labels_and_a_judge_that_also_annotated_temper_the_trust():
     assert "can mostly be trusted" in said["tbm", "cebab-2"] and "no independent check" in said["tbm", "cebab-2"]
     assert "can be trusted in part" in said["tbm", "goemotions"]
     assert "should not be taken at their word" in said["cbllm", "cebab-2"]
+
+
+def test_another_embedder_is_not_taken_for_more_shots(cli, tiny_bert):
+    for shots, embedder in ((1, SMALL_EMBEDDER), (2, tiny_bert)):
+        cbmbench.run(methods="probe", datasets="demo", shots=shots, embedder=embedder, out="run")
+    assert len({point.series for point in plot_against("shots", group_cells(read_cells(Path("run")))).points}) == 2
+    assert "embedder is not the same" in cli("table", "run", "--pivot").out

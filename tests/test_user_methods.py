@@ -1,3 +1,4 @@
+import importlib
 import json
 import shutil
 from pathlib import Path
@@ -49,8 +50,8 @@ def test_a_class_in_a_file_runs_and_goes_stale_with_it_and_its_helpers(cli, meth
     (cell,) = cli(*command).json()
     assert (cell["method"], cell["variant"], said(cell)) == ("Constant", "Constant[shift=1]", "delivery")
     assert "up to date" in cli(*command).err
-    Path("code", f"{tmp_path.name}.py").write_text("PLACE = 0 + 0")
-    assert "up to date" not in cli(*command).err
+    Path("code", f"{tmp_path.name}.py").write_text("PLACE = 0 - 1")
+    assert said(cli(*command).json()[0]) == "billing"
     Path("code/mine.py").write_text(Path("code/mine.py").read_text().replace("PLACE +", "1 +"))
     assert said(cli(*command).json()[0]) == "account"
     assert not [file for file in Path("run/cells").rglob("*.json") if "mine.py" in file.read_text()]
@@ -63,6 +64,31 @@ def test_a_saved_model_runs_only_a_file_that_this_user_has_named(cli, method_fil
     assert "billing" in cli("predict", "run", "new.csv").out
     assert "-m path/to/file.py:Constant" in cli("predict", "run", "new.csv", "--cache-dir", "another").err
     assert "billing" in cli("predict", "run", "new.csv", "--cache-dir", "another", "-m", method_file).out
+
+
+def test_each_folder_keeps_its_own_helper(cli, method_file, tmp_path):
+    shutil.copytree("code", "copy")
+    Path("copy", f"{tmp_path.name}.py").write_text("PLACE = 1 + 1")
+    Path("copy/mine.py").write_text(Path("copy/mine.py").read_text().replace("Constant", "Copy"))
+    assert "are both imported as" in cli("run", "-m", method_file, "-m", "copy/mine.py:Copy", "-d", "demo").err
+    for method, name in ((method_file, "billing"), ("copy/mine.py:Copy", "account"), (method_file, "billing")):
+        assert said(cli("run", "-m", method, "-d", "demo", "--format", "json").json()[0]) == name
+
+
+def test_an_imported_class_is_not_stored_as_its_edited_source(monkeypatch, tmp_path):
+    file = Path(f"{tmp_path.name}.py")
+    file.write_text(CONSTANT.replace("from {helper} import PLACE", "PLACE = 0"))
+    monkeypatch.syspath_prepend(tmp_path)
+    module = importlib.import_module(tmp_path.name)
+
+    def answer():
+        return said(cbmbench.run(methods=module.Constant, datasets="demo", out="run").cells[0])
+
+    assert answer() == "billing"
+    file.write_text(file.read_text().replace("PLACE = 0", "PLACE = 0 + 1"))
+    assert answer() == "billing"
+    importlib.reload(module)
+    assert answer() == "delivery"
 
 
 def test_two_files_with_one_class_name_keep_their_own_results(cli, method_file):

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
+from importlib import invalidate_caches
 from importlib.metadata import entry_points
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
@@ -29,6 +30,8 @@ HOOKS = {
     "layout": "register_tables",
 }
 FILE_MODULE_PREFIX = "cbmbench_file_"
+
+_user_folders: dict[Path, str] = {}
 
 
 @dataclass(frozen=True)
@@ -121,16 +124,45 @@ def _load(kind: str, name: str) -> Any:
         ) from None
 
 
+def modules_in(folder: Path) -> dict[str, list[Path]]:
+    """The source files of each module and package that can be imported from it."""
+    packages = {file.parent.name: sorted(file.parent.rglob("*.py")) for file in folder.glob("*/__init__.py")}
+    return {file.stem: [file] for file in folder.glob("*.py")} | packages
+
+
+def _enter(folder: Path) -> str:
+    """Make imports find this folder's modules as they are now, and not another user folder's. Returns their state."""
+    modules = modules_in(folder)
+    state = digest(
+        {
+            str(file): [file.stat().st_mtime_ns, file.stat().st_size]
+            for files in modules.values()
+            for file in files
+            if file.exists()
+        }
+    )
+    outdated = [other for other in _user_folders if other != folder or _user_folders[other] != state]
+    for name, module in list(sys.modules.items()):
+        if (top := name.partition(".")[0]) in modules and top not in ("cbmbench", "__main__"):
+            origin = Path(getattr(module, "__file__", None) or "")
+            if any(origin == other / f"{top}.py" or origin.is_relative_to(other / top) for other in outdated):
+                del sys.modules[name]
+    _user_folders[folder] = state
+    first = next((at for at, entry in enumerate(sys.path) if Path(entry) in _user_folders), len(sys.path))
+    if sys.path[first : first + 1] != [str(folder)]:
+        sys.path[first:] = [str(folder), *(entry for entry in sys.path[first:] if entry != str(folder))]
+    invalidate_caches()
+    return state
+
+
 def _import_file(file: Path) -> ModuleType:
-    """An edited file is a new module. Like a script, it can import the modules beside it."""
+    """Like a script, it can import the modules beside it. After an edit to any of them, it is a new module."""
     source, path = read_text(file), file.resolve()
-    name = FILE_MODULE_PREFIX + digest([str(path), source])
+    name = FILE_MODULE_PREFIX + digest([str(path), source, _enter(path.parent)])
     if name not in sys.modules:
         spec = spec_from_file_location(name, path)
         assert spec is not None
         module = sys.modules[name] = module_from_spec(spec)
-        if str(path.parent) not in sys.path:
-            sys.path.append(str(path.parent))
         try:
             exec(compile(source, path, "exec"), vars(module))  # not its loader, which may take stale bytecode
         except Exception as error:

@@ -2,9 +2,7 @@
 
 import logging
 import re
-import warnings
 from collections.abc import Iterator
-from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +10,7 @@ from cbmbench.api.concepts import Concept
 from cbmbench.data.annotations import UNKNOWN, YES_OR_NO
 from cbmbench.data.dataset import canonical_text
 from cbmbench.data.labels import BLANKS, class_key, folded
-from cbmbench.data.readers import read_records
+from cbmbench.data.readers import read_records, sheet_names
 from cbmbench.data.records import MissingColumnError, Source, Unevaluated, cell_text, clean_text
 from cbmbench.errors import InputError
 from cbmbench.files import digest
@@ -59,7 +57,7 @@ def read_checked_pairs(path: Path) -> list[CheckedPair]:
     """Only a workbook can have them, on a sheet of their own. A pair whose `present` is blank is unknown."""
     pairs: dict[tuple[str, str], CheckedPair] = {}
     is_workbook = path.suffix.lower() == ".xlsx"
-    for place, cells in _rows(path, "concept", "present", not _has_pair_sheet(path)) if is_workbook else ():
+    for place, cells in _rows(path, "concept", "present", PAIR_SHEET not in sheet_names(path)) if is_workbook else ():
         if (answer := class_key(cells["present"])) in ("", "?", *UNKNOWN):
             continue
         if answer not in YES_OR_NO:
@@ -71,13 +69,6 @@ def read_checked_pairs(path: Path) -> list[CheckedPair]:
         if pairs.setdefault((identifier, folded(pair.concept)), pair).is_present != pair.is_present:
             raise InputError(f"{place} contradicts an earlier row with that text and concept. Keep one of them.")
     return list(pairs.values())
-
-
-def _has_pair_sheet(path: Path) -> bool:
-    from openpyxl import load_workbook
-
-    with warnings.catch_warnings(action="ignore"), closing(load_workbook(path, read_only=True)) as book:
-        return PAIR_SHEET in book.sheetnames
 
 
 def _rows(path: Path, first: str, second: str, is_optional: bool = False) -> Iterator[tuple[str, dict[str, str]]]:

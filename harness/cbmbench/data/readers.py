@@ -14,6 +14,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import datetime, time
 from functools import cache
 from itertools import chain, islice
+from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
 from cbmbench.data.records import (
@@ -273,6 +274,17 @@ def _as_workbook(source: Source) -> Iterator[None]:
         raise InputError(
             f"{source.path} is no xlsx workbook, or has a password. Save it again as .xlsx or CSV."
         ) from None
+
+
+def sheet_names(path: Path) -> list[str]:
+    from openpyxl import load_workbook
+
+    with (
+        _as_workbook(Source(path, ())),
+        warnings.catch_warnings(action="ignore"),
+        closing(load_workbook(path, read_only=True)) as book,
+    ):
+        return book.sheetnames
 
 
 def _read_workbook(source: Source, warn: Warn) -> Iterator[Record]:

@@ -12,6 +12,7 @@ from cbmbench.data.dataset import Annotation, Annotations, Dataset, Row, family_
 from cbmbench.errors import InputError, abridged
 
 DEV_FRACTION = 0.1
+GOLDEN_RATIO = (1 + 5**0.5) / 2
 SPARE_ROWS, SPARE_ROWS_A_CLASS = 160, 12
 # One order for all the training rows that a judge reads, so that its answers serve many cells.
 JUDGE_SEED = "spare"
@@ -160,9 +161,7 @@ def sample_of(
         or (_spare_rows(dataset, train) if eval_split == "dev" and not dev else []),
         train_annotations=[dataset.annotations[row] for row in train if dataset.annotations],
         scored_annotations=[dataset.annotations[row] for row in evaluation if dataset.annotations],
-        class_shares={
-            name: count / len(dataset.train) for name, count in Counter(r.label for r in dataset.train).items()
-        },
+        class_shares=class_shares(dataset.train),
     )
 
 
@@ -191,14 +190,21 @@ def fold_numbers(labels: Sequence[str], keys: Sequence[object], count: int) -> l
     by_class: dict[str, list[object]] = {}
     for key in dict.fromkeys(reversed(keys)):
         by_class.setdefault(owners[key], []).append(key)
+    # Each class rounds at another offset, so that no fold gets more than its share of the small ones.
     folds: dict[object, int | None] = {
-        key: at * count // len(owned) for owned in by_class.values() for at, key in enumerate(owned)
+        key: int((at + (0.5 + number * GOLDEN_RATIO) % 1) * count / len(owned))
+        for number, owned in enumerate(by_class.values())
+        for at, key in enumerate(owned)
     }
     for label in sizes:
         of_class = [key for key, name in zip(keys, labels, strict=True) if name == label]
         if len({folds[key] for key in of_class}) == 1:
             folds[of_class[0]] = None
     return [folds[key] for key in keys]
+
+
+def class_shares(rows: Sequence[Row]) -> dict[str, float]:
+    return {name: count / len(rows) for name, count in Counter(row.label for row in rows).items()}
 
 
 def commonest(labels: Iterable[str]) -> str:

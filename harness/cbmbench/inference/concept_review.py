@@ -153,13 +153,19 @@ class ConceptReview:
     def _concept_sheet(self) -> Sheet:
         """In the model's own order, so that an unedited sheet gives the same fit."""
         rows = [
-            [shown.name, shown.description, shown.label, shown.against, f"{TOPIC_SEPARATOR} ".join(concept.topics)]
-            + [shown.weight, shown.verdict]
+            [shown.name, shown.description, concept.label, shown.against, f"{TOPIC_SEPARATOR} ".join(concept.topics)]
+            + [shown.weight, shown.label, shown.verdict]
             + [_cut(text, CHARACTERS_IN_A_SHEET) for text in [*shown.top_texts, *[""] * TOP_TEXTS][:TOP_TEXTS]]
             for shown, concept in zip(self.concepts, self._method.concepts, strict=True)
         ]
-        header = [*CONCEPT_COLUMNS, "weight", "verdict", *(f"top text {at + 1}" for at in range(TOP_TEXTS))]
-        return Sheet("Concepts", header, rows, [26, 50, 14, 12, 40, 10, 10, *[45] * TOP_TEXTS])
+        header = [
+            *CONCEPT_COLUMNS,
+            "weight",
+            "weight for",
+            "verdict",
+            *(f"top text {at + 1}" for at in range(TOP_TEXTS)),
+        ]
+        return Sheet("Concepts", header, rows, [26, 50, 14, 12, 40, 10, 14, 10, *[45] * TOP_TEXTS])
 
     def _pair_sheet(self, count: int) -> Sheet:
         """Half of a concept's texts are among its strongest. They are shuffled, so the sheet does not say which."""

@@ -20,7 +20,7 @@ from cbmbench.api.method import ConceptMethod, Predictions, Task, can_save, chec
 from cbmbench.data.dataset import FILE_DESCRIPTION, Row, text_key
 from cbmbench.data.labels import class_names
 from cbmbench.data.records import clean_text
-from cbmbench.data.sampling import JUDGE_SEED, commonest, draw_shots, in_turns, spare_count
+from cbmbench.data.sampling import JUDGE_SEED, class_shares, commonest, draw_shots, in_turns, spare_count
 from cbmbench.errors import InputError, unknown_name
 from cbmbench.files import draft_folder, publish
 from cbmbench.inference.explain import explain
@@ -34,6 +34,7 @@ from cbmbench.runner.concept_lists import read_concepts, spelt_as
 from cbmbench.runner.context import CellContext
 from cbmbench.runner.experiment import expand, make_settings
 from cbmbench.runner.languages import LanguageCheck
+from cbmbench.runner.measure import calibrate_on_spare_rows
 from cbmbench.runner.model_files import ModelInfo, is_model_alone, save_model
 from cbmbench.runner.refusals import Refusals
 from cbmbench.runner.user_methods import MethodSpec, method_class, method_name, remember
@@ -133,7 +134,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         self._positions = dict(zip(texts, positions, strict=True))
         others = (row for row in in_turns(rows, JUDGE_SEED) if row.text not in self._positions)
         self._spare = list(islice(others, spare_count(self._names)))
-        self._later = _Later()
+        self._shares, self._later = class_shares(rows), _Later()
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -162,7 +163,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return scores[:, 1] - scores[:, 0] if len(self._names) == 2 else scores
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Calibrated, in the order of `classes_`. The first call fits the method again on parts of its rows."""
+        """Calibrated, in the order of `classes_`. The first call predicts spare rows, or cross-validates."""
         predictions = self._predictions(X)
         return self._calibration().probabilities(predictions, self._names)
 
@@ -222,6 +223,10 @@ class Classifier(ClassifierMixin, BaseEstimator):
             return context.tracker.phases["predict"].models
 
     def _calibration(self) -> Calibration:
+        if self._later.calibration is None and len(self._spare) >= len(self._task.texts):
+            with self._context() as context:
+                found = calibrate_on_spare_rows(self._fitted, self._spare, self._names, self._shares, context)
+                self._later.calibration = found
         if self._later.calibration is None:
             task = self._task
             folds = planned_folds(task.labels, list(map(text_key, task.texts)), None)

@@ -12,8 +12,9 @@ from typing import TextIO
 
 from cbmbench.accounting.usage import Tracker
 from cbmbench.cache.store import default_cache_dir
+from cbmbench.data.concept_sheets import CONCEPT_COLUMNS
 from cbmbench.data.labels import folded
-from cbmbench.data.readers import read_records
+from cbmbench.data.readers import read_records, sheet_names
 from cbmbench.data.records import Record, Source, cell_text, distinct_names, json_text
 from cbmbench.errors import CbmbenchError, InputError, UnusableAnswersError, abridged
 from cbmbench.files import content_digest, digest, draft_folder, file_hashes, is_same_file, write_text, writing
@@ -32,6 +33,7 @@ log = logging.getLogger(__name__)
 ROWS_AT_ONCE = 1024
 CHARACTERS_AT_ONCE = 2**22
 FORMATS = ("csv", "jsonl", "xlsx")
+SHEET = "Labelled"
 CERTAINTY = ("confidence", "unsure", "unsure because")
 RUN_FILES = ("ledger.jsonl", "used.jsonl", "answers.jsonl", "predictions.jsonl")
 
@@ -76,8 +78,19 @@ def check_target(out: Path, source: Source, model: SavedModel) -> None:
         return
     if _is_training_file(out, model):
         raise InputError(f"--out {out} is, or may be, the file that the model was fitted on. Give another name.")
+    if _may_hold_edits(out):
+        raise InputError(f"--out {out} holds something other than earlier labels. Give another name.")
     if out.name in RUN_FILES and any((folder / CELLS_FOLDER).is_dir() for folder in out.resolve().parents[:3]):
         raise InputError(f"--out {out} is part of a stored run. Give another name.")
+
+
+def _may_hold_edits(file: Path) -> bool:
+    """Such as the sheets of `cbmbench concepts`."""
+    if file.suffix.lower() == ".xlsx":
+        return file.stat().st_size > 0 and sheet_names(file) != [SHEET]
+    with file.open(encoding="utf-8-sig", errors="replace") as stream:
+        names = re.findall(r"\w+", stream.readline(10_000))
+    return names[:3] == list(CONCEPT_COLUMNS[:3]) and "predicted" not in names
 
 
 def _is_training_file(file: Path, model: SavedModel) -> bool:
@@ -162,7 +175,7 @@ class Labeller:
         texts = set(map(folded, self._source.text_columns))
         widths = [60 if folded(name) in texts else 14 for name in survey.columns]
         widths += [26 if name.startswith(("concept", "unmatched signals", "unsure because")) else 16 for name in added]
-        return Sheet("Labelled", self._header(added), rows, widths)
+        return Sheet(SHEET, self._header(added), rows, widths)
 
     def _header(self, added: Sequence[str]) -> list[str]:
         """Ours keep their names if the file already has such columns."""

@@ -17,7 +17,7 @@ from cbmbench.files import content_digest, read_yaml
 from cbmbench.results import shown_value
 from cbmbench.runner.fingerprint import source_digest
 from cbmbench.runner.settings import MethodEntry, Settings
-from cbmbench.runner.user_methods import UserCode, method_class, method_name, user_code
+from cbmbench.runner.user_methods import UserCode, check_modules_differ, method_class, method_name, user_code
 
 
 @dataclass(frozen=True)
@@ -76,6 +76,7 @@ def expand(settings: Settings, dataset: str = "") -> list[Variant]:
             variant = _variant(entry, entry.params | entry.per_dataset.get(dataset, {}) | varied, varied)
             if variants.setdefault(variant.name, variant) != variant:
                 raise InputError(f"Two different entries are both called '{variant.name}'. Give each its own label.")
+    check_modules_differ(variant.code for variant in variants.values() if variant.code)
     return list(variants.values())
 
 

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from cbmbench.errors import CbmbenchError
 from cbmbench.files import digest, read_text
-from cbmbench.plugins import FILE_MODULE_PREFIX
+from cbmbench.plugins import FILE_MODULE_PREFIX, modules_in
 
 # Modules and packages of the harness. The rows are hashed themselves, so the code that reads them is not here.
 OUTCOME_CODE = (
@@ -52,18 +52,22 @@ def harness_digest() -> str:
 
 @cache
 def source_digest(module_name: str) -> str:
-    """Covers the module, all it imports from its own package or another plugin's, and their `prompts` folders.
+    """Covers the module, all it imports from its own package or another plugin's, and their `prompts` folders."""
+    files, packages = source_files(module_name)
+    if not files:
+        return uuid.uuid4().hex  # typed into a notebook, so nothing shows that it is unchanged
+    return digest(sorted({part for file in files.values() for part in _parts(file, packages | {"cbmbench"})}))
 
-    A script's own package is the folder that it lies in.
-    """
+
+def source_files(module_name: str) -> tuple[dict[str, Path], set[str]]:
+    """By module, and the packages in which they were sought. A script's own package is the folder that it lies in."""
     file = _module_file(module_name) or Path(getattr(sys.modules.get(module_name), "__file__", None) or "")
     if not file.is_file():
-        return uuid.uuid4().hex  # typed into a notebook, so nothing shows that it is unchanged
+        return {}, set()
     packages = {entry.module.partition(".")[0] for entry in entry_points(group="cbmbench")} - {"cbmbench"}
     packages.add(module_name.partition(".")[0])
     if module_name.startswith((FILE_MODULE_PREFIX, "__main__")):
-        packages |= {path.stem for path in file.parent.glob("*.py")}
-        packages |= {path.parent.name for path in file.parent.glob("*/__init__.py")}
+        packages |= modules_in(file.parent).keys()
     files, waiting = {module_name: file}, [module_name]
     while waiting:
         name = waiting.pop()
@@ -73,7 +77,7 @@ def source_digest(module_name: str) -> str:
             if is_new and (found := _module_file(imported)):
                 files[imported] = found
                 waiting.append(imported)
-    return digest(sorted({part for file in files.values() for part in _parts(file, packages | {"cbmbench"})}))
+    return files, packages
 
 
 def _module_file(name: str) -> Path | None:

@@ -1,5 +1,6 @@
 """`fit`: one model from every labelled row. Its folder is a run with a single cell."""
 
+import logging
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -22,6 +23,8 @@ from cbmbench.runner.run import open_run, run_cells
 from cbmbench.runner.settings import FitSettings
 from cbmbench.runner.validation import folds_of
 
+log = logging.getLogger(__name__)
+
 DEFAULT_FILE = Path(__file__).with_name("fit.yaml")
 
 
@@ -38,7 +41,11 @@ def fit_model(settings: FitSettings, folder: Path, description: str | None) -> S
         cell = _plan(settings, description, store, will_call=True)
     _check_target(folder, cell)
     with open_run(folder, settings) as store:
-        return run_cells([cell], folder, settings, store)[0]
+        (stored,) = run_cells([cell], folder, settings, store)
+    report = folder / "report.html"
+    if stored.result.status == "ok" and report.exists() and report.stat().st_mtime < stored.folder.stat().st_mtime:
+        log.warning("%s describes the earlier model. Write it again with 'cbmbench report'.", report)
+    return stored
 
 
 def forecast_fit(settings: FitSettings, description: str | None) -> list[Forecast]:

@@ -1,6 +1,6 @@
 """Fit a cell's method, predict, and score it. The judge's work is billed apart from the method's."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 from cbmbench.accounting.usage import calls_models
 from cbmbench.api.context import Context
 from cbmbench.api.method import ConceptMethod, Method, Predictions, can_save, checked
+from cbmbench.data.dataset import Row
 from cbmbench.data.sampling import commonest
 from cbmbench.errors import CannotFitError, UnusableAnswersError
 from cbmbench.files import compact_json, write_text
@@ -63,7 +64,10 @@ def measure(cell: Cell, result: Result, folder: Path, context: CellContext) -> N
         # A method that has no use for the embedder is not made to load one.
         has_embedder = any("embedder" in context.tracker.phases[phase].models for phase in METHOD_PHASES)
         with context.tracker.phase(CALIBRATION_PHASE):
-            calibration = _calibrate_on_spare_rows(cell, method, context)
+            # Never on scored rows, and never where it would cost calls.
+            spare, calibration = cell.sample.spare, None
+            if len(spare) >= LEAST_CALIBRATION_ROWS and not calls_models(context.tracker.phases["predict"].models):
+                calibration = calibrate_on_spare_rows(method, spare, task.classes, cell.sample.class_shares, context)
             known, _ = KnownTexts.of(task.texts, context.embedder if has_embedder else None)
         save_model(folder / "model", method, model_info(cell, result, context, known, calibration), known)
 
@@ -101,15 +105,14 @@ def model_info(
     )
 
 
-def _calibrate_on_spare_rows(cell: Cell, method: Method[Any], context: CellContext) -> Calibration | None:
-    """Never on scored rows, and never where it would cost calls."""
-    rows, classes = cell.sample.spare, cell.sample.task.classes
-    if len(rows) < LEAST_CALIBRATION_ROWS or calls_models(context.tracker.phases["predict"].models):
-        return None
+def calibrate_on_spare_rows(
+    method: Method[Any], rows: Sequence[Row], classes: Sequence[str], shares: Mapping[str, float], context: Context
+) -> Calibration:
+    """`shares` are those of the classes among all training rows."""
     gold = [row.label for row in rows]
     predictions = checked(predict_rows(method, [row.text for row in rows], context)[0], len(rows), classes)
     # The classes took turns, so each is weighted back to its share.
-    weights = np.array([cell.sample.class_shares[label] / gold.count(label) for label in gold])
+    weights = np.array([shares[label] / gold.count(label) for label in gold])
     return Calibration.fit(predictions, gold, classes, weights)
 
 

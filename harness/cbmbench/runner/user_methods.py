@@ -1,6 +1,8 @@
 """Methods that come without a package: a class in a file, or one given in Python."""
 
 import inspect
+import uuid
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,13 +12,15 @@ from cbmbench.api.method import Method
 from cbmbench.cache.store import default_cache_dir
 from cbmbench.errors import InputError, abridged
 from cbmbench.files import digest, read_text, write_text
-from cbmbench.runner.fingerprint import source_digest
+from cbmbench.runner.fingerprint import source_digest, source_files
 
 MethodSpec = str | type[Method[Any]]
 FILES_FOLDER = "method-files"
 
 # The latest class of each name, so that the process which fitted a model can also load it.
 _given_classes: dict[str, type[Method[Any]]] = {}
+_first_sources: dict[type[Method[Any]], str] = {}
+_PROCESS = uuid.uuid4().hex
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,7 @@ class UserCode:
     key: str
     source: str
     file: Path | None
+    imported: tuple[tuple[str, Path], ...] = ()  # the modules that its file takes, with their files
 
 
 def method_class(method: MethodSpec) -> type[Method[Any]]:
@@ -51,7 +56,23 @@ def user_code(method: MethodSpec) -> UserCode | None:
     found, file = method_class(method), place[0].resolve() if place else None
     key = digest([str(file), method_name(method)])
     _given_classes[key] = found
-    return UserCode(key, source_digest(found.__module__), file)
+    source = source_digest(found.__module__)
+    if file:
+        return UserCode(key, source, file, tuple(source_files(found.__module__)[0].items()))
+    # After an edit, nothing shows whether the class was reloaded in place, so no other process may match it.
+    is_edited = _first_sources.setdefault(found, source) != source
+    return UserCode(key, digest([source, _PROCESS]) if is_edited else source, None)
+
+
+def check_modules_differ(codes: Iterable[UserCode]) -> None:
+    """Python holds one module of each name."""
+    files: dict[str, Path] = {}
+    for name, file in (module for code in codes for module in code.imported):
+        if files.setdefault(name, file) != file:
+            raise InputError(
+                f"{files[name]} and {file} are both imported as '{name}'. "
+                "Rename one, or run each method with a command of its own."
+            )
 
 
 def remember(code: UserCode, name: str, cache_dir: Path) -> None:

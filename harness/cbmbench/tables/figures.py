@@ -28,6 +28,11 @@ class Figure:
     show: Callable[[float], str] = _share
     column: truth.Column | None = None  # for one that is more than a mean over the seeds
 
+    def spread(self, group: Group) -> float | None:
+        """Over the seeds."""
+        by_truth = f"{'human_' * truth.has_people_labels(group)}concept_auc_within_classes"
+        return group.mean_and_spread(by_truth if self.key == "truth" else self.key)[1]
+
     def entry(self, group: Group) -> truth.Entry:
         if self.column:
             return self.column(group)

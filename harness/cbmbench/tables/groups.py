@@ -13,6 +13,7 @@ from cbmbench.sources import noted_sources
 
 # These get columns of their own when they differ; other settings are named beside the variant.
 COLUMN_SETTINGS = ("shots", "split", "rows")
+ALWAYS_NAMED = ("concepts", "llm", "annotator", "embedder")
 
 
 @dataclass(eq=False)
@@ -142,7 +143,10 @@ def _split(variant: str, namesakes: list[StoredCell], names_data: bool) -> list[
     is_current = [cell.result.source_fingerprint.startswith(SOURCE_HASH_PREFIX) for cell in cells]
     if settings["code"].groupby(pd.Series(is_current)).nunique().max() == 1:
         settings["code"] = ""
-    telling = ["data"] * names_data
+    # Shots would tell such groups apart too, and a table or a plot would then put the gap down to the shots.
+    telling = ["data"] * names_data + [
+        name for name in ALWAYS_NAMED if name in settings and settings[name].nunique() > 1
+    ]
     for name in settings.columns.drop(telling):
         if len(settings.drop_duplicates([*telling, name])) > (len(settings.drop_duplicates(telling)) if telling else 1):
             telling.append(name)

@@ -58,17 +58,19 @@ def _heading(group: Group, groups: Sequence[Group]) -> str:
 
 
 def _mean_and_spread(group: Group | None, figure: Figure) -> tuple[float | None, float | None]:
-    return (figure.entry(group).value, group.mean_and_spread(figure.key)[1]) if group else (None, None)
+    return (figure.entry(group).value, figure.spread(group)) if group else (None, None)
 
 
 def _column(groups: Sequence[Group | None], figure: Figure) -> list[str]:
     """Bold is the best of those with as many shots, and whatever prints the same. A control is never the best."""
     entries = [figure.entry(group) if group else truth.Entry(NOT_APPLICABLE) for group in groups]
     texts = [entry.text + "*" * _has_unparsed(group, figure) for group, entry in zip(groups, entries, strict=True)]
+    by_people = [figure.key == "truth" and group is not None and truth.has_people_labels(group) for group in groups]
     contests: dict[object, dict[int, float]] = {}
     for row, (group, entry) in enumerate(zip(groups, entries, strict=True)):
         if group and entry.value is not None and figure.better and not group.first.control:
-            contests.setdefault(group.first.shots, {})[row] = entry.value
+            contests.setdefault((group.first.shots, by_people[row]), {})[row] = entry.value
+            texts[row] += " (judge)" * (any(by_people) and not by_people[row])
     for values in (values for values in contests.values() if len(values) > 1):
         best = figure.show(max(values.values(), key=lambda value: figure.better * value))
         for row in (row for row, value in values.items() if figure.show(value) == best):
@@ -98,6 +100,9 @@ def _notes(groups: Sequence[Group], figures: Sequence[Figure]) -> list[str]:
         notes.append(
             f"The AUC is against {named} concept labels; chance is 0.5, and brackets count the concepts covered."
         )
+    for role in ("llm", "annotator", "embedder"):
+        if len(models := dict.fromkeys(g.first.models[role].model for g in finished if role in g.first.models)) > 1:
+            notes.append(f"The {role.replace('llm', 'LLM')} is not the same throughout: {abridged(models)}.")
     if unparsed := [group for group in finished if any(_has_unparsed(group, figure) for figure in figures)]:
         most = max(group.mean_and_spread("unparsed")[0] or 0 for group in unparsed)
         notes.append(f"* Up to {round(most, 1):g} unparsed answers count as wrong.")

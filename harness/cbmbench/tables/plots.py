@@ -71,8 +71,7 @@ def plot_against(
 
     def points(x_of: Callable[[Group], Any], name_of: Callable[[Group], str] = lambda group: group.name) -> list[Point]:
         return [
-            Point(g.first.dataset, name_of(g), x_of(g), figure.entry(g).value or 0, g.mean_and_spread(figure.key)[1])
-            for g in groups
+            Point(g.first.dataset, name_of(g), x_of(g), figure.entry(g).value or 0, figure.spread(g)) for g in groups
         ]
 
     if axis == "shots":
@@ -84,7 +83,14 @@ def plot_against(
         return _interventions(groups, figure)
     if axis == "truth":
         column, title, draw = _truth(groups)
-        found = points(lambda g: column(g).value, lambda g: g.name + " (no concept figure)" * (column(g).value is None))
+        with_people = {group.first.dataset for group in groups if truth.has_people_labels(group)}
+
+        def name_of(group: Group) -> str:
+            if column(group).value is None:
+                return f"{group.name} (no concept figure)"
+            return group.name + " (judge)" * (group.first.dataset in with_people and not truth.has_people_labels(group))
+
+        found = points(lambda group: column(group).value, name_of)
         levels = {
             g.first.dataset: g.mean_and_spread("majority_accuracy")[0] for g in groups if figure.key == "accuracy"
         }

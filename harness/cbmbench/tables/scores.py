@@ -117,10 +117,9 @@ def _record(group: Group, groups: Sequence[Group], chosen: Sequence[Figure]) -> 
     record: dict[str, object] = {"dataset": first.dataset, "variant": group.name, "shots": first.shots}
     record |= {"eval_split": first.eval_split, "n_test": first.n_test, "seeds": len(group.finished)}
     for figure in chosen or (FIGURES | added_figures(groups)).values():
-        if figure.column:
-            record[figure.key] = figure.entry(group).value
-        else:
-            record[figure.key], record[f"{figure.key}_sd"] = group.mean_and_spread(figure.key)
+        record[figure.key] = figure.entry(group).value
+        if figure.key != "lead_needing_meaning":  # which comes from the means
+            record[f"{figure.key}_sd"] = figure.spread(group)
     if chosen:
         return record
     for name, place in product(CURVES, range(MOST_CORRECTIONS + 1)):

@@ -82,6 +82,10 @@ def _rows(group: Group) -> list[Prediction]:
     return [row for cell in group.cells for row in cell.predictions()]
 
 
+def _distinct_texts(group: Group) -> int:
+    return len(set(group.cells[0].text_ids()))
+
+
 def _accuracy(group: Group) -> str:
     result, right, gold = group.first, outcomes_of(group.cells), [row.gold for row in _rows(group)]
     (low, high), guess = accuracy_interval(right), commonest(gold)
@@ -96,7 +100,9 @@ def _accuracy(group: Group) -> str:
     else:
         start = f"On {result.n_test:,} texts of {result.dataset} that it had not seen, {group.name} was right"
     doubt = " It is not shown to be better than that." if low <= level else ""
-    few = " So few texts give only a rough figure." if result.n_test < FEW_TEXTS else ""
+    few = " So few texts give only a rough figure." if _distinct_texts(group) < FEW_TEXTS else ""
+    if result.is_final_model and result.concept_list not in (None, "dataset"):
+        few += " If the given concepts were made from these rows, the figure flatters it."
     return (
         f"{start} {right.mean():.0%} of the time; on new texts, expect between {low:.0%} and {high:.0%}.{few} "
         f"Always guessing the commonest class, “{guess}”, would be right {level:.0%} of the time.{doubt}"
@@ -104,7 +110,7 @@ def _accuracy(group: Group) -> str:
 
 
 def _unsure(group: Group) -> str:
-    from scipy.stats import binomtest
+    from statsmodels.stats.proportion import proportion_confint
 
     metrics = group.first.metrics
     if metrics.unsure_share is None:
@@ -113,7 +119,8 @@ def _unsure(group: Group) -> str:
         return "It is unsure of every text, so a person should look at all of its labels."
     sure = round((1 - metrics.unsure_share) * group.first.n_test)
     right = round(metrics.accuracy_when_sure * sure)
-    least = binomtest(right, sure).proportion_ci(method="wilson").low
+    distinct = _distinct_texts(group) / group.first.n_test  # copies of a text are no further evidence
+    least = proportion_confint(right * distinct, sure * distinct, method="wilson")[0]
     return (
         f"It marks {metrics.unsure_share:.0%} of texts as unsure. On the rows that are not unsure, expect it to be "
         f"right about {metrics.accuracy_when_sure:.0%} of the time, and at least {least:.0%}; "
