@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --no-compile --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test test-slow lint regression references results truth judges results-page
+.PHONY: demo test test-slow lint regression references results truth judges confidence results-page
 
 demo: .venv/installed
 	$(BIN)/cbmbench demo
@@ -65,6 +65,9 @@ judges: .venv/installed-dev
 	$(JUDGES) --judge local:google/flan-t5-base -d intents --concept-sample 48 > results/truth/judges/intents.json
 	$(JUDGES) -d goemotions --concept-sample 30 > results/truth/judges/goemotions.json
 	$(JUDGES) -d results/truth/movies-broad.yaml --concept-sample 24 > results/truth/judges/movies-broad.json
+
+confidence: .venv/installed-dev
+	$(BIN)/python -m tools.confidence_trial $(DATA_DIR) test
 
 results-page: .venv/installed-dev
 	set -e; for table in $(TABLES); do $(REPRODUCE) --stored > /dev/null; done

@@ -78,6 +78,7 @@ def hold_out(
         except ReplayMissError:
             if must_finish or not done:
                 raise
+            log.info("That part would need new answers from the local LLM, so it is left out. --folds 5 scores all.")
             break
         seconds.append(time.monotonic() - start)
         dollars.append(inf if budget.has_unpriced and budget.calls > calls else budget.spent - spent)
