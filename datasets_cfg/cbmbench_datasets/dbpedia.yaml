@@ -5,6 +5,7 @@ hub_config: dbpedia_14
 text_column: content
 labels: [Company, EducationalInstitution, Artist, Athlete, OfficeHolder, MeanOfTransportation, Building,
   NaturalPlace, Village, Animal, Plant, Album, Film, WrittenWork]
+seen_by: [google/flan-t5]
 licence: CC BY-SA 3.0
 citation: Zhang, Zhao and LeCun 2015, Character-level Convolutional Networks for Text Classification
 classes: [Company, Artist, Athlete, Building, Animal, Film]

@@ -7,7 +7,7 @@ split_sizes:
   finaquery: 7,040 in all, a quarter as test
 notes:
   - The prompts, the shots and the baselines' settings are ours; docs/methods lists each method's departures.
-  - The paper picks alpha from five values for each data set. Here it is 0.75 unless a column says otherwise.
+  - The paper selects alpha from five values, and states it only for its ablation. Here it is 0.75 unless a column says otherwise.
 
 rules:
   - options:
