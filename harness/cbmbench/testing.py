@@ -20,13 +20,14 @@ from cbmbench.results import usage_by_step
 from cbmbench.runner.context import CellContext
 from cbmbench.runner.experiment import make_settings
 from cbmbench.runner.models import Models
+from cbmbench.runner.settings import SMALL_EMBEDDER
 from cbmbench.runner.user_methods import method_class
 
 __all__ = ["check_method"]
 
 SMALL_SETTINGS = {
     "llm": "local:HuggingFaceTB/SmolLM2-135M-Instruct",
-    "embedder": "sentence-transformers/all-MiniLM-L6-v2",
+    "embedder": SMALL_EMBEDDER,
     "precision": "fp32",
     "shots": 3,
     "test_size": 6,

@@ -32,6 +32,15 @@ class Sample:
     class_shares: Mapping[str, float] = field(default_factory=dict)  # in the train split
     unlabelled: Sequence[str] = ()  # for `fit`, which has no spare rows
 
+    def scoring(self, places: Sequence[int]) -> "Sample":
+        """With only these of its scored rows."""
+        return replace(
+            self,
+            evaluation=[self.evaluation[at] for at in places],
+            scored_numbers=[self.scored_numbers[at] for at in places],
+            scored_annotations=[self.scored_annotations[at] for at in places if self.scored_annotations],
+        )
+
 
 def draw_sample(
     dataset: Dataset, shots: int | Literal["all"], seed: int, eval_split: str, test_size: int | None
@@ -167,9 +176,9 @@ def sample_of(
 
 def whole_sample(dataset: Dataset, seed: int) -> Sample:
     """Every labelled row is learnt from, and is to be scored by a model that has not learnt from it."""
-    ranked = ranked_by_class(dataset.train, seed)
-    rows = [row for label in dataset.classes for row in ranked[label]]
-    sample = sample_of(dataset, rows, (), (), "test", list(dataset.warnings))
+    warnings = list(dataset.warnings)
+    rows = draw_shots(dataset.train, dataset.classes, "all", seed, warnings.append)
+    sample = sample_of(dataset, rows, (), (), "test", warnings)
     unlabelled = sorted(set(dataset.unlabelled_texts), key=lambda text: _rank(JUDGE_SEED, text))
     return replace(
         sample,

@@ -4,7 +4,7 @@ import base64
 import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -64,7 +64,8 @@ def write_report(
     cells = read_runs(runs)
     groups = group_cells(cells)
     ranked = standings(groups)
-    named = standings(with_shots_in_names(groups))
+    renamed = dict(zip(groups, with_shots_in_names(groups), strict=True))
+    named = [replace(standing, group=renamed[standing.group]) for standing in ranked]
     contests = [list(entrants) for _, entrants in groupby(named, key=lambda standing: standing.contest)]
     texts, left_out = RunTexts(data_dir), list[str]()
     details = [_detail(standing.group, texts, options, left_out) for standing in ranked]

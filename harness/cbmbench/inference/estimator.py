@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from cbmbench.accounting.usage import ModelIdentity, calls_models
 from cbmbench.api.concepts import Concept
-from cbmbench.api.method import ConceptMethod, Predictions, Task, can_save, checked
+from cbmbench.api.method import ConceptMethod, Predictions, Task, checked
 from cbmbench.data.dataset import FILE_DESCRIPTION, Row, text_key
 from cbmbench.data.labels import class_names
 from cbmbench.data.records import clean_text
@@ -25,7 +25,7 @@ from cbmbench.errors import InputError, unknown_name
 from cbmbench.files import draft_folder, publish
 from cbmbench.inference.explain import explain
 from cbmbench.inference.inputs import column_of, is_missing, texts_of
-from cbmbench.inference.saved_model import open_context
+from cbmbench.inference.saved_model import open_context, with_concepts
 from cbmbench.metrics.calibration import Calibration
 from cbmbench.metrics.concept_check import ConceptCheck
 from cbmbench.metrics.novelty import KnownTexts
@@ -35,7 +35,7 @@ from cbmbench.runner.context import CellContext
 from cbmbench.runner.experiment import expand, make_settings
 from cbmbench.runner.languages import LanguageCheck
 from cbmbench.runner.measure import calibrate_on_spare_rows
-from cbmbench.runner.model_files import ModelInfo, is_model_alone, save_model
+from cbmbench.runner.model_files import ModelInfo, is_model_alone, require_saving, save_model
 from cbmbench.runner.refusals import Refusals
 from cbmbench.runner.user_methods import MethodSpec, method_class, method_name, remember
 from cbmbench.runner.validation import hold_out, planned_folds
@@ -187,8 +187,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """Write a model folder that `load_model` and the commands open. Only a saved model is replaced."""
         check_is_fitted(self)
         folder, variant = Path(path).resolve(), self._variant
-        if not can_save(self._fitted):
-            raise InputError(f"{variant.method} cannot be kept as a model. Give its class 'save' and 'load'.")
+        require_saving(self._fitted, variant.method)
         if folder.is_file() or (any(folder.glob("*")) and not is_model_alone(folder)):
             raise InputError(f"{path} exists, and holds something other than a saved model. Give another name.")
         calibration, checks = self._calibration(), self._checks()
@@ -213,9 +212,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def _concept_method(self) -> ConceptMethod[Any]:
         check_is_fitted(self)
-        if not isinstance(self._fitted, ConceptMethod):
-            raise InputError(f"{self._variant.method} has no concepts to explain with. Choose a concept method.")
-        return self._fitted
+        return with_concepts(self._fitted, self._variant.method)
 
     def _predicting_models(self) -> dict[str, ModelIdentity]:
         with self._context() as context:

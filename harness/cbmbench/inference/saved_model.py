@@ -99,9 +99,7 @@ class SavedModel:
         return asdict(explain(method, self.classes, self.info.checks, texts[0], activations, set_concepts))
 
     def concept_method(self) -> ConceptMethod[Any]:
-        if not isinstance(self.method, ConceptMethod):
-            raise InputError(f"{self.info.method} has no concepts to explain with. Choose a concept method.")
-        return self.method
+        return with_concepts(self.method, self.info.method)
 
     @contextmanager
     def session(
@@ -121,6 +119,12 @@ class SavedModel:
                         )
                     log.warning("%s has changed since the model was fitted; predictions may differ.", identity.model)
             yield context
+
+
+def with_concepts(method: Method[Any], name: str) -> ConceptMethod[Any]:
+    if not isinstance(method, ConceptMethod):
+        raise InputError(f"{name} has no concepts to explain with. Choose a concept method.")
+    return method
 
 
 @contextmanager

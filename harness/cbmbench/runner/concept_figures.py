@@ -70,17 +70,13 @@ def measure_final_concepts(cell: Cell, method: ConceptMethod[Any], result: Resul
     with context.tracker.phase("judge"):
         is_labelled = ~np.isnan(_people_labels(cell, method)).all(axis=1)
         drawn = set(stratified(sample.evaluation, FINAL_MODEL_ROWS))
-        places = [at for at, row in enumerate(sample.evaluation) if is_labelled[at] or row in drawn]
-        rows = [sample.evaluation[at] for at in places]
-        annotations = [sample.scored_annotations[at] for at in places if sample.scored_annotations]
+        sample = sample.scoring([at for at, row in enumerate(sample.evaluation) if is_labelled[at] or row in drawn])
         spare = []
         if cell.is_judged and sample.unlabelled and not _calls_models(context):
             guesses = zip(sample.unlabelled, method.predict(sample.unlabelled, context).labels, strict=True)
             spare = [Row(at, text, label) for at, (text, label) in enumerate(guesses) if label]
-        cell = replace(cell, sample=replace(sample, evaluation=rows, scored_annotations=annotations, spare=spare))
-        figures = _Figures(
-            cell, method, checked_activations(method, [row.text for row in rows], context), result, context
-        )
+        activations = checked_activations(method, [row.text for row in sample.evaluation], context)
+        figures = _Figures(replace(cell, sample=replace(sample, spare=spare)), method, activations, result, context)
         if figures.add_people_scores() is not None:
             result.metrics.reference_labels = "people"
         if cell.is_judged:

@@ -2,21 +2,19 @@
 
 import logging
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from cbmbench.api.method import can_save
 from cbmbench.cache.store import Store
 from cbmbench.data.loading import load_dataset
 from cbmbench.data.sampling import whole_sample
-from cbmbench.errors import DamagedFileError, InputError
-from cbmbench.files import read_record, read_yaml
+from cbmbench.errors import InputError
+from cbmbench.files import read_yaml
 from cbmbench.results import CELLS_FOLDER, FIT_CELL, HELD_OUT, StoredCell
 from cbmbench.runner.estimate import Forecast, forecast_cell
 from cbmbench.runner.experiment import configs_of, expand, make_settings
-from cbmbench.runner.model_files import MODEL_FILE
+from cbmbench.runner.model_files import require_saving, training_files
 from cbmbench.runner.models import Models
 from cbmbench.runner.plan import Cell, check_concept_options, prepared
 from cbmbench.runner.run import open_run, run_cells
@@ -58,8 +56,7 @@ def _plan(settings: FitSettings, description: str | None, store: Store, will_cal
     (config,), (seed,) = configs_of(settings), settings.seeds
     config = config.model_copy(update={"description": description or config.description})
     (variant,) = expand(settings)
-    if not can_save(variant.create()):
-        raise InputError(f"{variant.method} cannot be kept as a model. Give its class 'save' and 'load'.")
+    require_saving(variant.create(), variant.method)
     check_concept_options(settings, [variant])
     models = Models(settings, store.answers)
     models.check(will_call)
@@ -77,10 +74,6 @@ def _check_target(folder: Path, cell: Cell) -> None:
     is_foreign = folder.is_file() or (any(folder.glob("[!.]*")) and not (folder / CELLS_FOLDER).is_dir())
     if is_foreign or cells - {FIT_CELL}:
         raise InputError(f"--out {folder} exists, and is no model that 'fit' made. Give another name.")
-    files: list[str] = []
-    with suppress(DamagedFileError):
-        files = (
-            read_record(folder / CELLS_FOLDER / FIT_CELL / "model" / MODEL_FILE, "model").get("training_files") or []
-        )
+    files = training_files(folder / CELLS_FOLDER / FIT_CELL / "model")
     if files and not set(files) & set(cell.data_file_hashes):
         raise InputError(f"{folder} holds a model of another file. Give another --out, or delete that folder first.")

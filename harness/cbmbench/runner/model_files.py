@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from cbmbench.accounting.usage import ModelIdentity, calls_models
-from cbmbench.api.method import Method
+from cbmbench.api.method import Method, can_save
 from cbmbench.errors import CbmbenchError, DamagedFileError, InputError
 from cbmbench.files import digest, read_record, write_record
 from cbmbench.integrity import file_digests, find_change, find_damage
@@ -76,6 +76,19 @@ class ModelInfo(BaseModel):
     @property
     def text_columns(self) -> list[str]:
         return [self.text_column] if isinstance(self.text_column, str) else self.text_column
+
+
+def require_saving(method: Method[Any], name: str) -> None:
+    if not can_save(method):
+        raise InputError(f"{name} cannot be kept as a model. Give its class 'save' and 'load'.")
+
+
+def training_files(folder: Path) -> list[str]:
+    """Those of `ModelInfo`, even if the model's other files are damaged; none if they are unknown."""
+    try:
+        return read_record(folder / MODEL_FILE, "model").get("training_files") or []
+    except DamagedFileError:
+        return []
 
 
 def save_model(folder: Path, method: Method[Any], info: ModelInfo, known: KnownTexts) -> None:

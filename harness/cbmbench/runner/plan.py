@@ -94,7 +94,7 @@ class Cell:
         task = self.sample.task
         parts: list[Any] = [
             self.variant.portable_params,
-            self.variant.file_contents,
+            self.file_contents,
             self.data_fingerprint,
             vars(task) | {"concepts": [concept.model_dump() for concept in task.concepts]},
             self.sample.evaluation,
@@ -105,7 +105,6 @@ class Cell:
             self.source_fingerprint,
             harness_digest(),
         ]
-        parts += [self.concept_list.checked] if self.concept_list and self.concept_list.checked else []
         if isinstance(fit := self.settings, FitSettings):  # its id says nothing of what was asked for
             asked = self.variant.name, self.seed, self.dataset.text_columns, fit.folds, fit.unsure_below
             parts += [*asked, self.variant.method, self.sample.unlabelled]

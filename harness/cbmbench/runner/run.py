@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -12,11 +12,11 @@ from filelock import FileLock, Timeout
 
 from cbmbench.cache.store import Store
 from cbmbench.errors import DamagedFileError, InputError
-from cbmbench.files import digest, read_record, recover_folders
+from cbmbench.files import digest, recover_folders
 from cbmbench.results import CELLS_FOLDER, FAILED_RERUN_FILE, FIT_CELL, RESULT_FILE, Result, StoredCell, read_cells
 from cbmbench.runner.execute import execute
 from cbmbench.runner.experiment import make_settings
-from cbmbench.runner.model_files import LIBRARY_FILE, MODEL_FILE, read_info
+from cbmbench.runner.model_files import LIBRARY_FILE, read_info, training_files
 from cbmbench.runner.models import Models
 from cbmbench.runner.plan import Cell, controls_of, plan
 from cbmbench.runner.settings import Settings
@@ -189,8 +189,7 @@ def _is_taken(run: Path, cell: Cell) -> bool:
 
 def _may_be_of_another_file(run: Path, cell: Cell) -> bool:
     """For a folder whose result is damaged."""
-    with suppress(DamagedFileError):
-        if hashes := read_record(run / CELLS_FOLDER / cell.id / "model" / MODEL_FILE, "model").get("training_files"):
-            return not set(hashes) & set(cell.data_file_hashes)
+    if hashes := training_files(run / CELLS_FOLDER / cell.id / "model"):
+        return not set(hashes) & set(cell.data_file_hashes)
     others = [source for known, source in noted_sources(run).items() if known != cell.data_fingerprint]
     return any(source.config.name == cell.dataset.name and source.paths != _data_paths(cell) for source in others)

@@ -127,8 +127,8 @@ def measure_final_model(cell: Cell, result: Result, folder: Path, context: CellC
 
     def fit_and_hold_out() -> tuple[Method[Any], Cell, HeldOut]:
         kept = set(refusals.task.texts)
-        learnt = _scoring(cell, [at for at, text in enumerate(sample.task.texts) if text in kept])
-        learnt, method = replace(learnt, sample=replace(learnt.sample, task=refusals.task)), cell.variant.create()
+        readable = sample.scoring([at for at, text in enumerate(sample.task.texts) if text in kept])
+        learnt, method = replace(cell, sample=replace(readable, task=refusals.task)), cell.variant.create()
         with tracker.phase("fit"):
             method.check(refusals.task, context)
             method.fit(refusals.task, context)
@@ -138,7 +138,7 @@ def measure_final_model(cell: Cell, result: Result, folder: Path, context: CellC
             return method, learnt, hold_out(cell.variant, refusals.task, folds, context, bool(settings.folds))
 
     method, learnt, held_out = refusals.retrying(fit_and_hold_out)
-    task, scored = learnt.sample.task, _scoring(learnt, held_out.places)
+    task, scored = learnt.sample.task, replace(learnt, sample=learnt.sample.scoring(held_out.places))
     result.n_train, result.n_test = len(task.texts), len(held_out.places)
     result.eval_split, result.notes["folds"] = CROSS_VALIDATION if held_out.folds > 1 else HELD_OUT, held_out.folds
     write_row_hashes(scored.sample, folder)
@@ -157,10 +157,3 @@ def measure_final_model(cell: Cell, result: Result, folder: Path, context: CellC
     result.metrics.accuracy_when_sure = float(is_right[is_sure].mean()) if is_sure.any() else None
     info = model_info(learnt, result, context, known, calibration)
     save_model(folder / "model", method, info.model_copy(update={"unsure_below": settings.unsure_below}), known)
-
-
-def _scoring(cell: Cell, places: Sequence[int]) -> Cell:
-    """The cell with only these of its scored rows."""
-    parts = {name: getattr(cell.sample, name) for name in ("evaluation", "scored_numbers", "scored_annotations")}
-    kept: dict[str, Any] = {name: [rows[at] for at in places] for name, rows in parts.items() if rows}
-    return replace(cell, sample=replace(cell.sample, **kept))

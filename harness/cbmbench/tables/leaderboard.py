@@ -136,30 +136,29 @@ def leaderboard_tables(ranked: Sequence[Standing], with_truth: bool = True) -> l
 def leaderboard_records(ranked: Sequence[Standing]) -> list[dict[str, object]]:
     """One for each row of the first table, with its method's figures of the second."""
     across = _means_across(ranked)[0].to_dict("index")
-    return [
-        {"dataset": first.dataset, "variant": group.name, "method": first.method, "shots": first.shots}
-        | {"eval_split": first.eval_split, "n_test": first.n_test, "seeds": len(group.finished)}
-        | {
-            "rank": 1
-            + sum(
-                rival.contest == standing.contest and rival.matched_accuracy > standing.matched_accuracy + 1e-12
-                for rival in ranked
-            )
-        }
-        | {"accuracy": standing.accuracy, "accuracy_sd": group.mean_and_spread("accuracy")[1]}
-        | {"interval_low": standing.interval[0], "interval_high": standing.interval[1]}
-        | {"gap_to_best": standing.gap and standing.gap.value / 100, "p_value": standing.p_value}
-        | {
+
+    def record(standing: Standing) -> dict[str, object]:
+        group, first = standing.group, standing.group.first
+        rivals = [rival.matched_accuracy for rival in ranked if rival.contest == standing.contest]
+        return {
+            **{"dataset": first.dataset, "variant": group.name, "method": first.method, "shots": first.shots},
+            **{"eval_split": first.eval_split, "n_test": first.n_test, "seeds": len(group.finished)},
+            "rank": 1 + sum(accuracy > standing.matched_accuracy + 1e-12 for accuracy in rivals),
+            "accuracy": standing.accuracy,
+            "accuracy_sd": group.mean_and_spread("accuracy")[1],
+            "interval_low": standing.interval[0],
+            "interval_high": standing.interval[1],
+            "gap_to_best": standing.gap and standing.gap.value / 100,
+            "p_value": standing.p_value,
             "is_best": standing.is_best,
             "is_worse": bool(standing.is_worse),
             "unparsed": group.mean_and_spread("unparsed")[0],
+            "reference_labels": first.metrics.reference_labels,
+            **{key: truth.IN_RANKINGS[title](group).value for key, title in TRUTH_KEYS.items()},
+            **{key: across.get(group.name, {}).get(name) for key, name in ACROSS_KEYS.items()},
         }
-        | {"reference_labels": first.metrics.reference_labels}
-        | {key: truth.IN_RANKINGS[title](group).value for key, title in TRUTH_KEYS.items()}
-        | {key: across.get(group.name, {}).get(name) for key, name in ACROSS_KEYS.items()}
-        for standing in ranked
-        for group, first in [(standing.group, standing.group.first)]
-    ]
+
+    return list(map(record, ranked))
 
 
 def _means_across(ranked: Sequence[Standing]) -> tuple[pd.DataFrame, Sequence[str]]:

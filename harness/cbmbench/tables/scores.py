@@ -20,10 +20,10 @@ SHOWN_IF_ANY = ("unparsed", "judgements")
 def results_table(cells: Sequence[StoredCell], format: str, chosen: Sequence[str] = ()) -> str:
     """`chosen` are the keys of the figures to show, in place of the usual ones."""
     check_format(format)
-    groups = group_cells(cells)
-    figures = [find_figure(key, groups) for key in chosen]
     if format == "json" and not chosen:
         return as_json([cell.summary() for cell in cells])
+    groups = group_cells(cells)
+    figures = [find_figure(key, groups) for key in chosen]
     if format in ("csv", "json"):
         return as_records([_record(group, groups, figures) for group in groups], format)
 
