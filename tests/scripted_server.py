@@ -52,14 +52,17 @@ def sensible_answer(prompt):
     if "topics" in properties:
         word = TOPICS.get(topic_of(asked_text(prompt)), ["other"] * 2)[seed % 2]
         return json.dumps({"topics": [f"{word} {kind}" for kind in (seed % 7, 7 + seed % 5)]})
-    named = re.search(r'(?:that most|found in|that many|marks the class|mark a text as) "(.+?)"', prompt)
+    named = re.search(r'(?:that most|found in|that many|marks the class|common kinds of) "(.+?)"', prompt)
     label = named[1] if named else topic_of(prompt)
     ((field, array),) = properties.items()
     sentences = [sentence(label, seed + 8 * number) for number in range(array["minItems"])]
     if field == "descriptions":
         return json.dumps({field: sentences})
-    cues = {"cues": TOPICS.get(label, [label] * 4)[:4]} if "cues" in array["items"]["properties"] else {}
-    return json.dumps({field: [{"name": f"Kind {text.split()[-1]}", "description": text} | cues for text in sentences]})
+    if "statement" in array["items"]["properties"]:
+        words = TOPICS.get(label, [label])
+        kinds = [words[(seed + number) % len(words)] for number in range(array["minItems"])]
+        return json.dumps({field: [{"statement": f"The text mentions {kind}.", "cues": [kind] * 3} for kind in kinds]})
+    return json.dumps({field: [{"name": f"Kind {text.split()[-1]}", "description": text} for text in sentences]})
 
 
 class ScriptedServer(ThreadingHTTPServer):

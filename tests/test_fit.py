@@ -20,7 +20,7 @@ from cbmbench.runner import validation
 from conftest import SMALL_EMBEDDER, demo_task, flags, predictions_of
 
 COLUMNS = ("--text-column", "message", "--label-column", "team")
-QUICK = ("--set", "anchorcbm.epochs=0")
+QUICK = ("--set", "anchorcbm.ground=false")
 HOSTILE = ["=1+1", "#N/A x", "+SUM(A1)", "a\x0bb", "_x0041_", "@x"]
 
 MEMORISER = """
@@ -274,7 +274,7 @@ def test_the_classifier_is_searched_explains_and_saves(cli, hosted):
     task = demo_task(10)
     texts, labels = pd.Series(task.texts, index=range(100, 130)), task.labels
     classifier = cbmbench.Classifier("anchorcbm", params={"epochs": 0}, options=hosted)
-    assert classifier.get_params()["params__anchor"] == 0.5
+    assert classifier.get_params()["params__anchor"] == 1
     with pytest.raises(ValueError, match="params__anchor"):
         clone(classifier).set_params(params__ankor=1)
     search = GridSearchCV(classifier, {"params__anchor": np.array([0, 5])}, cv=2, scoring="neg_log_loss").fit(

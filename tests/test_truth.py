@@ -39,7 +39,7 @@ def labelled_tickets(folder):
 @pytest.fixture(scope="module")
 def controlled(tmp_path_factory, tiny_bert):
     folder = tmp_path_factory.mktemp("controlled")
-    quick = ["anchorcbm.epochs=0", "structcbm.finetune=false", f"ctcbm.backbone={tiny_bert}", "ctcbm.finetuned=true"]
+    quick = ["structcbm.finetune=false", f"ctcbm.backbone={tiny_bert}", "ctcbm.finetuned=true"]
     with ScriptedServer() as server:
         options = hosted_options(server) | {"out": folder / "run", "cache_dir": folder / "cache", "shots": 4}
         options |= {"set": [*quick, "ctcbm.strategy=projection"], "concepts": "dataset", "controls": True}
@@ -94,7 +94,7 @@ def test_scores_and_activations_are_stored_without_texts(controlled):
 
 
 def test_a_concept_that_failed_is_never_called_present_or_absent(controlled, cli):
-    control = controlled.by_name["anchorcbm", "irrelevant"]
+    control = controlled.by_name["structcbm", "irrelevant"]
     assert (control["concepts_passed"], control["called_present"]) == (0, 0)
     found = cli("explain", control["path"], TEXT, "--format", "json").json()
     assert {(concept["check"], concept["present"]) for concept in found["concepts"]} == {("failed", None)}
@@ -117,7 +117,7 @@ def test_a_concept_that_passed_is_named(controlled, cli):
 
 
 def test_the_report_marks_what_failed(controlled, cli):
-    control = Path(controlled.by_name["anchorcbm", "irrelevant"]["path"])
+    control = Path(controlled.by_name["structcbm", "irrelevant"]["path"])
     assert cli("report", controlled.path, "--out", "all.html").code == 0
     page = Path("all.html").read_text()
     assert page.index("Accuracy") < page.index("Needs meaning: irrelevant") < page.index("95% interval")
@@ -130,7 +130,7 @@ def test_the_check_reads_no_scored_text_and_can_be_skipped(server, hosted, cli, 
         "-m",
         "anchorcbm",
         "--set",
-        "anchorcbm.epochs=0",
+        "anchorcbm.ground=false",
         "-d",
         labelled_tickets(tmp_path),
         *flags(hosted),
@@ -152,7 +152,19 @@ def test_the_check_reads_no_scored_text_and_can_be_skipped(server, hosted, cli, 
 
 
 def test_controls_are_made_from_a_methods_own_concepts_and_are_not_run_twice(server, hosted, cli):
-    command = ["run", "-m", "anchorcbm", "--set", "anchorcbm.epochs=0", "-d", "demo", "--shots", 3, "--test-size", 9]
+    command = [
+        "run",
+        "-m",
+        "anchorcbm",
+        "--set",
+        "anchorcbm.ground=false",
+        "-d",
+        "demo",
+        "--shots",
+        3,
+        "--test-size",
+        9,
+    ]
     command += [*flags(hosted), "--controls", "--format", "json"]
     assert len({part["variant"] for part in cli(*command, "--dry-run").json()}) == 3
     real, replaced, moved = (
@@ -165,6 +177,12 @@ def test_controls_are_made_from_a_methods_own_concepts_and_are_not_run_twice(ser
     assert "2 of 2 cells are up to date" in cli(*command).err
 
 
+def test_anchorcbm_keeps_none_of_its_lead_with_irrelevant_concepts(controlled):
+    real, irrelevant = (controlled.by_name["anchorcbm", kind] for kind in (None, "irrelevant"))
+    assert real["accuracy"] > 0.8 and irrelevant["lead_needing_meaning"] == 1
+    assert "refused to fit" in irrelevant["warnings"][0]
+
+
 def test_a_control_that_lacks_a_model_fails_instead_of_counting_as_the_majority(hosted, tmp_path, monkeypatch):
     def fit(self, task, context, fit=AnchorCBM.fit):
         if "trouble" not in task.concepts[0].name:
@@ -172,7 +190,7 @@ def test_a_control_that_lacks_a_model_fails_instead_of_counting_as_the_majority(
         fit(self, task, context)
 
     monkeypatch.setattr(AnchorCBM, "fit", fit)
-    options = hosted | {"set": "anchorcbm.epochs=0", "concepts": "dataset", "controls": True, "concept_sample": 0}
+    options = hosted | {"concepts": "dataset", "controls": True, "concept_sample": 0}
     run = cbmbench.run(methods="anchorcbm", datasets=labelled_tickets(tmp_path), **options)
     assert [cell["status"] for cell in run.cells] == ["ok", "failed", "ok"]
     assert "irrelevant concepts on tickets, seed 0, failed" in run.table()
@@ -181,7 +199,7 @@ def test_a_control_that_lacks_a_model_fails_instead_of_counting_as_the_majority(
 def test_a_classifier_takes_a_concept_list(server, hosted):
     cbmbench.write_library("two.json", [cbmbench.Concept(name=n, description=n, label=n) for n in ("fees", "parcels")])
     options = hosted | {"concepts": "two.json"}
-    classifier = cbmbench.Classifier("anchorcbm", params={"epochs": 0}, options=options)
+    classifier = cbmbench.Classifier("anchorcbm", params={"ground": False}, options=options)
     classifier.fit(["A high fee.", "A lost parcel."], ["fees", "parcels"])
     assert (classifier.predict(["Where is my parcel?"]).tolist(), server.requests) == (["parcels"], [])
     with pytest.raises(cbmbench.InputError, match="belong to a run"):

@@ -49,11 +49,20 @@ def test_the_same_command_buys_nothing_and_keeps_its_folders(stored):
     def labels(cells):
         return {c["path"]: [(line["index"], line["predicted"]) for line in predictions_of(c)] for c in cells}
 
-    before = labels(stored["cells"])
+    # AnchorCBM asks other questions than it did.
+    methods = [entry for entry in stored["methods"] if entry["method"] != "anchorcbm"]
+    before = labels(cell for cell in stored["cells"] if cell["method"] != "anchorcbm")
     calls = len(Path("run/ledger.jsonl").read_text().splitlines())
-    cells = cbmbench.run(methods=stored["methods"], out="run", max_calls=0, **stored["options"]).cells
+    cells = cbmbench.run(methods=methods, out="run", max_calls=0, **stored["options"]).cells
     assert labels(cells) == before
     assert len(Path("run/ledger.jsonl").read_text().splitlines()) == calls
+
+
+def test_anchorcbm_refits_on_its_stored_concepts_without_a_call(stored):
+    library = model_of("anchorcbm") / "library.json"
+    entry = {"method": "anchorcbm", "params": {"library": library, "ground": False}}
+    (cell,) = cbmbench.run(methods=[entry], out="run", max_calls=0, **stored["options"]).cells
+    assert cbmbench.load_model(cell["path"]).concepts == cbmbench.load_model(library.parent).concepts
 
 
 def test_an_export_replays(stored, cli):
@@ -113,8 +122,8 @@ def test_an_emptied_cache_is_noticed(stored):
 def test_answers_that_were_misread_are_read_anew_without_a_call(stored):
     assert cbmbench.load_run("thinker-run").cells[1]["accuracy"] == 0
     thinker = {"llm": "compatible:thinker", "annotator": "compatible:plain", "concept_sample": 0, "max_calls": 0}
-    direct, anchored = cbmbench.run(methods=["llm-direct", stored["methods"][3]], **stored["options"] | thinker).cells
-    assert (direct["accuracy"], anchored["n_concepts"], anchored["warnings"]) == (1, 6, [])
+    (direct,) = cbmbench.run(methods="llm-direct", **stored["options"] | thinker).cells
+    assert direct["accuracy"] == 1
 
 
 def test_a_new_seed_joins_the_row_of_the_stored_one(stored, cli):

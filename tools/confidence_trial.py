@@ -30,6 +30,7 @@ def trial(name: str, method: str, train: list[Row], new: list[Row], folder: Path
     write_text(folder / "train.csv", as_csv(["text", "label"], [[row.text, row.label] for row in train]))
     options = {"datasets": folder / "train.csv", "concept_sample": 0, "precision": "fp32"}
     if method == "anchorcbm":
+        options["annotator"] = "local:google/flan-t5-base"  # as in that run, and quicker than the default
         stored = (c for c in read_cells(STORED_RUN) if (c.result.variant, c.result.dataset) == (method, name))
         options["concepts"] = min(stored, key=lambda cell: cell.result.seed).folder / "model" / "library.json"
     result = fit_model(fit_settings(method, options), folder / "model", None).result

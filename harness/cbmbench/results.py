@@ -107,6 +107,7 @@ class Result(BaseModel):
     reason: str | None = None
     classes: list[str] = []  # in the order of the stored scores
     n_train: int
+    n_unlabelled: int | None = None
     n_test: int
     overlap: dict[str, int]
     metrics: Metrics = Metrics()

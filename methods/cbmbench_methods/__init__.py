@@ -7,7 +7,7 @@ from cbmbench import hookimpl
 
 @hookimpl
 def register_methods(register: Callable[..., None]) -> None:
-    register("anchorcbm", f"{__name__}.anchorcbm.method:AnchorCBM", "Concepts anchored to the shots; two calls a class")
+    register("anchorcbm", f"{__name__}.anchorcbm.method:AnchorCBM", "Concepts grounded in the texts; one call a class")
     register("structcbm", f"{__name__}.structcbm.method:StructCBM", "Prototypical and discriminative concepts")
     register("ctcbm", f"{__name__}.ctcbm.method:CTCBM", "A small, complete bottleneck over a black box")
     register("c3m", f"{__name__}.c3m:C3M", "A bottleneck over a whole bank of model-labelled concepts")

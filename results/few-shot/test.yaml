@@ -1,15 +1,11 @@
-# Every setting was fixed on dev rows, before these were scored. Judging is slow, hence its small sample.
-methods:
-  - probe
-  - anchorcbm
-  - {method: setfit, params: {learning_rate: 1.0e-4}}
-  - {method: structcbm, params: {learning_rate: 1.0e-4}}
-datasets: [medabs, ledgar, movie_genre, sst2, agnews, dbpedia]
+# Every default was fixed on dev rows, before these were scored.
+methods: [probe, anchorcbm]
+datasets: [sst2, agnews, dbpedia, ledgar, medabs, movie_genre, trec, hwu64, financial_phrasebank]
+unlabelled: 1000
 seeds: [0, 1, 2]
 test_size: 500
-concept_sample: 24
+concept_sample: 1 # the least with which the concepts are checked
 annotator: local:google/flan-t5-base
-judge: local:google/flan-t5-base
 embedder: sentence-transformers/all-MiniLM-L6-v2
-precision: bf16
+precision: int8
 out: test

@@ -7,7 +7,7 @@ methods:
   - llm-direct
   - llm-icl
   - {method: setfit, label: setfit, params: {iterations: 1}}
-  - {method: anchorcbm, label: anchorcbm, params: {concepts_per_call: 2, epochs: 2}}
+  - {method: anchorcbm, label: anchorcbm, params: {concepts_per_call: 2}}
   - {method: tbm, label: tbm, params: {rounds: 2}}
   - method: structcbm
     label: structcbm

@@ -41,6 +41,9 @@ class Annotator(Protocol):
         1 means that the text shows the concept, -1 its opposite, 0 neither. Yes-or-no models never give -1.
         """
 
+    def probabilities(self, groups: Sequence[TextsAndConcepts], step: str) -> list[np.ndarray]:
+        """Like `annotate`, but how likely each text is to show the concept. A hosted model gives only 0 and 1."""
+
     def estimate(self, groups: Sequence[TextsAndConcepts], step: str) -> Work: ...
 
 

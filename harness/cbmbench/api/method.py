@@ -32,6 +32,7 @@ class Task:
     commonest_class: str | None = None  # in the whole train split, which balanced shots do not show
     concepts: tuple[Concept, ...] = ()
     concept_labels: Mapping[str, tuple[bool | None, ...]] = field(default_factory=dict)
+    unlabelled_texts: tuple[str, ...] = ()  # only for a method that says it takes them
 
     @property
     def targets(self) -> np.ndarray:
@@ -83,6 +84,7 @@ class Method(ABC, Generic[P]):
 
     params_type: ClassVar[type[Params]] = Params
     traits: ClassVar[Traits] = Traits()
+    takes_unlabelled_texts: ClassVar[bool] = False  # it can learn from `task.unlabelled_texts`
 
     def __init__(self, params: P | None = None) -> None:
         self.params = cast(P, self.params_type()) if params is None else params

@@ -28,6 +28,9 @@ def fit(
     no_header: options.NoHeader = False,
     encoding: options.Encoding = None,
     description: Annotated[str | None, Option(metavar="TEXT", help="One sentence that tells the LLM the task.")] = None,
+    unlabelled: Annotated[
+        int | None, Option(metavar="N", help="The most rows without a label to learn from. Default: 1000.")
+    ] = None,
     concepts: Annotated[str | None, Option(metavar="FILE|dataset", help="Use these concepts as they are.")] = None,
     folds: Annotated[int | None, Option(metavar="N", help="1 holds out a fifth. Default: 5, if affordable.")] = None,
     unsure_below: Annotated[

@@ -52,7 +52,7 @@ ContextWindow = Annotated[
 ]
 BaseUrl = Annotated[str | None, Option(metavar="URL", help="The server of compatible: models.")]
 Embedder = Annotated[str | None, Option(metavar="ID", help="Default: sentence-transformers/all-mpnet-base-v2.")]
-Precision = Annotated[str | None, Option(metavar="auto|fp32|bf16", help="auto is bf16 where native.")]
+Precision = Annotated[str | None, Option(metavar="auto|fp32|bf16|int8", help="auto is bf16 where native.")]
 Device = Annotated[str | None, Option(metavar="NAME", help="auto, cpu, cuda or mps.")]
 
 Price = Annotated[

@@ -36,6 +36,9 @@ def run(
     test_size: Annotated[int | None, Option(metavar="N", help="A stratified sample. Default: all rows.")] = None,
     eval_split: Annotated[str | None, Option(metavar="test|dev", help="Choose settings on dev.")] = None,
     rows_from: options.RowsFrom = None,
+    unlabelled: Annotated[
+        int | None, Option(metavar="N", help="Add variants that also get N training texts without labels.")
+    ] = None,
     concepts: Annotated[
         str | None, Option(metavar="dataset|FILE", help="One concept list for every method that takes one.")
     ] = None,

@@ -16,6 +16,7 @@ GOLDEN_RATIO = (1 + 5**0.5) / 2
 SPARE_ROWS, SPARE_ROWS_A_CLASS = 160, 12
 # One order for all the training rows that a judge reads, so that its answers serve many cells.
 JUDGE_SEED = "spare"
+UNLABELLED_SEED = "unlabelled"
 
 
 @dataclass(frozen=True)
@@ -105,6 +106,30 @@ def _spare_rows(dataset: Dataset, taken: Sequence[Row]) -> list[Row]:
     rows = one_of_each_family(dataset.train, dataset, JUDGE_SEED)
     free = (row for row in in_turns(rows, JUDGE_SEED) if row.position not in dataset.repeated_in_held_out)
     return list(islice((row for row in free if not dataset.is_among(row, keys)), spare_count(dataset.classes)))
+
+
+def with_unlabelled(sample: Sample, dataset: Dataset, count: int) -> Sample:
+    """A file's own rows without a label come first. No label affects the choice, so classes keep their shares."""
+    given = {text_key(text) for text in [*sample.task.texts, *sample.task.dev_texts]}
+    taken = dataset.keys_of([*sample.evaluation, *(row for row in dataset.train if text_key(row.text) in given)])
+    taken |= given | dataset.test_keys | dataset.keys_of(dataset.validation)
+    rows = [
+        row for row in one_of_each_family(dataset.train, dataset, UNLABELLED_SEED) if not dataset.is_among(row, taken)
+    ]
+    chosen = draw_texts([dataset.unlabelled_texts, [row.text for row in rows]], count, taken)
+    # Those on which concepts are checked come last, for a method that reads only the first ones closely.
+    checked = {*sample.unlabelled, *(row.text for row in sample.spare)}
+    return replace(sample, task=replace(sample.task, unlabelled_texts=tuple(sorted(chosen, key=checked.__contains__))))
+
+
+def draw_texts(pools: Iterable[Iterable[str]], count: int, taken: set[int]) -> tuple[str, ...]:
+    """Distinct texts whose keys are not `taken`, from one pool after the other."""
+    distinct: dict[int, str] = {}
+    for pool in pools:
+        for text in sorted(pool, key=lambda text: _rank(UNLABELLED_SEED, text)):
+            if (key := text_key(text)) not in taken:
+                distinct.setdefault(key, text)
+    return tuple(islice(distinct.values(), count))
 
 
 def spare_count(classes: Sequence[str]) -> int:

@@ -53,6 +53,9 @@ class _CountingAnnotator(Annotator):
         self._works.append(self.estimate(groups, step))
         return [np.zeros((len(texts), len(concepts)), dtype=int) for texts, concepts in groups]
 
+    def probabilities(self, groups: Sequence[TextsAndConcepts], step: str) -> list[np.ndarray]:
+        return [verdicts.astype(float) for verdicts in self.annotate(groups, step)]
+
     def estimate(self, groups: Sequence[TextsAndConcepts], step: str) -> Work:
         return self._real.estimate(groups, step)
 

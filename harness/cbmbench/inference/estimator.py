@@ -1,7 +1,7 @@
 """Any method as a scikit-learn classifier."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass, replace
 from itertools import islice
@@ -20,7 +20,7 @@ from cbmbench.api.method import ConceptMethod, Predictions, Task, checked
 from cbmbench.data.dataset import FILE_DESCRIPTION, Row, text_key
 from cbmbench.data.labels import class_names
 from cbmbench.data.records import clean_text
-from cbmbench.data.sampling import JUDGE_SEED, class_shares, commonest, draw_shots, in_turns, spare_count
+from cbmbench.data.sampling import JUDGE_SEED, class_shares, commonest, draw_shots, draw_texts, in_turns, spare_count
 from cbmbench.errors import InputError, unknown_name
 from cbmbench.files import draft_folder, publish
 from cbmbench.inference.explain import explain
@@ -37,6 +37,7 @@ from cbmbench.runner.languages import LanguageCheck
 from cbmbench.runner.measure import calibrate_on_spare_rows
 from cbmbench.runner.model_files import ModelInfo, is_model_alone, require_saving, save_model
 from cbmbench.runner.refusals import Refusals
+from cbmbench.runner.settings import OWN_UNLABELLED
 from cbmbench.runner.user_methods import MethodSpec, method_class, method_name, remember
 from cbmbench.runner.validation import hold_out, planned_folds
 
@@ -103,7 +104,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         classes, labels = _classes([label for _, label in labelled])
         entry = {"method": self.method, "params": self.params or {}}
         asked = {"methods": [entry], "shots": self.shots, "seeds": self.seed}
-        self._settings = make_settings(None, {**(self.options or {}), **asked})
+        self._settings = make_settings(None, {"unlabelled": OWN_UNLABELLED, **(self.options or {}), **asked})
         self._names = tuple(map(str, classes))
         self._task: Task
         rows = [Row(at, clean_text(text), str(labels[at])) for at, (text, _) in enumerate(labelled)]
@@ -118,6 +119,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
             commonest_class=commonest(row.label for row in rows),
         )
         task = replace(task, concepts=self._given_concepts())
+        if method_class(self.method).takes_unlabelled_texts:
+            task = replace(task, unlabelled_texts=_unlabelled_texts(X, y, rows, self._settings.unlabelled))
         languages = LanguageCheck([row.text for row in rows], self._settings)
         self._settings = languages.settings
         self._variant = expand(self._settings)[0]
@@ -279,6 +282,14 @@ def _labelled_rows(X: Any, y: Any, values: Any = None) -> list[tuple[str, Any]]:
         unlabelled = len(texts) - len(kept) - without_text
         log.warning("%d rows are labelled, %d unlabelled and %d without text.", len(kept), unlabelled, without_text)
     return kept
+
+
+def _unlabelled_texts(X: Any, y: Any, labelled: Sequence[Row], count: int) -> tuple[str, ...]:
+    rows = zip(column_of(X, "texts"), column_of(y, "labels"), strict=True)
+    texts = [
+        clean_text(text) for text, label in rows if isinstance(text, str) and not is_missing(text) and is_missing(label)
+    ]
+    return draw_texts([texts], count, {text_key(row.text) for row in labelled})
 
 
 def _classes(labels: list[Any]) -> tuple[np.ndarray, list[Any]]:

@@ -63,6 +63,9 @@ class PairAnnotator(Annotator):
             for texts, concepts in groups
         ]
 
+    def probabilities(self, groups: Sequence[TextsAndConcepts], step: str) -> list[np.ndarray]:
+        return [(1 + np.tanh(margins / 2)) / 2 for margins in self.margins(groups, step)]
+
     def sample(self, group: TextsAndConcepts, step: str, temperature: float, trial: int) -> np.ndarray:
         """One of several independent trials, to measure how steady the verdicts are."""
         scores, model = self.scores([group], step), self._client.identity.hub_name
@@ -124,6 +127,9 @@ class TableAnnotator(Annotator):
 
     def margins(self, groups: Sequence[TextsAndConcepts], step: str) -> list[np.ndarray]:
         return [verdicts - 0.5 for verdicts in self._verdicts(groups, step)]
+
+    def probabilities(self, groups: Sequence[TextsAndConcepts], step: str) -> list[np.ndarray]:
+        return [(verdicts == 1).astype(float) for verdicts in self._verdicts(groups, step)]
 
     def sample(self, group: TextsAndConcepts, step: str, temperature: float, trial: int) -> np.ndarray:
         return self._verdicts([group], step, temperature, trial)[0]

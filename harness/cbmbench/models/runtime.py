@@ -29,6 +29,8 @@ def choose_device(asked: str) -> str:
 @cache
 def choose_precision(asked: str, device: str) -> str:
     """bf16 only where the hardware has it: emulated, it is slower than fp32."""
+    if asked == "int8" and not has_native_int8(choose_device(device)):
+        raise InputError("--precision int8 needs --device cpu, and a processor with AVX-512 VNNI. Leave it out.")
     if asked != "auto":
         return asked
     return "bf16" if has_native_bf16(choose_device(device)) else "fp32"
@@ -40,6 +42,13 @@ def has_native_bf16(device: str) -> bool:
     if device.startswith("cuda"):
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return device == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def has_native_int8(device: str) -> bool:
+    """Older processors add 8-bit products up in 16 bits, which overflow."""
+    import torch
+
+    return device == "cpu" and torch.cpu._is_vnni_supported()
 
 
 def torch_dtype(precision: str) -> Any:

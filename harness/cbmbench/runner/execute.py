@@ -109,6 +109,7 @@ def _blank_result(cell: Cell) -> Result:
         control_of_fingerprint=cell.control.fingerprint if cell.control else None,
         classes=list(cell.sample.task.classes),
         n_train=len(cell.sample.task.texts),
+        n_unlabelled=len(cell.sample.task.unlabelled_texts) or None,
         n_test=len(cell.sample.evaluation),
         overlap=cell.sample.overlap,
         data_warnings=list(cell.sample.warnings),

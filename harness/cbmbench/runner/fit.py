@@ -10,7 +10,6 @@ from cbmbench.cache.store import Store
 from cbmbench.data.loading import load_dataset
 from cbmbench.data.sampling import whole_sample
 from cbmbench.errors import InputError
-from cbmbench.files import read_yaml
 from cbmbench.results import CELLS_FOLDER, FIT_CELL, HELD_OUT, StoredCell
 from cbmbench.runner.estimate import Forecast, forecast_cell
 from cbmbench.runner.experiment import configs_of, expand, make_settings
@@ -23,13 +22,11 @@ from cbmbench.runner.validation import folds_of
 
 log = logging.getLogger(__name__)
 
-DEFAULT_FILE = Path(__file__).with_name("fit.yaml")
+DEFAULT_METHOD = "anchorcbm"
 
 
 def fit_settings(method: str | None, options: Mapping[str, Any]) -> FitSettings:
-    default = read_yaml(DEFAULT_FILE)
-    entry = default if method in (None, default["method"]) else method
-    settings = make_settings(None, {**options, "methods": [entry]}, FitSettings)
+    settings = make_settings(None, {**options, "methods": [method or DEFAULT_METHOD]}, FitSettings)
     assert isinstance(settings, FitSettings)
     return settings
 

@@ -63,7 +63,8 @@ class ModelInfo(BaseModel):
     @property
     def options(self) -> dict[str, Any]:
         """The settings under which it predicts as it did when it was scored."""
-        precision = next((model.precision for model in self.models.values() if model.precision), "auto")
+        used = [model.precision for model in self.models.values() if model.precision]
+        precision = "int8" if "int8" in used else next(iter(used), "auto")
         kept = {name: value for name, value in self.settings.items() if name in KEPT_SETTINGS}
         if "annotator" in self.models:  # the default may have changed since
             kept["annotator"] = self.models["annotator"].name

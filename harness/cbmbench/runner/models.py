@@ -1,6 +1,7 @@
 """Resolve a run's model settings, each only when a method first needs it."""
 
 from collections.abc import Iterable, Mapping
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,6 +24,8 @@ LLM_ROLES = ("llm", "annotator", "judge")
 
 class Models:
     """Roles are those of `LLM_ROLES`, 'embedder', 'torch' (the precision) and 'checkpoint:NAME'."""
+
+    replayed_role: str | None = None
 
     def __init__(self, settings: Settings, answers: Answers, fitted_with: Iterable[ModelIdentity] = ()) -> None:
         """A saved model gives the models that it was `fitted_with`, and gets their revisions and prompts."""
@@ -65,7 +68,7 @@ class Models:
 
     def backend(self, role: str) -> Backend:
         identity = self.identity(role)
-        if self.settings.replay:
+        if self.settings.replay or role == self.replayed_role:
             return ReplayBackend()
         if identity.is_local:
             return LocalBackend(identity, self.settings.device)
@@ -76,6 +79,12 @@ class Models:
                 identity.name, HostedBackend(provider, price, self.settings.concurrency, thinking)
             )
         return self._backends[identity.name]
+
+    def replaying(self, role: str) -> "Models":
+        """The same models, but that of this role gives only the answers that are cached."""
+        models = copy(self)
+        models.replayed_role = role
+        return models
 
     def price(self, name: str) -> Price | None:
         if name.startswith("local:"):
@@ -107,6 +116,9 @@ class Models:
         return self.settings.reasoning_effort if name in self.hosted[:1] else None
 
     def _precision(self) -> str:
+        """Of embedders and of training. int8 is for language models alone."""
+        if self.settings.precision == "int8":
+            return "fp32"
         if self.settings.replay and self.settings.precision == "auto":
             for name in ("torch:precision", f"embedder:{self.settings.embedder}"):
                 if recalled := self._answers.recall(name):
@@ -143,7 +155,7 @@ class Models:
             model,
             None,
             checkpoint.revision,
-            self._precision(),
+            choose_precision(self.settings.precision, self.settings.device),
             window,
             engine=engine_version(checkpoint),
             copy_of=known_original(checkpoint),

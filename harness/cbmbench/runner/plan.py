@@ -15,7 +15,7 @@ from cbmbench.api.method import ConceptMethod
 from cbmbench.cache.store import Store
 from cbmbench.data.dataset import Dataset, DatasetConfig
 from cbmbench.data.loading import load_dataset
-from cbmbench.data.sampling import Sample, draw_sample
+from cbmbench.data.sampling import Sample, draw_sample, with_unlabelled
 from cbmbench.errors import InputError
 from cbmbench.files import digest
 from cbmbench.results import SOURCE_HASH_PREFIX, ControlKind, control_name
@@ -151,7 +151,8 @@ def prepared(plain: Sequence[Cell], dataset: Dataset, settings: Settings, store:
     chosen = models if languages.settings == settings else Models(languages.settings, store.answers)
     given = ConceptList.of(settings.concepts, dataset) if settings.concepts else None
     cells = []
-    for cell in (listed for planned in plain for listed in _with_list(planned, given)):
+    variants = (varied for planned in plain for varied in _with_unlabelled(planned, dataset))
+    for cell in (listed for varied in variants for listed in _with_list(varied, given)):
         cell = replace(cell, settings=languages.settings.model_copy(update={"shots": cell.settings.shots}))
         try:
             warnings = languages.check(check_cell(cell, store, chosen))
@@ -169,6 +170,12 @@ def check_concept_options(settings: Settings, variants: Sequence[Variant]) -> No
         ("--concepts", settings.concepts, "takes_concepts", "structcbm"),
         ("--controls", settings.controls, "takes_concepts", "structcbm"),
         ("--concept-labels", settings.concept_labels, "takes_concept_labels", "c3m"),
+        (
+            "--unlabelled",
+            "unlabelled" in settings.model_fields_set and settings.unlabelled,
+            "takes_unlabelled_texts",
+            "anchorcbm",
+        ),
     ):
         unable = [name for name, method in types.items() if is_given and not getattr(method, attribute, False)]
         if len(unable) == len(types):
@@ -178,6 +185,25 @@ def check_concept_options(settings: Settings, variants: Sequence[Variant]) -> No
     for variant in variants if settings.concepts else ():
         if own_lists := [name for name in variant.file_contents if name in LIST_PARAMETERS]:
             raise InputError(f"{variant.name} gets concepts from both {own_lists[0]} and --concepts. Leave one out.")
+
+
+def _with_unlabelled(cell: Cell, dataset: Dataset) -> Iterator[Cell]:
+    """The cell, and then its variant with unlabelled texts. `fit` has only one model, which gets them."""
+    count = cell.settings.unlabelled
+    if not count or not cell.method_says("takes_unlabelled_texts"):
+        yield cell
+        return
+    sample = with_unlabelled(cell.sample, dataset, count)
+    if isinstance(cell.settings, FitSettings):
+        yield replace(cell, sample=sample)
+        return
+    yield cell
+    if (found := len(sample.task.unlabelled_texts)) < count:
+        short = f"Only {found:,} texts are left to give without labels, not {count:,}."
+        sample = replace(sample, warnings=[*sample.warnings, short])
+    variant = replace(cell.variant, name=f"{cell.variant.name} + {count} unlabelled")
+    name = cell_id(variant, dataset.config.name, cell.seed, cell.settings)
+    yield replace(cell, id=name, variant=variant, sample=sample)
 
 
 def _with_list(cell: Cell, given: ConceptList | None) -> Iterator[Cell]:
@@ -211,7 +237,7 @@ def controls_of(cell: Cell, fitted: Sequence[Concept], accuracy: float | None) -
     if not (cell.settings.controls and cell.method_says("takes_concepts")) or task.concept_labels:
         return
     concepts = task.concepts or fitted
-    texts = [*task.texts, *(row.text for row in [*cell.sample.spare, *cell.sample.evaluation])]
+    texts = [*task.texts, *task.unlabelled_texts, *(row.text for row in [*cell.sample.spare, *cell.sample.evaluation])]
     lists: dict[ControlKind, list[Concept]] = {"irrelevant": irrelevant(concepts, texts, cell.seed)}
     if cell.method_says("uses_concept_classes"):
         lists["shuffled"] = shuffled(concepts, task.classes, cell.seed)

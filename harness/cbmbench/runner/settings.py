@@ -24,6 +24,7 @@ DEFAULT_JUDGE = "local:MoritzLaurer/deberta-v3-base-zeroshot-v2.0"
 DEFAULT_EMBEDDER = "sentence-transformers/all-mpnet-base-v2"
 SMALL_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL_EMBEDDER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+OWN_UNLABELLED = 1000  # the most of a user's rows without a label that a final model learns from
 
 Shots = PositiveInt | Literal["all"]
 
@@ -85,6 +86,7 @@ class Settings(_Strict):
     test_size: PositiveInt | None = None
     eval_split: Literal["test", "dev"] = "test"
     rows_from: Path | None = None
+    unlabelled: NonNegativeInt = 0
 
     concepts: Annotated[Literal["dataset"] | Path | None, Field(union_mode="left_to_right")] = None
     concept_labels: bool = False
@@ -98,7 +100,7 @@ class Settings(_Strict):
     reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = None
     context_window: PositiveInt | None = None
     embedder: str = DEFAULT_EMBEDDER
-    precision: Literal["auto", "fp32", "bf16"] = "auto"
+    precision: Literal["auto", "fp32", "bf16", "int8"] = "auto"
     device: str = "auto"
 
     price: Annotated[list[str], BeforeValidator(_listed)] = []
@@ -151,5 +153,6 @@ class FitSettings(Settings):
 
     shots: Shots = "all"
     embedder: str = SMALL_EMBEDDER
+    unlabelled: NonNegativeInt = OWN_UNLABELLED
     folds: Annotated[int, Field(ge=1, le=100)] | None = None
     unsure_below: Annotated[float, Field(ge=0, le=1)] = UNSURE_BELOW

@@ -22,7 +22,6 @@ from cbmbench.runner.context import CellContext
 from cbmbench.runner.experiment import Variant
 from cbmbench.runner.measure import CALIBRATION_PHASE, model_info, predict_rows, score
 from cbmbench.runner.model_files import save_model
-from cbmbench.runner.models import Models
 from cbmbench.runner.plan import Cell
 from cbmbench.runner.refusals import Refusals
 from cbmbench.runner.rows import write_row_hashes
@@ -99,11 +98,10 @@ def hold_out(
 
 def _without_surprises(context: CellContext) -> CellContext:
     """A fold that had its answers from the cache does not show that the next would take a local LLM minutes."""
-    settings, used = context.models.settings, context.tracker.phases["fit"].models
+    used = context.tracker.phases["fit"].models
     if "llm" not in used or not used["llm"].is_local:
         return context
-    replaying = settings.model_copy(update={"replay": True, "precision": used["llm"].precision})
-    return CellContext(context.seed, Models(replaying, context.store.answers), context.store, context.tracker)
+    return CellContext(context.seed, context.models.replaying("llm"), context.store, context.tracker)
 
 
 def _predict_fold(variant: Variant, task: Task, fold: list[int], context: CellContext) -> Predictions:

@@ -62,14 +62,15 @@ def _mean_and_spread(group: Group | None, figure: Figure) -> tuple[float | None,
 
 
 def _column(groups: Sequence[Group | None], figure: Figure) -> list[str]:
-    """Bold is the best of those with as many shots, and whatever prints the same. A control is never the best."""
+    """Bold is the best of those that were given as much, and whatever prints the same. A control is never the best."""
     entries = [figure.entry(group) if group else truth.Entry(NOT_APPLICABLE) for group in groups]
     texts = [entry.text + "*" * _has_unparsed(group, figure) for group, entry in zip(groups, entries, strict=True)]
     by_people = [figure.key == "truth" and group is not None and truth.has_people_labels(group) for group in groups]
     contests: dict[object, dict[int, float]] = {}
     for row, (group, entry) in enumerate(zip(groups, entries, strict=True)):
         if group and entry.value is not None and figure.better and not group.first.control:
-            contests.setdefault((group.first.shots, by_people[row]), {})[row] = entry.value
+            given = group.first.shots, bool(group.first.n_unlabelled)
+            contests.setdefault((*given, by_people[row]), {})[row] = entry.value
             texts[row] += " (judge)" * (any(by_people) and not by_people[row])
     for values in (values for values in contests.values() if len(values) > 1):
         best = figure.show(max(values.values(), key=lambda value: figure.better * value))
@@ -94,6 +95,8 @@ def _notes(groups: Sequence[Group], figures: Sequence[Figure]) -> list[str]:
         f"Mean ± standard deviation over {_span(seeds)} seeds." if seeds[-1] > 1 else "One seed.",
         "The best is in bold." if len(shots) == 1 else "The best for each number of shots is in bold.",
     ]
+    if len({bool(group.first.n_unlabelled) for group in finished}) > 1:
+        notes.append("Methods with unlabelled texts compete only with each other.")
     if "truth" in (figure.key for figure in figures):
         sources = dict.fromkeys(filter(None, (group.first.metrics.reference_labels for group in finished)))
         named = " or ".join("people's" if source == "people" else "a model's" for source in sources) or "reference"

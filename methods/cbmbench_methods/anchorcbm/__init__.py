@@ -1,1 +1,1 @@
-"""AnchorCBM: concepts from an LLM, anchored to a few shots in a tuned embedding space."""
+"""AnchorCBM: short statements from an LLM, checked against the texts, and detected by a tuned embedder."""

@@ -10,8 +10,9 @@ from cbmbench_methods.anchorcbm.geometry import nearest_classes
 
 CLASSES_PER_STEP = 8
 SHOTS_PER_CLASS = 10
-DESCRIPTIONS_PER_CLASS = 4
-CUES_PER_CLASS = 10
+GUESSED_PER_CLASS = 10
+DESCRIPTIONS_PER_CLASS = 3
+CUES_PER_CLASS = 6
 CROP_WORDS = 48
 SHORTEST_CROP_SHARE = 0.4
 SHORTEST_CROP_WORDS = 4
@@ -32,7 +33,12 @@ def count_rounds(task: Task, epochs: int, most: int | None) -> int:
 
 
 def batches(
-    task: Task, concepts: Sequence[Concept], similarities: np.ndarray, rounds: int, random: np.random.Generator
+    task: Task,
+    guessed: Sequence[Sequence[str]],
+    concepts: Sequence[Concept],
+    similarities: np.ndarray,
+    rounds: int,
+    random: np.random.Generator,
 ) -> list[list[Item]]:
     shots = [task.texts_of(label) for label in task.classes]
     owned = [[concept for concept in concepts if concept.label == label] for label in task.classes]
@@ -43,7 +49,8 @@ def batches(
     def items(target: int) -> list[Item]:
         descriptions = some([concept.description for concept in owned[target]], DESCRIPTIONS_PER_CLASS)
         cues = some([cue for concept in owned[target] for cue in concept.topics], CUES_PER_CLASS)
-        crops = [Item(crop(text, random), text, target) for text in some(shots[target], SHOTS_PER_CLASS)]
+        texts = some(shots[target], SHOTS_PER_CLASS) + some(guessed[target], GUESSED_PER_CLASS)
+        crops = [Item(crop(text, random), text, target) for text in texts]
         return crops + [Item(text, text, target) for text in descriptions + cues]
 
     groups = [group for _ in range(rounds) for group in confusable_groups(similarities, random)]

@@ -1,11 +1,11 @@
-"""Ask for every class's concepts at once. Nothing is annotated."""
+"""Ask for every class's concepts at once, and leave out those that say nothing new."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from cbmbench import Answer, Concept, Context, Estimate, Task
-from cbmbench_methods.anchorcbm.geometry import class_similarities, nearest_classes
+from cbmbench import Answer, Concept, Context, Request, Task
+from cbmbench_methods.anchorcbm.geometry import class_means
 from cbmbench_methods.anchorcbm.params import AnchorCBMParams
-from cbmbench_methods.anchorcbm.requests import MAX_RIVALS, class_requests
+from cbmbench_methods.anchorcbm.requests import SUBJECT, class_requests
 from cbmbench_methods.toolkit.libraries import (
     MAX_NAME_CHARACTERS,
     CopyDetector,
@@ -16,42 +16,47 @@ from cbmbench_methods.toolkit.libraries import (
 from cbmbench_methods.toolkit.prompting import one_line
 
 STEP = "propose concepts"
+SAME_MEANING = 0.8  # the cosine of two names
+
+
+def requests_by_class(task: Task, params: AnchorCBMParams, context: Context) -> list[tuple[str, Request]]:
+    return [(label, request) for label in task.classes for request in class_requests(task, params, context, label)]
 
 
 def generate(task: Task, params: AnchorCBMParams, context: Context) -> list[Concept]:
-    similarities = class_similarities(context.embedder.encode(task.texts), task.targets)
-    asked = [
-        (label, request)
-        for target, label in enumerate(task.classes)
-        for rivals in [sorted(nearest_classes(similarities, target, range(len(task.classes)), MAX_RIVALS))]
-        for request in class_requests(task, params, context, label, [task.classes[rival] for rival in rivals])
+    asked, detector = requests_by_class(task, params, context), CopyDetector(task.texts)
+    answers = context.llm.ask([request for _, request in asked], STEP)
+    proposed = [
+        concept.model_copy(update={"label": label})
+        for (label, _), answer in zip(asked, answers, strict=True)
+        for concept in _concepts_in(answer, detector)
     ]
-    detector = CopyDetector(task.texts)
-    found: dict[str, dict[tuple[str, ...], Concept]] = {label: {} for label in task.classes}
-    for (label, _), answer in zip(asked, context.llm.ask([request for _, request in asked], STEP), strict=True):
-        for concept in _with_cues(answer, detector):
-            found[label].setdefault(words(concept.description), concept.model_copy(update={"label": label}))
-    for label in (label for label, proposed in found.items() if not proposed):
+    concepts = distinct(proposed, task, context)
+    for label in (label for label in task.classes if all(concept.label != label for concept in concepts)):
         context.warn(f"The LLM gave no usable concept of '{label}', so the class name stands in.")
-        found[label][()] = Concept(name=label, description=label, label=label)
-    return with_unique_names([concept for proposed in found.values() for concept in proposed.values()])
+        concepts.append(Concept(name=label, description=f"{SUBJECT}is about {label}.", label=label))
+    return with_unique_names(sorted(concepts, key=lambda concept: task.classes.index(str(concept.label))))
 
 
-def estimate_generation(task: Task, params: AnchorCBMParams, context: Context) -> Estimate:
-    """The real rivals need the embedder, so the longest names stand in."""
-    longest = sorted(task.classes, key=len)[-MAX_RIVALS - 1 :]
-    requests = [
-        request
-        for label in task.classes
-        for request in class_requests(task, params, context, label, [n for n in longest if n != label][-MAX_RIVALS:])
-    ]
-    n_concepts = len(task.classes), len(requests) * params.concepts_per_call
-    return Estimate(fit=[context.llm.estimate(requests, STEP)], n_concepts=n_concepts)
+def distinct(concepts: Sequence[Concept], task: Task, context: Context) -> list[Concept]:
+    """Without those that restate their class. Of near-duplicates, the one nearest to its class's shots stays."""
+    names = context.embedder.encode([concept.name for concept in concepts])
+    classes = context.embedder.encode([f"is about {concept.label}" for concept in concepts])
+    shots = dict(zip(task.classes, class_means(context.embedder.encode(task.texts), task.targets), strict=True))
+    kept: list[int] = []
+    for at in sorted(range(len(concepts)), key=lambda at: -round(float(names[at] @ shots[str(concepts[at].label)]), 4)):
+        if names[at] @ classes[at] < SAME_MEANING and (names[kept] @ names[at] < SAME_MEANING).all():
+            kept.append(at)
+    return [concepts[at] for at in sorted(kept)]
 
 
-def _with_cues(answer: Answer, detector: CopyDetector) -> Iterator[Concept]:
+def _concepts_in(answer: Answer, detector: CopyDetector) -> Iterator[Concept]:
+    """The name is the statement without its subject, so the two cannot say different things."""
     for entry in answer.data["concepts"] if answer.usable else []:
         cues = (one_line(cue)[:MAX_NAME_CHARACTERS].strip(" ,") for cue in entry["cues"])
         kept = tuple(dict.fromkeys(cue for cue in cues if words(cue) and not detector.copies(cue)))
-        for concept in proposed_concepts(Answer("", {"concepts": [entry]}), detector):
-            yield concept.model_copy(update={"topics": kept})
+        statement = one_line(entry["statement"])
+        name = statement.removeprefix(SUBJECT).removesuffix(".")
+        if len(name) <= MAX_NAME_CHARACTERS:  # a longer one is a list, which no annotator can judge
+            named = Answer("", {"concepts": [{"name": name, "description": statement}]})
+            yield from (concept.model_copy(update={"topics": kept}) for concept in proposed_concepts(named, detector))

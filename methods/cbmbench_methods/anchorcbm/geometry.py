@@ -4,6 +4,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
+GUESSES_WEIGHT = 1.5  # beside the mean of a class's shots, which has the weight 1
+GUESSING_ROUNDS = 3
+WHITENING = 3.0
+
 
 def unit(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-6)
@@ -23,16 +27,31 @@ def centred(vectors: np.ndarray, targets: np.ndarray) -> np.ndarray:
     return unit(vectors - centre_of(vectors, targets))
 
 
-def anchored(
-    descriptions: np.ndarray, owners: np.ndarray, shots: np.ndarray, targets: np.ndarray, anchor: float
-) -> np.ndarray:
-    """Each concept's direction: its description, moved toward its class's shots."""
-    return unit(centred(descriptions, owners) + anchor * class_means(centred(shots, targets), targets)[owners])
+def discriminants(means: np.ndarray, vectors: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """The `means`, with less of the directions in which texts of one class differ, as in linear discriminant analysis.
+
+    A concept that is moved along one thus keeps its order within the class.
+    """
+    residuals = vectors - class_means(vectors, targets)[targets]
+    scatter = residuals.T @ residuals
+    largest = max(np.linalg.eigvalsh(scatter)[-1], 1e-6)
+    whitened = np.linalg.solve(WHITENING * scatter / largest + np.eye(len(scatter)), means.T).T
+    return whitened / np.sqrt((whitened * means).sum(axis=1, keepdims=True)).clip(1e-6)
 
 
-def class_weights(owners: np.ndarray) -> np.ndarray:
-    """(concepts, classes): a class's score is the mean of its concepts' activations."""
-    owned = owners[:, None] == np.arange(owners.max() + 1)
+def class_directions(shots: np.ndarray, targets: np.ndarray, unlabelled: np.ndarray) -> np.ndarray:
+    """From centred vectors. Unlabelled texts join their likeliest class, but the shots keep a fixed share in it."""
+    known = unit(class_means(shots, targets))
+    directions, texts = discriminants(known, shots, targets), np.concatenate([shots, unlabelled])
+    for _ in range(GUESSING_ROUNDS if len(unlabelled) else 0):
+        guesses = np.concatenate([targets, (unlabelled @ directions.T).argmax(axis=1)])
+        directions = discriminants(unit(known + GUESSES_WEIGHT * unit(class_means(texts, guesses))), texts, guesses)
+    return directions
+
+
+def class_weights(owners: np.ndarray, counted: np.ndarray) -> np.ndarray:
+    """(concepts, classes): a class's score is the mean over those of its concepts that are `counted`."""
+    owned = (owners[:, None] == np.arange(owners.max() + 1)) & counted[:, None]
     return owned / owned.sum(axis=0)
 
 

@@ -6,19 +6,26 @@ from pathlib import Path
 
 import numpy as np
 from safetensors.numpy import load_file, save_file
+from scipy.special import logit
 
-from cbmbench import Context, Estimate, Task, Traits
-from cbmbench_methods.anchorcbm import geometry
-from cbmbench_methods.anchorcbm.generation import estimate_generation, generate
+from cbmbench import Context, Embedder, Estimate, Predictions, Task, Traits
+from cbmbench_methods.anchorcbm import generation, geometry, grounding, teaching
+from cbmbench_methods.anchorcbm.detectors import Detectors
+from cbmbench_methods.anchorcbm.estimate import estimate_fit
 from cbmbench_methods.anchorcbm.params import AnchorCBMParams
+from cbmbench_methods.anchorcbm.space import Space
 from cbmbench_methods.anchorcbm.tuning import tuned_embedder
 from cbmbench_methods.toolkit.libraries import given_class_concepts
 from cbmbench_methods.toolkit.linear import LinearBottleneck, LinearHead
 
+PRESENT, ABSENT = 0.9, 0.1
+SUREST = 1e-6
+USUAL_FILE = "usual.safetensors"
+
 
 class AnchorCBM(LinearBottleneck[AnchorCBMParams]):
     params_type = AnchorCBMParams
-    takes_concepts = uses_concept_classes = True
+    takes_concepts = uses_concept_classes = takes_unlabelled_texts = True
     traits = Traits(
         few_shot=True,
         predicts_without_llm=True,
@@ -29,53 +36,90 @@ class AnchorCBM(LinearBottleneck[AnchorCBMParams]):
         checks_completeness=False,
         checks_detection=False,
     )
+    _usual: np.ndarray | None
 
     def check(self, task: Task, context: Context) -> None:
         context.require("embedder")
         self.estimate(task, (), context)  # refuses a bad library, and a context that is too small
 
     def estimate(self, task: Task, texts: Sequence[str], context: Context) -> Estimate:
-        if not (count := len(given_class_concepts(task, self.params.library))):
-            return estimate_generation(task, self.params, context)
-        return Estimate(n_concepts=(count, count))
+        return estimate_fit(task, self.params.for_fit(), context)
 
     def fit(self, task: Task, context: Context) -> None:
-        params = self.params
-        concepts = given_class_concepts(task, params.library) or generate(task, params, context)
-        if any(concept.against for concept in concepts):
-            context.warn("anchorcbm ignores 'against': those concepts count for their class against all others.")
-        self.concepts = concepts if params.cues else [concept.model_copy(update={"topics": ()}) for concept in concepts]
-        self.classes = task.classes
-        self._embedder_folder = tuned_embedder(task, self.concepts, params, context) if params.epochs else None
+        params, self.classes = self.params.for_fit(), task.classes
+        evidence, counted = self._choose_concepts(task, params, context)
 
-        shots = self._encode(task.texts, context)
-        descriptions = self._encode([concept.description for concept in self.concepts], context)
-        owners = np.array([task.classes.index(str(concept.label)) for concept in self.concepts])
-        self._centre = geometry.centre_of(shots, task.targets)
-        self._directions = geometry.anchored(descriptions, owners, shots, task.targets, params.anchor)
-        self.head = LinearHead(geometry.class_weights(owners), np.zeros(len(task.classes)))
+        self._embedder_folder: Path | None = None
+        space = Space.of(task, self.concepts, context.embedder)
+        if params.epochs:
+            self._embedder_folder = tuned_embedder(task, space.guessed_texts(), self.concepts, params, context)
+            space = Space.of(task, self.concepts, self._embedder(context))
+        texts = teaching.texts_to_teach(task, len(self.concepts), params.judgements)
+        context.note("taught_texts", len(texts))
+        if texts:
+            asked = texts, [concept.description for concept in self.concepts]
+            (labels,) = context.annotator.probabilities([asked], teaching.STEP)
+            counted |= (labels > 0.5).any(axis=0)
+            folder = teaching.taught_embedder(texts, labels, self._embedder_folder, space, params, context)
+            self._embedder_folder, self._detectors = folder / "embedder", Detectors.load(folder)
+        else:
+            self._detectors = Detectors.calibrated(space, params.anchor, evidence)
 
-        on_shots, of_its_class = self.activations(task.texts, context), task.targets[:, None] == owners
-        self.present, self.absent = (
-            on_shots.mean(axis=0, where=of_its_class),
-            on_shots.mean(axis=0, where=~of_its_class),
-        )
+        if idle := grounding.listed([self.concepts[at].name for at in np.flatnonzero(~counted).tolist()]):
+            context.warn(f"These concepts get no weight, since the annotator finds them in no text: {idle}.")
+        self.head = LinearHead(geometry.class_weights(space.owners, counted), np.zeros(len(task.classes)))
+        self._usual = geometry.centre_of(log_odds(self.activations(task.texts, context)), task.targets)
+        self.present, self.absent = np.full(len(self.concepts), PRESENT), np.full(len(self.concepts), ABSENT)
 
     def activations(self, texts: Sequence[str], context: Context) -> np.ndarray:
-        return geometry.unit(self._encode(texts, context) - self._centre) @ self._directions.T
+        return self._detectors.activations(self._embedder(context).encode(texts))
+
+    def decide(self, activations: np.ndarray) -> Predictions:
+        return super().decide(self._evidence(activations))
+
+    def contributions(self, activations: np.ndarray) -> np.ndarray:
+        return super().contributions(self._evidence(activations))
 
     def save(self, folder: Path) -> None:
         super().save(folder)
-        save_file({"centre": self._centre, "directions": self._directions}, folder / "space.safetensors")
+        self._detectors.save(folder)
+        if self._usual is not None:
+            save_file({"log_odds": self._usual}, folder / USUAL_FILE)
         if self._embedder_folder:
             shutil.copytree(self._embedder_folder, folder / "embedder")
 
     def load(self, folder: Path, classes: Sequence[str]) -> None:
         super().load(folder, classes)
-        space = load_file(folder / "space.safetensors")
-        self._centre, self._directions = space["centre"], space["directions"]
-        self._embedder_folder = folder / "embedder" if self.params.epochs else None
+        self._detectors = Detectors.load(folder)
+        self._usual = None if self._detectors.offsets is None else load_file(folder / USUAL_FILE)["log_odds"]
+        is_tuned = self.params.epochs or (folder / "embedder").is_dir()
+        self._embedder_folder = folder / "embedder" if is_tuned else None
 
-    def _encode(self, texts: Sequence[str], context: Context) -> np.ndarray:
-        embedder = context.load_embedder(self._embedder_folder) if self._embedder_folder else context.embedder
-        return embedder.encode(texts)
+    def _choose_concepts(
+        self, task: Task, params: AnchorCBMParams, context: Context
+    ) -> tuple[list[grounding.Evidence], np.ndarray]:
+        """Returns each concept's evidence, and whether it counts. A user's concept that does not stays in the list."""
+        given = given_class_concepts(task, params.library)
+        if any(concept.against for concept in given):
+            context.warn("anchorcbm ignores 'against': those concepts count for their class against all others.")
+        concepts = given or generation.generate(task, params, context)
+        if not params.cues:
+            concepts = [concept.model_copy(update={"topics": ()}) for concept in concepts]
+        evidence, counted = [grounding.Evidence({}, np.empty(0))] * len(concepts), np.full(len(concepts), True)
+        if params.ground:
+            evidence = grounding.gather_evidence(Space.of(task, concepts, context.embedder), concepts, context)
+            counted = grounding.grounded(concepts, evidence, bool(given), context)
+        kept = np.flatnonzero(counted | bool(given))
+        self.concepts = [concepts[at] for at in kept]
+        return [evidence[at] for at in kept], counted[kept]
+
+    def _embedder(self, context: Context) -> Embedder:
+        return context.load_embedder(self._embedder_folder) if self._embedder_folder else context.embedder
+
+    def _evidence(self, activations: np.ndarray) -> np.ndarray:
+        """By how much each concept is likelier than usual. A model of version 1 decides on its cosines."""
+        return activations if self._usual is None else log_odds(activations) - self._usual
+
+
+def log_odds(probabilities: np.ndarray) -> np.ndarray:
+    return logit(np.clip(probabilities, SUREST, 1 - SUREST))

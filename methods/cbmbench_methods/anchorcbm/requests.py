@@ -1,4 +1,4 @@
-"""The requests for a class's concepts: one from its name, and one from its shots."""
+"""The requests for a class's concepts."""
 
 import json
 from collections.abc import Sequence
@@ -8,24 +8,30 @@ from cbmbench_methods.anchorcbm.params import AnchorCBMParams
 from cbmbench_methods.toolkit import schemas
 from cbmbench_methods.toolkit.prompting import Groups, fit_shots, prompt_file
 
-CUES = 4
-TOKENS_PER_CONCEPT = 140
-# Fixed limits keep a request's size apart from the number of classes and shots.
-MAX_RIVALS = 5
+SUBJECT = "The text "
+# The limits are far off, because a small model that meets one runs its words together.
+STATEMENT = {"type": "string", "pattern": rf'^{SUBJECT}[^"\\.\n]{{3,160}}\.$'}
+CUE = {"type": "string", "pattern": r'^[^"\\\n]{2,40}$'}
+CUES = 3
+TOKENS_PER_CONCEPT = 80
 MAX_SHOTS = 10
-MAX_WORDS_PER_SHOT = 50
+MAX_WORDS_PER_SHOT = 30
+# Many classes are narrow ones, with fewer kinds of text.
+FEW_CLASSES, CONCEPTS_OF_FEW, CONCEPTS_OF_MANY = 16, 6, 3
 
 
-def class_requests(
-    task: Task, params: AnchorCBMParams, context: Context, label: str, rivals: Sequence[str]
-) -> list[Request]:
-    count = params.concepts_per_call
-    concept = schemas.record(name=schemas.NAME, description=schemas.SENTENCE, cues=schemas.array(schemas.NAME, CUES))
+def concepts_per_call(task: Task, params: AnchorCBMParams) -> int:
+    return params.concepts_per_call or (CONCEPTS_OF_FEW if len(task.classes) <= FEW_CLASSES else CONCEPTS_OF_MANY)
+
+
+def class_requests(task: Task, params: AnchorCBMParams, context: Context, label: str) -> list[Request]:
+    count = concepts_per_call(task, params)
+    concept = schemas.record(statement=STATEMENT, cues=schemas.array(CUE, CUES))
 
     def render(groups: Groups) -> Request:
         return Request(
-            _prompt(task.description, label, rivals, groups[0], count),
-            examples=[_worked_example(with_texts=bool(groups[0]))],
+            _prompt(task.description, label, groups[0], count),
+            examples=_worked_examples(with_texts=bool(groups[0])),
             schema=schemas.record(concepts=schemas.array(concept, count)),
             temperature=params.temperature,
             max_tokens=count * TOKENS_PER_CONCEPT,
@@ -39,19 +45,16 @@ def class_requests(
     return [render([[]]), from_shots] if params.source == "both" and any(map(str.isalpha, label)) else [from_shots]
 
 
-def _prompt(description: str, label: str, rivals: Sequence[str], texts: Sequence[str], count: int) -> str:
+def _prompt(description: str, label: str, texts: Sequence[str], count: int) -> str:
     listed = "".join(f"- {text}\n" for text in texts)
     return prompt_file(__file__, "concepts").format(
-        description=description,
-        texts=listed and f'Some "{label}" texts:\n{listed}\n',
-        count=count,
-        label=label,
-        rivals=" or ".join(f'"{rival}"' for rival in rivals),
+        description=description, texts=listed and f'Some "{label}" texts:\n{listed}\n', count=count, label=label
     )
 
 
-def _worked_example(with_texts: bool) -> tuple[str, str]:
-    example = json.loads(prompt_file(__file__, "example", "json"))
-    texts, concepts = example["texts"] if with_texts else [], example["concepts"]
-    prompt = _prompt(example["description"], example["label"], example["rivals"], texts, len(concepts))
-    return prompt, json.dumps({"concepts": concepts})
+def _worked_examples(with_texts: bool) -> list[tuple[str, str]]:
+    return [
+        (_prompt(example["description"], example["label"], texts, len(concepts)), json.dumps({"concepts": concepts}))
+        for example in json.loads(prompt_file(__file__, "examples", "json"))
+        for texts, concepts in [(example["texts"] if with_texts else [], example["concepts"])]
+    ]

@@ -7,43 +7,38 @@ from typing import Any
 import numpy as np
 
 from cbmbench import Concept, Context, Task
-from cbmbench_methods._shared.sentence_vectors import unit_vectors
 from cbmbench_methods.anchorcbm.batches import Item, batches, count_rounds
 from cbmbench_methods.anchorcbm.geometry import class_similarities
 from cbmbench_methods.anchorcbm.params import AnchorCBMParams
+from cbmbench_methods.anchorcbm.training import descend, vectors_of
 
 SHARPNESS = 10.0
-# Texts of like length pass through the model together, so that cues are not padded to the length of shots.
-CHARACTERS_PER_PASS = 2500
 
 
-def tuned_embedder(task: Task, concepts: Sequence[Concept], params: AnchorCBMParams, context: Context) -> Path:
+def tuned_embedder(
+    task: Task, guessed: Sequence[Sequence[str]], concepts: Sequence[Concept], params: AnchorCBMParams, context: Context
+) -> Path:
+    """`guessed` are the unlabelled texts that seem to be of each class."""
     rounds = count_rounds(task, params.epochs, params.max_rounds)
 
     def build(folder: Path) -> None:
         import torch
 
         similarities = class_similarities(context.embedder.encode(task.texts), task.targets)
-        steps = batches(task, concepts, similarities, rounds, np.random.default_rng(context.seed))
-        model = context.embedder.trainable_copy().eval()  # the crops are noise enough, so no dropout
-        optimizer = torch.optim.AdamW(model.parameters(), lr=params.learning_rate, weight_decay=0.0, fused=True)
-        schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: 1 - step / len(steps))
-        for done, items in enumerate(steps, start=1):
-            items.sort(key=lambda item: -len(item.text))
+        steps = batches(task, guessed, concepts, similarities, rounds, np.random.default_rng(context.seed))
+        model = context.embedder.trainable_copy()
+
+        def loss(items: list[Item]) -> Any:
+            vectors = vectors_of(model, [item.text for item in items], context)
             frozen = torch.tensor(context.embedder.encode([item.whole for item in items]), device=model.device)
             targets = torch.tensor([item.target for item in items], device=model.device)
-            with torch.autocast(model.device.type, torch.bfloat16, enabled=context.precision == "bf16"):
-                vectors = torch.cat([unit_vectors(model, texts) for texts in _passes(items)])
-            contrastive_loss(vectors, frozen, targets, params.keep_meaning).backward()
-            torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
-            optimizer.step()
-            optimizer.zero_grad()
-            schedule.step()
-            context.progress("tune the embedder", done, len(steps))
+            return contrastive_loss(vectors, frozen, targets, params.keep_meaning)
+
+        descend(model, params.learning_rate, steps, loss, context, "tune the embedder")
         model.save(str(folder), create_model_card=False)
 
     settings = params.model_dump(include={"learning_rate", "keep_meaning"}) | {"rounds": rounds}
-    inputs = [task.classes, task.texts, task.labels, [concept.model_dump() for concept in concepts], settings]
+    inputs = [task.classes, task.texts, task.labels, guessed, [concept.model_dump() for concept in concepts], settings]
     return context.artifact("anchorcbm-embedder", inputs, build)
 
 
@@ -62,12 +57,3 @@ def contrastive_loss(vectors: Any, frozen: Any, targets: Any, keep_meaning: floa
     wanted = (keep_meaning * cosines(frozen)).masked_fill(itself | (targets[:, None] != targets), -torch.inf)
     found = (SHARPNESS * cosines(vectors)).masked_fill(itself, -1e4)
     return torch.nn.functional.cross_entropy(found, wanted.softmax(dim=1))
-
-
-def _passes(longest_first: Sequence[Item]) -> list[list[str]]:
-    passes: list[list[str]] = []
-    for item in longest_first:
-        if not passes or len(passes[-1]) * len(passes[-1][0]) >= CHARACTERS_PER_PASS:
-            passes.append([])
-        passes[-1].append(item.text)
-    return passes

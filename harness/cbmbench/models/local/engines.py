@@ -24,7 +24,7 @@ ARCHITECTURES = (
 )
 LENGTH_DEPENDENT_POSITIONS = ("longrope", "dynamic")
 # The root mean square of the differences, as a share of the logits' standard deviation.
-TOLERANCES = {"fp32": 0.002, "bf16": 0.15}
+TOLERANCES = {"fp32": 0.002, "int8": 0.002, "bf16": 0.15}
 
 
 class PlainEngine:

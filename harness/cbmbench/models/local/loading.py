@@ -5,6 +5,7 @@ from typing import Any
 import torch
 
 from cbmbench.models.checkpoints import Checkpoint
+from cbmbench.models.local.int8 import Int8Linear
 from cbmbench.models.runtime import choose_device, emulate_if_needed, torch_dtype
 
 PACKED_SCORERS = ("t5", "bart", "bert", "roberta", "deberta-v2")
@@ -41,14 +42,18 @@ def pack_weights(model: Any, precision: str) -> Any:
     if model.device.type == "cpu" and _can_pack(multiplied_in):
         for parent in [module for module in model.modules() if not isinstance(module, torch.nn.Linear)]:
             for name in [name for name, child in parent.named_children() if type(child) is torch.nn.Linear]:
-                setattr(parent, name, _PackedLinear(getattr(parent, name), torch_dtype(multiplied_in)))
+                linear = getattr(parent, name)
+                packed = (
+                    Int8Linear(linear) if precision == "int8" else _PackedLinear(linear, torch_dtype(multiplied_in))
+                )
+                setattr(parent, name, packed)
     return model
 
 
 def _can_pack(precision: str) -> bool:
     if not torch.backends.mkldnn.is_available() or not torch.cpu._is_avx2_supported():
         return False
-    return precision == "fp32" or torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    return precision != "bf16" or torch.ops.mkldnn._is_mkldnn_bf16_supported()
 
 
 class _OneQueryAttention(torch.nn.Module):

@@ -1,0 +1,15 @@
+# TREC: questions, 6 kinds of answer
+description: Questions are sorted by the kind of answer that they ask for.
+hub: CogComp/trec
+label_column: coarse_label
+label_groups:
+  abbreviation: [ABBR]
+  description: [DESC]
+  entity: [ENTY]
+  human: [HUM]
+  location: [LOC]
+  numeric value: [NUM]
+labelled_by: the authors
+licence: none stated
+citation: Li and Roth 2002, Learning Question Classifiers
+seen_by: [google/flan-t5]
