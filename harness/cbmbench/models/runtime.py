@@ -30,7 +30,7 @@ def choose_device(asked: str) -> str:
 def choose_precision(asked: str, device: str) -> str:
     """bf16 only where the hardware has it: emulated, it is slower than fp32."""
     if asked == "int8" and not has_native_int8(choose_device(device)):
-        raise InputError("--precision int8 needs --device cpu, and a processor with AVX-512 VNNI. Leave it out.")
+        raise InputError("--precision int8 needs --device cpu, and an x86 processor with AVX2. Leave it out.")
     if asked != "auto":
         return asked
     return "bf16" if has_native_bf16(choose_device(device)) else "fp32"
@@ -45,10 +45,9 @@ def has_native_bf16(device: str) -> bool:
 
 
 def has_native_int8(device: str) -> bool:
-    """Older processors add 8-bit products up in 16 bits, which overflow."""
     import torch
 
-    return device == "cpu" and torch.cpu._is_vnni_supported()
+    return device == "cpu" and torch.cpu._is_avx2_supported()
 
 
 def torch_dtype(precision: str) -> Any:
