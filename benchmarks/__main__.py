@@ -16,7 +16,6 @@ NAMES = [
     "annotation",
     "in_context",
     "finetuning",
-    "anchorcbm_fit",
     "alpha_sweep",
     "startup",
     "scaling",
