@@ -54,6 +54,15 @@ def test_a_class_scores_the_mean_of_those_of_its_concepts_that_count():
     assert np.array([0.2, 0.9, 0.4, 5]) @ weights == pytest.approx([0.3, 0.9])
 
 
+def test_biases_give_room_to_a_class_that_is_defined_by_what_its_texts_lack():
+    shots, targets = np.array([[4.0, 0, -2], [-2, 0, -2], [-2, 0, 4]]), np.arange(3)
+    biases = geometry.class_biases(shots, targets)
+    assert biases == pytest.approx([-1 / 3, 2 / 3, -1 / 3])
+    # The first class's score runs from -2 on neutral shots to 4 on its own, so the border lies at 1.
+    texts = np.array([[0.9, 0, -2], [1.1, 0, -2]])
+    assert (texts + biases).argmax(axis=1).tolist() == [1, 0]
+
+
 def test_the_texts_that_are_read_stand_for_the_whole_class():
     cosines, is_of_its_class = np.array([9.0, 8, 7, 6, 5, 4, 3, 2, 1, 0, 3.5, 7.5]), np.arange(12) < 10
     assert rows_to_read(cosines, is_of_its_class) == {0: 1, 1: 1, 2: 1, 11: 1, 5: 4, 8: 3}

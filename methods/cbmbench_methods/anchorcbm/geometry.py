@@ -55,6 +55,13 @@ def class_weights(owners: np.ndarray, counted: np.ndarray) -> np.ndarray:
     return owned / owned.sum(axis=0)
 
 
+def class_biases(scores: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Those that put the border of each two classes nearest to halfway between their shots, by least squares."""
+    means = class_means(scores, targets)
+    leads = np.diag(means)[:, None] - means
+    return (leads.T - leads).mean(axis=1) / 2
+
+
 def class_similarities(shots: np.ndarray, targets: np.ndarray) -> np.ndarray:
     means = unit(class_means(centred(shots, targets), targets))
     return means @ means.T

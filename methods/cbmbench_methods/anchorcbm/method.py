@@ -67,8 +67,11 @@ class AnchorCBM(LinearBottleneck[AnchorCBMParams]):
 
         if idle := grounding.listed([self.concepts[at].name for at in np.flatnonzero(~counted).tolist()]):
             context.warn(f"These concepts get no weight, since the annotator finds them in no text: {idle}.")
-        self.head = LinearHead(geometry.class_weights(space.owners, counted), np.zeros(len(task.classes)))
-        self._usual = geometry.centre_of(log_odds(self.activations(task.texts, context)), task.targets)
+        shots, weights = self.activations(task.texts, context), geometry.class_weights(space.owners, counted)
+        self._usual = geometry.centre_of(log_odds(shots), task.targets)
+        # Taught concepts share no slope, so a class whose concepts hardly vary would be outvoted.
+        biases = geometry.class_biases(self._evidence(shots) @ weights, task.targets)
+        self.head = LinearHead(weights, biases if texts else np.zeros_like(biases))
         self.present, self.absent = np.full(len(self.concepts), PRESENT), np.full(len(self.concepts), ABSENT)
 
     def activations(self, texts: Sequence[str], context: Context) -> np.ndarray:
