@@ -6,7 +6,7 @@ methods:
   - {method: anchorcbm, params: {epochs: 10}}
   - {method: anchorcbm, params: {cues: false}}
   - {method: anchorcbm, params: {ground: false}}
-datasets: [sst2, agnews, dbpedia]
+datasets: [sst2, agnews]
 eval_split: dev
 test_size: 500
 concept_sample: 40
