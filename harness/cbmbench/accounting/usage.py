@@ -6,8 +6,10 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
+from math import ceil
 from typing import Any, NamedTuple
 
+from cbmbench.accounting.pace import Pace
 from cbmbench.api.context import Note
 from cbmbench.errors import UnusableAnswersError
 from cbmbench.files import digest
@@ -120,6 +122,7 @@ class Tracker:
         self._open: list[Usage] = []
         self._warned: set[str] = set()
         self._last_shown = time.monotonic()
+        self._pace = Pace()
 
     @contextmanager
     def phase(self, name: str) -> Iterator[None]:
@@ -190,6 +193,9 @@ class Tracker:
                 usage.warnings.append(message)
 
     def progress(self, step: str, done: int, total: int) -> None:
-        if time.monotonic() - self._last_shown >= PROGRESS_SECONDS:
-            self._last_shown = time.monotonic()
-            log.info("%s: %s %s/%s; so far %s", self.title, step, f"{done:,}", f"{total:,}", self._spend())
+        now = time.monotonic()
+        seconds = self._pace.seconds_left(step, done, total, now)
+        if now - self._last_shown >= PROGRESS_SECONDS:
+            self._last_shown = now
+            left = f", about {ceil(seconds / 60):,} min left in this step" if seconds else ""
+            log.info("%s: %s %s/%s%s; so far %s", self.title, step, f"{done:,}", f"{total:,}", left, self._spend())

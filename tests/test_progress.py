@@ -1,0 +1,33 @@
+from types import SimpleNamespace
+
+import pytest
+
+from cbmbench.accounting import usage
+from cbmbench.accounting.pace import Pace
+
+
+def test_the_time_left_leaves_out_loading_and_cached_work():
+    pace = Pace()
+    reports = [(0, 0), (0, 100), (50, 101), (60, 111), (60, 121)]
+    assert [pace.seconds_left("judge", done, 100, now) for done, now in reports] == [None, None, None, 40, 80]
+
+
+@pytest.mark.parametrize("following", [("embed", 30, 100), ("judge", 30, 200), ("judge", 5, 100)])
+def test_another_step_does_not_inherit_the_rate(following):
+    pace = Pace()
+    pace.seconds_left("judge", 10, 100, 0)
+    assert pace.seconds_left("judge", 20, 100, 1) == 8
+    assert pace.seconds_left(*following, 2) is None
+
+
+def test_progress_shows_the_minutes_left(monkeypatch):
+    tracker, times = usage.Tracker(title="tbm on sst2", spend=lambda: "$0"), iter([1e9, 1e9 + 30])
+    monkeypatch.setattr(usage, "time", SimpleNamespace(monotonic=lambda: next(times)))
+    shown = []
+    monkeypatch.setattr(usage.log, "info", lambda message, *values: shown.append(message % values))
+    tracker.progress("annotate", 100, 1200)
+    tracker.progress("annotate", 200, 1200)
+    assert shown == [
+        "tbm on sst2: annotate 100/1,200; so far $0",
+        "tbm on sst2: annotate 200/1,200, about 5 min left in this step; so far $0",
+    ]
