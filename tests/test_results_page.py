@@ -3,14 +3,14 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
-import pandas as pd
 import pytest
 
 from cbmbench.metrics.statistics import Gap
+from cbmbench.results import read_cells
 from conftest import ROOT
-from tools.results_page.against_structcbm import concepts_table, needs_table, shared_cells
+from tools.results_page.against_structcbm import needs_table, on_the_same_rows, shared_cells
 from tools.results_page.claims import CLAIMS
-from tools.results_page.few_shot import cells_of
+from tools.results_page.few_shot import OURS, SETFIT, WITH_UNLABELLED
 from tools.results_page.stored import StoredTable
 from tools.results_page.verdicts import FAILS, HOLDS, INCOMPLETE, UNCLEAR, verdict
 from tools.results_page.writing import pages
@@ -68,17 +68,17 @@ def test_a_missing_seed_makes_a_cell_missing(tmp_path):
     assert StoredTable(tmp_path, "structcbm-8").cells_of(slot) == []
 
 
-@pytest.mark.parametrize("runs", [("test-first-fits", "test"), ("test",)], ids=" and ".join)
-def test_anchorcbm_meets_structcbm_on_the_same_seeds_and_rows(runs):
-    sides = shared_cells(cells_of(*(RESULTS / "few-shot" / run for run in runs)))
-    assert sides
-    for ours, theirs in sides.values():
-        for our_cell, rival in zip(ours.cells, theirs.cells, strict=True):
-            assert (our_cell.folder / "rows.json").read_text() == (rival.folder / "rows.json").read_text()
-            assert our_cell.result.seed == rival.result.seed
-            assert all(
-                our_cell.result.models[role].key == rival.result.models[role].key for role in ("llm", "embedder")
-            )
+def test_anchorcbm_meets_its_rivals_on_the_same_seeds_rows_and_encoder():
+    cells = [cell for run in ("test", "rivals", "setfit") for cell in read_cells(RESULTS / "few-shot" / run)]
+    met = {}
+    for cell in (cell for cell in cells if cell.result.variant in (OURS, WITH_UNLABELLED, SETFIT)):
+        met.setdefault((cell.result.dataset, cell.result.seed), []).append(cell)
+    assert len(met) == 27
+    for first, *others in met.values():
+        assert [cell.row_hashes() for cell in others] == [first.row_hashes()] * 2
+        assert {cell.result.models["embedder"].model for cell in others} == {first.result.models["embedder"].model}
+    sides = shared_cells(cells)
+    assert sides.keys() - on_the_same_rows(sides).keys() == {"medabs"}
 
 
 def test_needs_are_averaged_over_seeds_and_summed_over_data_sets():
@@ -96,19 +96,3 @@ def test_needs_are_averaged_over_seeds_and_summed_over_data_sets():
     sides = {"a": (group((4, 0), (4, 0)), group((10, 100), (30, 300))), "b": (group((6, 0)), group((80, 700)))}
     total = "| Sum | 10 / 100 = 0.100 | 10 / 1,000 = 0.010 | 100 / 1,000 = 0.100 | 100 / 1,900 = 0.053 |"
     assert needs_table(sides).splitlines()[-1] == total
-
-
-def test_concept_auc_is_averaged_over_seeds_and_paired_by_data_set():
-    def group(*aucs):
-        cells = [{"concept_auc": auc, "concept_auc_within_classes": 0.5} for auc in aucs]
-        return SimpleNamespace(cells=cells, finished=pd.DataFrame(cells))
-
-    sides = {
-        "sst2": (group(0.6, 0.8), group(0.6, 0.6)),
-        "agnews": (group(0.9), group(0.7)),
-        "dbpedia": (group(0.8), group(0.5)),
-    }
-    rows = concepts_table(sides).splitlines()
-    assert rows[2] == "| sst2 | 2 | 0.700 / 0.600 | +0.100 | 0.500 / 0.500 | +0.000 |"
-    # Gaps of 0.1, 0.2 and 0.3 have a standard deviation of 0.1, and t is 4.303 at two degrees of freedom.
-    assert rows[-1] == "| Mean, all | 1 to 2 | 0.800 / 0.600 | +0.200 ± 0.248 | 0.500 / 0.500 | +0.000 ± 0.000 |"

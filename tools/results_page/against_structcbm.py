@@ -3,11 +3,10 @@
 from collections.abc import Mapping, Sequence
 from statistics import fmean
 
-from cbmbench.metrics.statistics import gap_of_samples
 from cbmbench.results import StoredCell
 from cbmbench.tables.formats import Table
 from cbmbench.tables.groups import Group
-from tools.results_page.few_shot import AUC_FIGURES, OURS, by_variant, lead, mean_of, scopes_of, seed_counts
+from tools.results_page.few_shot import OURS, by_variant, lead, mean_of, scopes_of, seed_counts
 from tools.results_page.sections import compact, gap_text
 
 RIVAL = "structcbm"
@@ -26,6 +25,13 @@ def shared_cells(cells: Sequence[StoredCell]) -> Sides:
     return sides
 
 
+def on_the_same_rows(sides: Sides) -> Sides:
+    def rows(group: Group) -> list[object]:
+        return [cell.row_hashes() for cell in group.cells]
+
+    return {dataset: (ours, theirs) for dataset, (ours, theirs) in sides.items() if rows(ours) == rows(theirs)}
+
+
 def accuracy_table(sides: Sides) -> str:
     rows = []
     for scope, datasets in scopes_of(list(sides)).items():
@@ -33,30 +39,6 @@ def accuracy_table(sides: Sides) -> str:
         means = [f"{mean_of(groups, 'accuracy'):.3f}" for groups in (ours, theirs)]
         rows.append([scope, seed_counts(ours), *means, gap_text(lead(ours, theirs), 1)])
     return compact(Table(["Data set", "Seeds", OURS, RIVAL, f"Points over {RIVAL}"], rows, 1).markdown())
-
-
-def concepts_table(sides: Sides) -> str:
-    rows = []
-    for scope, datasets in scopes_of(list(sides)).items():
-        ours, theirs = zip(*(sides[dataset] for dataset in datasets), strict=True)
-        row = [scope, seed_counts(ours)]
-        for figure in AUC_FIGURES:
-            gaps = [
-                mean_of([our_side], figure) - mean_of([rival], figure)
-                for our_side, rival in zip(ours, theirs, strict=True)
-            ]
-            row += [f"{mean_of(ours, figure):.3f} / {mean_of(theirs, figure):.3f}", gap_over_datasets(gaps)]
-        rows.append(row)
-    headings = [heading for name in AUC_FIGURES.values() for heading in (name, "Difference")]
-    return compact(Table(["Data set", "Seeds", *headings], rows, 1).markdown())
-
-
-def gap_over_datasets(gaps: Sequence[float]) -> str:
-    """The paired t interval. Two methods' concepts have no partners, so the pairs are data sets."""
-    if len(gaps) == 1:
-        return f"{gaps[0]:+.3f}"
-    gap = gap_of_samples(gaps)
-    return f"{gap.value:+.3f} ± {gap.reach():.3f}"
 
 
 def needs_table(sides: Sides) -> str:
@@ -84,7 +66,7 @@ def tuning_table(cells: Sequence[StoredCell]) -> str:
 
 
 def _cells(cells: Sequence[StoredCell], method: str) -> dict[tuple[str, int], StoredCell]:
-    cells = [cell for cell in cells if cell.result.method == method and cell.result.status == "ok"]
+    cells = [cell for cell in cells if cell.result.method == method and not cell.result.n_unlabelled]
     return {(cell.result.dataset, cell.result.seed): cell for cell in cells}
 
 

@@ -78,19 +78,21 @@ def write_all() -> None:
 
 
 def _few_shot_page() -> str:
-    test, dev = few_shot.cells_of(FEW_SHOT / "test-first-fits", FEW_SHOT / "test"), read_cells(FEW_SHOT / "dev")
-    judged_on_dev = read_cells(FEW_SHOT / "dev-concepts")
-    sides, judged = against_structcbm.shared_cells(test), against_structcbm.shared_cells(read_cells(FEW_SHOT / "test"))
+    runs = {run.parent.name: read_cells(run.parent) for run in FEW_SHOT.glob("*/cells")}
+    test = [*runs["test"], *runs["rivals"], *runs["setfit"]]
+    sides = against_structcbm.shared_cells(test)
     return _render(
         "few-shot",
-        test=few_shot.held_out_table([cell for cell in test if cell.result.method != against_structcbm.RIVAL]),
-        against_structcbm=against_structcbm.accuracy_table(sides),
+        cebab=few_shot.people_table(runs["cebab"]),
+        majority=runs["cebab"][0].result.metrics.majority_accuracy,
+        against_setfit=few_shot.against_setfit_table(test),
+        setfit_tuning=few_shot.tuning_of_setfit(runs["dev-setfit"]),
+        checks=few_shot.checks_table(runs["test"]),
+        against_structcbm=against_structcbm.accuracy_table(against_structcbm.on_the_same_rows(sides)),
         needs=against_structcbm.needs_table(sides),
-        tuning=against_structcbm.tuning_table(read_cells(FEW_SHOT / "dev-structcbm")),
-        many_classes=few_shot.many_classes_table(read_cells(FEW_SHOT / "ledgar-100")),
-        accuracy=few_shot.accuracy_table(dev + [cell for cell in judged_on_dev if cell.result.method == few_shot.OURS]),
-        concepts=against_structcbm.concepts_table(judged),
-        concepts_on_dev=few_shot.concepts_table(judged_on_dev),
+        tuning=against_structcbm.tuning_table(runs["dev-structcbm"]),
+        ablation=few_shot.ablation_table(runs["dev"]),
+        curve=few_shot.people_table(runs["dev-cebab"]),
     )
 
 

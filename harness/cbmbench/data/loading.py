@@ -42,7 +42,7 @@ class _Split:
             parts.append(f"{len(self.unlabelled):,} unlabelled ({unit} {abridged(self.unlabelled)})")
         if self.without_text:
             parts.append(f"{len(self.without_text):,} without text ({unit} {abridged(self.without_text)})")
-        return f"The {name} has {', '.join(parts)}. Only the labelled rows are trained on or scored."
+        return f"The {name} has {', '.join(parts)}. Only the labelled rows are scored, or serve as examples of a class."
 
 
 def load_dataset(config: DatasetConfig, data_dir: Path | None, to_test: bool = True) -> Dataset:
