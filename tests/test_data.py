@@ -21,6 +21,7 @@ LEDGAR = ["Adjustments", "Amendments", "Survival", "Terminations", "Terms"]
 DBPEDIA = "Company EducationalInstitution Artist Athlete OfficeHolder MeanOfTransportation Building NaturalPlace"
 DBPEDIA = [*DBPEDIA.split(), "Village", "Animal", "Plant", "Album", "Film", "WrittenWork"]
 NEWS = ["World", "Sports", "Business", "Sci/Tech"]
+TREC = ["ABBR", "ENTY", "DESC", "HUM", "LOC", "NUM"]
 # The hub's columns and label types, then the classes that must come out and the class of the first row.
 HUB = {
     "sst2": ("text", "label", [1, 0], None, 2, "positive"),
@@ -33,7 +34,11 @@ HUB = {
     "ledgar-100": ("text", "label", list(range(5)), LEDGAR, 5, "Adjustments"),
     "movie_genre": ("text", "genre", [" drama ", " comedy ", " horror", "western ", "documentary"], None, 4, "comedy"),
     "intents": ("text", "label", ["alarm_set", "weather_query", "social_post"], None, 2, "weather_query"),
+    "trec": ("text", "coarse_label", [5, 4, 3, 2, 1, 0], TREC, 6, "numeric value"),
+    "hwu64": ("text", "label", ["alarm_set", "weather_query", "social_post"], None, 3, "alarm_set"),
+    "financial_phrasebank": ("sentence", "label", [0, 1, 2], ["negative", "neutral", "positive"], 3, None),
 }
+WITHOUT_TEST_SPLIT = {"finaquery": (12, 4), "financial_phrasebank": (18, 6)}  # their train and test rows
 
 
 @pytest.fixture(autouse=True)
@@ -45,7 +50,7 @@ def private_datasets_cache(tmp_path, monkeypatch):
 def local_hub(name, text_column, label_column, labels, names=None):
     """A built-in config, pointed at Parquet files laid out as a hub repository."""
     config = find_config(name)
-    splits = ["train"] if name == "finaquery" else ["train", "test"]
+    splits = ["train"] if name in WITHOUT_TEST_SPLIT else ["train", "test"]
     for split in splits:
         columns = {text_column: [f" {split} text {n}" for n in range(8 * len(labels))], label_column: labels * 8}
         table = datasets.Dataset.from_dict(columns)
@@ -81,7 +86,7 @@ def test_the_hub_path_and_its_export_give_the_same_rows(name, cli):
     if first_label:
         assert dataset.train[0].label == first_label
     else:
-        assert (len(dataset.train), len(dataset.test)) == (12, 4)
+        assert (len(dataset.train), len(dataset.test)) == WITHOUT_TEST_SPLIT[name]
     offline = exported(config, cli)
     assert (offline.classes, offline.train, offline.test) == (dataset.classes, dataset.train, dataset.test)
 
