@@ -67,9 +67,11 @@ def cold_context(**options: Any) -> Iterator[Context]:
         yield CellContext(0, Models(Settings(device="cpu", **options), store.answers), store, Tracker())
 
 
-def sample(data_dir: Path, rows: int, dataset: str = "agnews", shots: int = 10, seed: int = 0) -> Sample:
+def sample(data_dir: Path, rows: int) -> Sample:
     """Scored on dev rows, which the tuning of speed may see."""
-    return draw_sample(load_dataset(find_config(dataset), data_dir), shots, seed, "dev", rows)
+    return draw_sample(
+        load_dataset(find_config("agnews"), data_dir), shots=10, seed=0, eval_split="dev", test_size=rows
+    )
 
 
 def concepts_of(dataset: str) -> list[Concept]:

@@ -6,8 +6,8 @@ from statistics import fmean
 from cbmbench.results import StoredCell
 from cbmbench.tables.formats import Table
 from cbmbench.tables.groups import Group
-from tools.results_page.few_shot import OURS, by_variant, lead, mean_of, scopes_of, seed_counts
-from tools.results_page.sections import compact, gap_text
+from tools.results_page.few_shot import OURS, by_variant, lead, scopes_of, seed_counts
+from tools.results_page.sections import compact, gap_text, mean_text
 
 RIVAL = "structcbm"
 
@@ -36,7 +36,7 @@ def accuracy_table(sides: Sides) -> str:
     rows = []
     for scope, datasets in scopes_of(list(sides)).items():
         ours, theirs = zip(*(sides[dataset] for dataset in datasets), strict=True)
-        means = [f"{mean_of(groups, 'accuracy'):.3f}" for groups in (ours, theirs)]
+        means = [mean_text(groups, "accuracy") for groups in (ours, theirs)]
         rows.append([scope, seed_counts(ours), *means, gap_text(lead(ours, theirs), 1)])
     return compact(Table(["Data set", "Seeds", OURS, RIVAL, f"Points over {RIVAL}"], rows, 1).markdown())
 
@@ -59,7 +59,7 @@ def tuning_table(cells: Sequence[StoredCell]) -> str:
     grid: dict[float, dict[float, str]] = {}
     for groups in by_variant(cells).values():
         params = groups[0].first.params
-        grid.setdefault(params["learning_rate"], {})[params["alpha"]] = f"{mean_of(groups, 'accuracy'):.3f}"
+        grid.setdefault(params["learning_rate"], {})[params["alpha"]] = mean_text(groups, "accuracy")
     alphas = sorted(grid[min(grid)])
     rows = [[f"{rate:g}", *(grid[rate][alpha] for alpha in alphas)] for rate in sorted(grid)]
     return compact(Table(["Learning rate", *(f"α = {alpha:g}" for alpha in alphas)], rows, 1).markdown())

@@ -7,10 +7,10 @@ from statistics import fmean
 from cbmbench.metrics.concept_check import HIGHEST
 from cbmbench.metrics.statistics import Gap, mean_gap
 from cbmbench.results import StoredCell
-from cbmbench.tables.formats import NOT_APPLICABLE, Table
-from cbmbench.tables.groups import Group
+from cbmbench.tables.formats import Table
+from cbmbench.tables.groups import Group, group_cells
 from tools.results_page.claims import accuracy
-from tools.results_page.sections import compact, gap_text
+from tools.results_page.sections import compact, control_text, gap_text, mean_text
 
 OURS, WITH_UNLABELLED, SETFIT = "anchorcbm", "anchorcbm + 1000 unlabelled", "setfit[learning_rate=0.0001]"
 UNSEEN = ("trec", "hwu64", "financial_phrasebank")
@@ -31,9 +31,9 @@ def against_setfit_table(cells: Sequence[StoredCell]) -> str:
     for scope, datasets in scopes_of(list(variants[OURS])).items():
         groups = {name: [variants[name][dataset] for dataset in datasets] for name in shown}
         seeds = seed_counts([group for side in groups.values() for group in side])
-        means = [mean_of(groups[OURS], "majority_accuracy"), *(mean_of(side, "accuracy") for side in groups.values())]
+        means = [mean_text(side, "accuracy") for side in groups.values()]
         leads = [gap_text(lead(groups[name], groups[SETFIT]), 2) for name in (OURS, WITH_UNLABELLED)]
-        rows.append([scope, seeds, *(f"{mean:.3f}" for mean in means), *leads])
+        rows.append([scope, seeds, mean_text(groups[OURS], "majority_accuracy"), *means, *leads])
     headings = ["Data set", "Seeds", "Majority", *shown.values(), "Points over setfit", "… with unlabelled"]
     return compact(Table(headings, rows, 1).markdown())
 
@@ -56,13 +56,16 @@ def checks_table(cells: Sequence[StoredCell]) -> str:
 
 def people_table(cells: Sequence[StoredCell]) -> str:
     """A control is no row of its own: those with irrelevant concepts fill the last column."""
-    controls = by_variant([cell for cell in cells if cell.result.control == "irrelevant"])
-    irrelevant = {groups[0].first.control_of: groups for groups in controls.values()}
-    rows = []
-    for name, groups in by_variant([cell for cell in cells if not cell.result.control]).items():
-        row = [name, seed_counts(groups), *(_shown(groups, figure) for figure in PEOPLE_FIGURES)]
-        rows.append(row + ([_shown(irrelevant[groups[0].first.cell], "accuracy")] if controls else []))
-    headings = ["Method", "Seeds", *PEOPLE_FIGURES.values(), *["With irrelevant concepts"] * bool(controls)]
+    groups = sorted((group for group in group_cells(cells) if not group.first.control), key=lambda group: group.name)
+    headings = ["Method", "Seeds", *PEOPLE_FIGURES.values()]
+    rows = [
+        [group.name, seed_counts([group]), *(mean_text([group], figure) for figure in PEOPLE_FIGURES)]
+        for group in groups
+    ]
+    if any(group.controls for group in groups):
+        headings.append("With irrelevant concepts")
+        for row, group in zip(rows, groups, strict=True):
+            row.append(control_text(group, "irrelevant", "accuracy"))
     return compact(Table(headings, rows, 1).markdown())
 
 
@@ -70,7 +73,11 @@ def ablation_table(cells: Sequence[StoredCell]) -> str:
     figures = {"accuracy": "Mean", "concept_auc_within_classes": "AUC within classes", "concept_kappa": "Kappa"}
     variants = by_variant(cells)
     rows = [
-        [name, *(_shown([group], "accuracy") for group in groups), *(_shown(groups, figure) for figure in figures)]
+        [
+            name,
+            *(mean_text([group], "accuracy") for group in groups),
+            *(mean_text(groups, figure) for figure in figures),
+        ]
         for name, groups in variants.items()
     ]
     datasets = [group.first.dataset for group in variants[OURS]]
@@ -79,7 +86,7 @@ def ablation_table(cells: Sequence[StoredCell]) -> str:
 
 def tuning_of_setfit(cells: Sequence[StoredCell]) -> str:
     rates = {groups[0].first.params["learning_rate"]: groups for groups in by_variant(cells).values()}
-    return ", ".join(f"{_shown(rates[rate], 'accuracy')} at {rate:g}" for rate in sorted(rates))
+    return ", ".join(f"{mean_text(rates[rate], 'accuracy')} at {rate:g}" for rate in sorted(rates))
 
 
 def scopes_of(datasets: Sequence[str]) -> dict[str, list[str]]:
@@ -106,15 +113,6 @@ def lead(groups: Sequence[Group], rivals: Sequence[Group]) -> Gap:
     return mean_gap([accuracy(ours.cells, rival.cells) for ours, rival in zip(groups, rivals, strict=True)])
 
 
-def mean_of(groups: Sequence[Group], figure: str) -> float:
-    return fmean(group.finished[figure].mean() for group in groups)
-
-
 def seed_counts(groups: Sequence[Group]) -> str:
     counts = sorted({len(group.cells) for group in groups})
     return f"{counts[0]} to {counts[-1]}" if len(counts) > 1 else str(counts[0])
-
-
-def _shown(groups: Sequence[Group], figure: str) -> str:
-    is_known = all(group.finished[figure].notna().all() for group in groups)
-    return f"{mean_of(groups, figure):.3f}" if is_known else NOT_APPLICABLE

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from statistics import fmean
 
 from cbmbench.accounting.prices import stand_in_price
 from cbmbench.metrics.statistics import Gap
@@ -89,3 +90,14 @@ def gap_text(gap: Gap, comparisons: int) -> str:
 def compact(markdown: str) -> str:
     """Without the padding that only a terminal needs."""
     return re.sub(r"-{4,}", "---", re.sub(r" {2,}", " ", markdown))
+
+
+def mean_text(groups: Sequence[Group], figure: str) -> str:
+    """Over the seeds, and then over the groups."""
+    means = [mean for group in groups if (mean := group.mean_and_spread(figure)[0]) is not None]
+    return f"{fmean(means):.3f}" if len(means) == len(groups) else NOT_APPLICABLE
+
+
+def control_text(group: Group, kind: str, figure: str) -> str:
+    controls = (control for control in group.controls if control.first.control == kind)
+    return next((mean_text([control], figure) for control in controls), NOT_APPLICABLE)

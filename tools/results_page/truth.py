@@ -11,9 +11,9 @@ from cbmbench.results import StoredCell
 from cbmbench.runner.experiment import expand, make_settings
 from cbmbench.tables import truth
 from cbmbench.tables.figures import figure_text
-from cbmbench.tables.formats import NOT_APPLICABLE, Table
+from cbmbench.tables.formats import Table
 from cbmbench.tables.groups import Group
-from tools.results_page.sections import compact
+from tools.results_page.sections import compact, control_text, mean_text
 
 COUNTERFACTUALS = {
     "counterfactual_right_way": "Moves the right way",
@@ -39,8 +39,8 @@ def agreement(records: Sequence[dict[str, Any]]) -> dict[str, dict[str, float]]:
 
 def headline_table(groups: Sequence[Group]) -> str:
     rows = [
-        [group.name, _mean(group, "accuracy"), _control(group, "irrelevant", "accuracy")]
-        + [_mean(group, "human_concept_auc_within_classes"), truth.passed(group).text.rstrip(" †‡")]
+        [group.name, mean_text([group], "accuracy"), control_text(group, "irrelevant", "accuracy")]
+        + [mean_text([group], "human_concept_auc_within_classes"), truth.passed(group).text.rstrip(" †‡")]
         for group in groups
     ]
     header = ["Method", "Accuracy", "With irrelevant concepts", "AUC within classes", "Pass the check"]
@@ -55,7 +55,7 @@ def concepts_table(groups: Sequence[Group]) -> str:
         "Pass the check": truth.passed,
     }
     rows = [
-        [group.name, str(len(group.cells)), figure_text(group, "accuracy"), _mean(group, "macro_f1")]
+        [group.name, str(len(group.cells)), figure_text(group, "accuracy"), mean_text([group], "macro_f1")]
         + [column(group).text for column in columns.values()]
         for group in groups
     ]
@@ -64,7 +64,7 @@ def concepts_table(groups: Sequence[Group]) -> str:
 
 def controls_table(groups: Sequence[Group]) -> str:
     rows = [
-        [group.name, str(control.first.control), figure_text(control, "accuracy"), _mean(control, "macro_f1")]
+        [group.name, str(control.first.control), figure_text(control, "accuracy"), mean_text([control], "macro_f1")]
         + [truth.needs_meaning(control).text, _most_called_present(control)]
         for group in groups
         for control in group.controls
@@ -74,7 +74,7 @@ def controls_table(groups: Sequence[Group]) -> str:
 
 
 def counterfactuals_table(groups: Sequence[Group]) -> str:
-    rows = [[group.name, *(_mean(group, key) for key in COUNTERFACTUALS)] for group in groups if group.controls]
+    rows = [[group.name, *(mean_text([group], key) for key in COUNTERFACTUALS)] for group in groups if group.controls]
     return compact(Table(["Method", *COUNTERFACTUALS.values()], rows, 1).markdown())
 
 
@@ -106,15 +106,6 @@ def missing_cells(experiment: Path, cells: Sequence[StoredCell]) -> Iterator[str
         for dataset in settings.datasets:
             if seeds := [str(seed) for seed in settings.seeds if (variant.name, dataset, seed) not in stored]:
                 yield f"`{variant.name}` on `{dataset}` with the seed{'s' * (len(seeds) > 1)} {', '.join(seeds)}"
-
-
-def _mean(group: Group, figure: str) -> str:
-    mean = group.mean_and_spread(figure)[0]
-    return NOT_APPLICABLE if mean is None else f"{mean:.3f}"
-
-
-def _control(group: Group, kind: str, figure: str) -> str:
-    return next((_mean(control, figure) for control in group.controls if control.first.control == kind), NOT_APPLICABLE)
 
 
 def _most_called_present(control: Group) -> str:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from math import hypot, inf, lcm, sqrt
-from statistics import fmean, stdev
 
 import numpy as np
 import pandas as pd
@@ -85,11 +84,6 @@ def unpaired_gap(first: float, second: float, rows: int) -> Gap:
 def mean_gap(gaps: Sequence[Gap]) -> Gap:
     """Over data sets, whose rows and shots are independent."""
     return _scaled(_sum(gaps), 1 / len(gaps))
-
-
-def gap_of_samples(values: Sequence[float]) -> Gap:
-    """Student's interval for the mean of two or more independent differences."""
-    return Gap(fmean(values), stdev(values) / sqrt(len(values)), freedom=len(values) - 1)
 
 
 def _differences(first: pd.Series, second: pd.Series) -> pd.Series:

@@ -67,11 +67,12 @@ class AnchorCBM(LinearBottleneck[AnchorCBMParams]):
 
         if idle := grounding.listed([self.concepts[at].name for at in np.flatnonzero(~counted).tolist()]):
             context.warn(f"These concepts get no weight, since the annotator finds them in no text: {idle}.")
-        shots, weights = self.activations(task.texts, context), geometry.class_weights(space.owners, counted)
-        self._usual = geometry.centre_of(log_odds(shots), task.targets)
-        # Taught concepts share no slope, so a class whose concepts hardly vary would be outvoted.
-        biases = geometry.class_biases(self._evidence(shots) @ weights, task.targets)
-        self.head = LinearHead(weights, biases if texts else np.zeros_like(biases))
+        shots = log_odds(self.activations(task.texts, context))
+        self._usual = geometry.centre_of(shots, task.targets)
+        weights, biases = geometry.class_weights(space.owners, counted), np.zeros(len(task.classes))
+        if texts:  # taught concepts share no slope, so a class whose concepts hardly vary would be outvoted
+            biases = geometry.class_biases((shots - self._usual) @ weights, task.targets)
+        self.head = LinearHead(weights, biases)
         self.present, self.absent = np.full(len(self.concepts), PRESENT), np.full(len(self.concepts), ABSENT)
 
     def activations(self, texts: Sequence[str], context: Context) -> np.ndarray:
