@@ -1,20 +1,21 @@
 """python -m benchmarks DATA_DIR [NAME ...]"""
 
 import argparse
-from concurrent.futures import ProcessPoolExecutor
 from importlib import import_module
-from multiprocessing import get_context
 from pathlib import Path
 
 from tabulate import tabulate
 
-from benchmarks.common import measure_by_name
+from benchmarks.common import in_own_process, measure_by_name
+from cbmbench.errors import configure_libraries
 
 NAMES = [
+    "cell",
+    "demo",
+    "llm",
+    "annotation",
     "embedding",
     "emulation",
-    "annotation",
-    "in_context",
     "finetuning",
     "alpha_sweep",
     "startup",
@@ -33,11 +34,10 @@ def main() -> None:
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(NAMES):
         parser.error(f"no benchmark is called {min(unknown)}; choose from {', '.join(NAMES)}")
+    configure_libraries()
     rows = []
     for name in arguments.names or NAMES:
-        # A new process each, so that none inherits another's models or peak memory.
-        with ProcessPoolExecutor(1, get_context("spawn")) as process:
-            rows += [figure.row() for figure in process.submit(measure_by_name, name, arguments.data_dir).result()]
+        rows += [figure.row() for figure in in_own_process(measure_by_name, name, arguments.data_dir)]
     print(tabulate(rows, ["Figure", "Measured", "Target", "", "From"], "pipe", disable_numparse=True))
 
 

@@ -4,10 +4,12 @@ import resource
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import import_module
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -17,12 +19,12 @@ from cbmbench.cache.store import Store
 from cbmbench.data.dataset import find_config
 from cbmbench.data.loading import load_dataset
 from cbmbench.data.sampling import Sample, draw_sample
-from cbmbench.errors import quieten_libraries
 from cbmbench.files import read_yaml
 from cbmbench.runner.context import CellContext
 from cbmbench.runner.models import Models
 from cbmbench.runner.settings import Settings
 
+WORK = Path("build", "benchmarks").resolve()
 SMALL_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 T = TypeVar("T")
 
@@ -46,9 +48,14 @@ class Figure:
 
 
 def measure_by_name(name: str, data_dir: Path) -> list[Figure]:
-    quieten_libraries()
     print(f"Measuring {name}", file=sys.stderr)
     return list(import_module(f"benchmarks.{name}").measure(data_dir))
+
+
+def in_own_process(work: Callable[..., T], *arguments: Any) -> T:
+    """So that it inherits no models and no peak memory."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as process:
+        return process.submit(work, *arguments).result()
 
 
 def timed(work: Callable[..., T], *arguments: Any, **options: Any) -> tuple[T, float]:
@@ -56,8 +63,27 @@ def timed(work: Callable[..., T], *arguments: Any, **options: Any) -> tuple[T, f
     return work(*arguments, **options), time.perf_counter() - start
 
 
+def in_turns(
+    works: Mapping[str, Callable[[list[T]], Iterable[Any]]], items: list[T], size: int
+) -> tuple[dict[str, list[Any]], dict[str, float]]:
+    """Each one's outputs and its items a second. They take turns, so that a drift in speed meets all alike."""
+    outputs, seconds = {name: [] for name in works}, dict.fromkeys(works, 0.0)
+    for name, work in works.items():
+        outputs[name] += list(work(items[:1]))  # warms up
+    for start in range(1, len(items), size):
+        for name, work in works.items():
+            found, spent = timed(work, items[start : start + size])
+            outputs[name] += list(found)
+            seconds[name] += spent
+    return outputs, {name: (len(items) - 1) / spent for name, spent in seconds.items()}
+
+
 def peak_gigabytes() -> float:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+    return gigabytes(resource.getrusage(resource.RUSAGE_SELF))
+
+
+def gigabytes(usage: resource.struct_rusage) -> float:
+    return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
 
 
 @contextmanager

@@ -1,53 +1,55 @@
-"""Embedding AG News with mpnet, against `SentenceTransformer.encode` with its defaults."""
+"""Embedding AG News with mpnet, against ONNX Runtime and OpenVINO in batches of the same size."""
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
-from sentence_transformers import SentenceTransformer
 from sklearn.linear_model import LogisticRegression
+from transformers import AutoTokenizer
 
-from benchmarks.common import Figure, cold_context, sample, timed
+from benchmarks.common import Figure, cold_context, in_own_process, in_turns, sample
+from benchmarks.runtimes import RUNTIMES, Forward, exported
 from cbmbench.models.checkpoints import find_checkpoint
-from cbmbench.models.runtime import choose_precision, torch_dtype
+from cbmbench.models.embedder import CPU_BATCH_TOKENS
+from cbmbench.models.runtime import batches_by_length
 from cbmbench.runner.settings import DEFAULT_EMBEDDER
 
 TEXTS = 400
-MATRIX_SIDE = 2048
+TEXTS_A_TURN = 110
 
 
-def operations_a_second(precision: str) -> float:
-    matrix = torch.randn(MATRIX_SIDE, MATRIX_SIDE).to(torch_dtype(precision))
-    return 2 * MATRIX_SIDE**3 / min(timed(torch.mm, matrix, matrix)[1] for _ in range(10))
+class Vectors(torch.nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.model = find_checkpoint(DEFAULT_EMBEDDER).load_sentence_transformer(device="cpu")
+
+    def forward(self, ids: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
+        return self.model({"input_ids": ids, "attention_mask": mask})["sentence_embedding"]
 
 
 def measure(data_dir: Path) -> Iterator[Figure]:
-    drawn = sample(data_dir, TEXTS)
-    shots, texts = list(drawn.task.texts), [row.text for row in drawn.evaluation]
+    drawn, tokenizer = sample(data_dir, TEXTS), find_checkpoint(DEFAULT_EMBEDDER).load(AutoTokenizer)
+    shots, texts = len(drawn.task.texts), [*drawn.task.texts, *(row.text for row in drawn.evaluation)]
 
-    def predicted(shot_vectors: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-        return LogisticRegression().fit(shot_vectors, drawn.task.labels).predict(vectors)
+    def encode(forward: Forward, some: list[str]) -> list[np.ndarray]:
+        vectors: dict[int, np.ndarray] = {}
+        for batch in batches_by_length(list(map(len, tokenizer(some)["input_ids"])), CPU_BATCH_TOKENS):
+            inputs = tokenizer([some[at] for at in batch], padding=True, return_tensors="np")
+            vectors.update(zip(batch, forward(inputs["input_ids"], inputs["attention_mask"]), strict=True))
+        return [vectors[at] for at in range(len(some))]
 
-    peer = SentenceTransformer(DEFAULT_EMBEDDER, revision=find_checkpoint(DEFAULT_EMBEDDER).revision, device="cpu")
-    their_shots = peer.encode(shots)
-    theirs, their_seconds = timed(peer.encode, texts)
-    weights = sum(
-        layer.weight.numel() for layer in peer[0].auto_model.encoder.modules() if type(layer) is torch.nn.Linear
-    )
-    operations = 2 * weights * sum(map(len, peer.tokenizer(texts)["input_ids"]))
+    def predicted(vectors: list[np.ndarray]) -> np.ndarray:
+        return LogisticRegression().fit(vectors[:shots], drawn.task.labels).predict(vectors[shots:])
 
-    for precision in dict.fromkeys((choose_precision("auto", "cpu"), "fp32")):
-        with cold_context(precision=precision) as context:
-            our_shots = context.embedder.encode(shots)
-            ours, seconds = timed(context.embedder.encode, texts)
-        rates = f"{TEXTS / seconds:.1f} against {TEXTS / their_seconds:.1f} texts a second, {TEXTS} texts"
-        target = 2.5 if precision == "bf16" else 1
-        yield Figure(f"Embedding in {precision}, times as fast", their_seconds / seconds, rates, at_least=target)
-        if precision == "bf16":
-            limit = operations_a_second(precision)
-            yield Figure(
-                "… share of the matrix-multiply limit", operations / seconds / limit, f"{limit / 1e9:.0f} GFLOP/s"
-            )
-            same = np.mean(predicted(our_shots, ours) == predicted(their_shots, theirs))
-            yield Figure("… share of predictions unchanged", same, "logistic regression on 40 shots", at_least=0.99)
+    files = in_own_process(exported, DEFAULT_EMBEDDER, "fp32", Vectors)
+    peers = {name: partial(encode, load(file)) for (name, load), file in zip(RUNTIMES.items(), files, strict=True)}
+    with cold_context() as context:
+        vectors, rates = in_turns({"ours": context.embedder.encode} | peers, texts, TEXTS_A_TURN)
+        source = f"{rates['ours']:.1f} texts a second in {context.precision}; "
+    source += ", ".join(f"{name} {rates[name]:.1f}" for name in peers)
+    yield Figure("Embedding, times as fast", rates["ours"] / max(map(rates.get, peers)), source, at_least=1)
+    same = np.mean(predicted(vectors["ours"]) == predicted(vectors["ONNX Runtime"]))
+    source = f"against ONNX Runtime's fp32; logistic regression on {shots} shots, {TEXTS} texts"
+    yield Figure("… share of predictions unchanged", same, source, at_least=0.99)

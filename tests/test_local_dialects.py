@@ -19,7 +19,7 @@ from cbmbench.models.embedder import missing_prompt
 from cbmbench.models.local import engines
 from cbmbench.models.local.decoder import Decoder
 from cbmbench.models.local.engine import Engine, Job
-from cbmbench.models.local.loading import streamline
+from cbmbench.models.local.shortcuts import streamline
 from conftest import SMALL_EMBEDDER
 from quick_methods import QUICK
 

@@ -40,8 +40,7 @@ def tiny_models(architecture):
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 @pytest.mark.parametrize("max_bytes", [None, 256 * 700])
-def test_the_engine_gives_the_logits_of_a_plain_forward_pass(architecture, max_bytes, monkeypatch):
-    monkeypatch.setattr("cbmbench.models.local.attention.GROWTH_TOKENS", 4)  # so that blocks grow while they are lent
+def test_the_engine_gives_the_logits_of_a_plain_forward_pass(architecture, max_bytes):
     reference, model = tiny_models(architecture)
     random = np.random.default_rng(0)
     stem = random.integers(97, size=600).tolist()

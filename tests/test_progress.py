@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import pytest
 
 from cbmbench.accounting import usage
-from cbmbench.accounting.pace import Pace
+from cbmbench.accounting.pace import Pace, run_seconds_left
 
 
 def test_the_time_left_leaves_out_loading_and_cached_work():
@@ -31,3 +31,9 @@ def test_progress_shows_the_minutes_left(monkeypatch):
         "tbm on sst2: annotate 100/1,200; so far $0",
         "tbm on sst2: annotate 200/1,200, about 5 min left in this step; so far $0",
     ]
+
+
+def test_a_cell_to_come_takes_as_long_as_its_methods_finished_ones():
+    methods = ["tbm", "probe", "tbm", "probe", "setfit"]
+    assert run_seconds_left(methods, []) == 0
+    assert run_seconds_left(methods, [100, 2]) == 100 + 2 + 51

@@ -77,6 +77,14 @@ def test_regularisation_refuses_a_rewrite_that_drifts():
 
 @pytest.mark.parametrize(("texts", "concepts", "batch_size"), [(40, 23, 32), (3, 2, 32), (50, 25, 4), (5, 9, 1)])
 def test_an_epoch_has_every_pair_once(texts, concepts, batch_size):
-    epoch = list(tiles(texts, concepts, batch_size, np.random.default_rng(0)))
+    epoch = list(tiles(range(1, texts + 1), [30] * concepts, batch_size, np.random.default_rng(0)))
     assert Counter(pair for tile in epoch for pair in product(*tile)) == Counter(product(range(texts), range(concepts)))
     assert max(len(rows) * len(columns) for rows, columns in epoch) <= batch_size
+
+
+@pytest.mark.parametrize(("length", "shape"), [(100, (4, 8)), (1000, (2, 16))])
+def test_a_tile_has_texts_of_one_length_and_fewer_of_them_if_they_are_long(length, shape):
+    lengths = [length, 2 * length] * 4
+    for rows, columns in tiles(lengths, [100] * 16, 32, np.random.default_rng(0)):
+        assert (len(rows), len(columns)) == shape
+        assert len({lengths[row] for row in rows}) == 1

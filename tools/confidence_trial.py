@@ -10,7 +10,7 @@ import numpy as np
 from cbmbench.data.dataset import Row, find_config
 from cbmbench.data.loading import load_dataset
 from cbmbench.data.sampling import stratified
-from cbmbench.errors import quieten_libraries
+from cbmbench.errors import configure_libraries
 from cbmbench.files import write_text
 from cbmbench.inference.labels import label_texts
 from cbmbench.inference.saved_model import load_model
@@ -49,7 +49,7 @@ def trial(name: str, method: str, train: list[Row], new: list[Row], folder: Path
 
 def main(data_dir: str, split: str, *names: str) -> None:
     """With the `split` dev, the new rows are other training rows."""
-    quieten_libraries()
+    configure_libraries()
     rows = []
     for name in names or DATASETS:
         dataset = load_dataset(find_config(name), Path(data_dir))

@@ -7,7 +7,7 @@ from cbmbench.version import __version__
 
 if TYPE_CHECKING:
     from cbmbench.api.concepts import Concept, read_library, write_library
-    from cbmbench.api.context import LLM, Annotator, Checkpoint, Context, Embedder
+    from cbmbench.api.context import LLM, Annotator, Checkpoint, Context, Embedder, Screen
     from cbmbench.api.llm import Answer, Completion, Estimate, Provider, Request, TransportError, Work
     from cbmbench.api.method import ConceptMethod, Method, Params, Predictions, Task, Traits
     from cbmbench.api.scored_cell import ScoredCell
@@ -41,6 +41,7 @@ __all__ = [
     "Run",
     "SavedModel",
     "ScoredCell",
+    "Screen",
     "Task",
     "Traits",
     "TransportError",
@@ -58,7 +59,7 @@ __all__ = [
 # Imported on first use, so that `cbmbench --help` pays for none of them.
 _NAMES_BY_MODULE = {
     "api.concepts": ("Concept", "read_library", "write_library"),
-    "api.context": ("LLM", "Annotator", "Checkpoint", "Context", "Embedder"),
+    "api.context": ("LLM", "Annotator", "Checkpoint", "Context", "Embedder", "Screen"),
     "api.llm": ("Answer", "Completion", "Estimate", "Provider", "Request", "TransportError", "Work"),
     "api.method": ("ConceptMethod", "Method", "Params", "Predictions", "Task", "Traits"),
     "api.scored_cell": ("ScoredCell",),

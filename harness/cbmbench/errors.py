@@ -17,8 +17,11 @@ V = TypeVar("V")
 DEBUG_VARIABLE = "CBMBENCH_DEBUG"
 
 
-def quieten_libraries() -> None:
-    """Their load reports and progress bars would bury our messages."""
+def configure_libraries() -> None:
+    """Call it before they are imported."""
+    # torch takes fresh memory for every large tensor, which in small pages is a tenth of a run's time.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+    # Load reports and progress bars would bury our messages.
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
 

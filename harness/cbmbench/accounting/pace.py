@@ -1,5 +1,8 @@
 """How long a step still takes, at its rate so far."""
 
+from collections.abc import Sequence
+from statistics import fmean
+
 
 class Pace:
     def __init__(self) -> None:
@@ -15,3 +18,11 @@ class Pace:
         if done == self._done_at_start:
             return None
         return (total - done) * (now - self._started) / (done - self._done_at_start)
+
+
+def run_seconds_left(methods: Sequence[str], seconds: Sequence[float]) -> float:
+    """The first cells took these `seconds`. A later one counts as the mean of its method's, or else of all."""
+    by_method: dict[str, list[float]] = {}
+    for method, spent in zip(methods, seconds, strict=False):
+        by_method.setdefault(method, []).append(spent)
+    return sum(fmean(by_method.get(method, seconds)) for method in methods[len(seconds) :]) if seconds else 0

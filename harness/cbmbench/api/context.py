@@ -1,8 +1,8 @@
 """What a method is handed. Whatever goes through the context is cached and counted."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 
@@ -10,6 +10,15 @@ from cbmbench.api.llm import Answer, Request, Work
 
 Note = bool | int | float | str | None | list[int] | list[float] | list[str]
 TextsAndConcepts = tuple[Sequence[str], Sequence[str]]
+
+
+class Screen(NamedTuple):
+    """That at least `least` of the texts get this verdict, 1 or 0, on the concept."""
+
+    texts: Sequence[str]
+    description: str
+    verdict: int
+    least: int
 
 
 class LLM(Protocol):
@@ -20,6 +29,9 @@ class LLM(Protocol):
 
         An answer whose text `accept` finds false is unusable, so a model that gives only those is stopped early.
         """
+
+    def prepare(self, steps: Mapping[str, Sequence[Request]]) -> None:
+        """Let a local model answer the requests of several steps in one batch, before each step is asked."""
 
     def estimate(self, requests: Sequence[Request], step: str) -> Work:
         """The work of `ask`, without retries of unusable answers."""
@@ -39,6 +51,12 @@ class Annotator(Protocol):
         """For each group of (texts, concept descriptions), a (texts, concepts) array.
 
         1 means that the text shows the concept, -1 its opposite, 0 neither. Yes-or-no models never give -1.
+        """
+
+    def screen(self, screens: Sequence[Screen], step: str) -> list[bool]:
+        """Whether each holds. A local yes-or-no model reads the texts in order, and stops as soon as that is known.
+
+        For any other annotator none holds: a table is one call however it ends, and a −1 can cancel a 1.
         """
 
     def probabilities(self, groups: Sequence[TextsAndConcepts], step: str) -> list[np.ndarray]:
@@ -80,6 +98,10 @@ class Context(Protocol):
     @property
     def precision(self) -> str:
         """'fp32' or 'bf16', for models that the method runs itself."""
+
+    @property
+    def is_local(self) -> bool:
+        """Whether every language model of the run is local, so that a prompt costs time and memory, not money."""
 
     def require(self, *roles: Literal["llm", "annotator", "embedder"]) -> None:
         """For `check`: find these models now, so that a wrong name is refused before any work."""

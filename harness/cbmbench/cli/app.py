@@ -10,7 +10,7 @@ import typer
 from typer.core import TyperCommand, TyperOption
 
 from cbmbench.cli import cache, fit, predict, reproduce, run, tables
-from cbmbench.errors import DEBUG_VARIABLE, CbmbenchError, InputError, quieten_libraries
+from cbmbench.errors import DEBUG_VARIABLE, CbmbenchError, InputError, configure_libraries
 from cbmbench.version import __version__
 
 
@@ -106,7 +106,7 @@ class _OnceEach(logging.Filter):
 
 
 def main() -> None:
-    quieten_libraries()
+    configure_libraries()
     if isinstance(sys.stdout, io.TextIOWrapper):  # redirected on Windows, it would hold only Western letters
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     handler = logging.StreamHandler(sys.stderr)

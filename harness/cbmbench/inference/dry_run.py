@@ -1,11 +1,11 @@
 """What labelling a file would ask of the models with an empty cache, worked out without a call."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from cbmbench.accounting.usage import Tracker
-from cbmbench.api.context import LLM, Annotator, TextsAndConcepts
+from cbmbench.api.context import LLM, Annotator, Screen, TextsAndConcepts
 from cbmbench.api.llm import Answer, Request, Work
 from cbmbench.cache.store import Store
 from cbmbench.data.readers import read_records
@@ -31,6 +31,9 @@ class _CountingLLM(LLM):
         self._works.append(self.estimate(requests, step))
         return [Answer("", usable=False)] * len(requests)
 
+    def prepare(self, steps: Mapping[str, Sequence[Request]]) -> None:
+        pass
+
     def estimate(self, requests: Sequence[Request], step: str) -> Work:
         return self._real.estimate(requests, step)
 
@@ -52,6 +55,9 @@ class _CountingAnnotator(Annotator):
     def annotate(self, groups: Sequence[TextsAndConcepts], step: str) -> list[np.ndarray]:
         self._works.append(self.estimate(groups, step))
         return [np.zeros((len(texts), len(concepts)), dtype=int) for texts, concepts in groups]
+
+    def screen(self, screens: Sequence[Screen], step: str) -> list[bool]:
+        return [False] * len(screens)
 
     def probabilities(self, groups: Sequence[TextsAndConcepts], step: str) -> list[np.ndarray]:
         return [verdicts.astype(float) for verdicts in self.annotate(groups, step)]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cbmbench.api.context import Annotator, TextsAndConcepts
+from cbmbench.api.context import Annotator, Screen, TextsAndConcepts
 from cbmbench.api.llm import Request, Work
 from cbmbench.files import digest, read_text
 from cbmbench.models import tokens
@@ -54,6 +54,20 @@ class PairAnnotator(Annotator):
             ).reshape(len(texts), len(concepts))
             for texts, concepts in groups
         ]
+
+    def screen(self, screens: Sequence[Screen], step: str) -> list[bool]:
+        hits: list[list[bool]] = [[] for _ in screens]
+        while True:
+            groups = [
+                (_next_texts(screen, read), [screen.description]) for screen, read in zip(screens, hits, strict=True)
+            ]
+            if not (scores := self.scores(groups, step)):
+                return [sum(read) >= screen.least for screen, read in zip(screens, hits, strict=True)]
+            if any(len(score) > 1 for score in scores.values()):
+                return [False] * len(screens)
+            for screen, read, (texts, _) in zip(screens, hits, groups, strict=True):
+                verdicts = (verdict(scores[text, screen.description], self._client.identity.hub_name) for text in texts)
+                read += [found == screen.verdict for found in verdicts]
 
     def margins(self, groups: Sequence[TextsAndConcepts], step: str) -> list[np.ndarray]:
         """Like `annotate`, but by how much each verdict is above or below "present"."""
@@ -109,6 +123,13 @@ class PairAnnotator(Annotator):
         }
 
 
+def _next_texts(screen: Screen, hits: list[bool]) -> Sequence[str]:
+    """The fewest that could settle it either way, and none once it is settled."""
+    to_hold = screen.least - sum(hits)
+    to_fail = len(screen.texts) - len(hits) - to_hold + 1
+    return screen.texts[len(hits) : len(hits) + max(min(to_hold, to_fail), 0)]
+
+
 class _Table(NamedTuple):
     group: int
     rows: range
@@ -124,6 +145,9 @@ class TableAnnotator(Annotator):
 
     def annotate(self, groups: Sequence[TextsAndConcepts], step: str) -> list[np.ndarray]:
         return self._verdicts(groups, step)
+
+    def screen(self, screens: Sequence[Screen], step: str) -> list[bool]:
+        return [False] * len(screens)
 
     def margins(self, groups: Sequence[TextsAndConcepts], step: str) -> list[np.ndarray]:
         return [verdicts - 0.5 for verdicts in self._verdicts(groups, step)]

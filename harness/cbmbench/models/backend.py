@@ -1,7 +1,7 @@
 """What computes or buys the answers that the cache lacks, and where it puts them."""
 
 import re
-from collections.abc import Sequence, Sized
+from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, NamedTuple, Protocol
@@ -44,13 +44,17 @@ class AnswerSink:
     store: Store
     tracker: Tracker
     total: int
+    own_steps: Mapping[str, str] = field(default_factory=dict)
     bought: set[str] = field(default_factory=set)
 
-    def ledger_entry(self, **fields: Any) -> LedgerEntry:
+    def step_of(self, key: str) -> str:
+        return self.own_steps.get(key, self.step)
+
+    def ledger_entry(self, key: str = "", **fields: Any) -> LedgerEntry:
         return LedgerEntry(
             cell=self.tracker.cell,
             phase=self.tracker.phase_name,
-            step=self.step,
+            step=self.step_of(key),
             model=self.identity.name,
             **fields,
         )

@@ -36,6 +36,10 @@ class Checkpoint:
 
         return self._load(SentenceTransformer, self._has_embedder(), options)
 
+    def weight_files(self) -> list[Path]:
+        """The safetensors files that transformers loads, where there are any, without variants such as fp16."""
+        return sorted(self.folder.glob("model.safetensors")) or sorted(self.folder.glob("model-*-of-*.safetensors"))
+
     def embedder_settings(self) -> dict[str, Any]:
         """Its config_sentence_transformers.json, which holds its prompts."""
         from huggingface_hub import hf_hub_download

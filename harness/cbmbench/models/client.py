@@ -14,7 +14,7 @@ from cbmbench.errors import UnusableAnswersError
 from cbmbench.files import digest
 from cbmbench.models.backend import AnswerSink, Backend, KeyedRequest, ReplayBackend, expected_thinking
 from cbmbench.models.parsing import parse
-from cbmbench.models.tokens import input_range, most_tokens, shorten
+from cbmbench.models.tokens import input_range, most_tokens, shorten, unshared_tokens
 
 HOSTED_ATTEMPTS = 8
 LOCAL_ATTEMPTS = 2
@@ -47,12 +47,13 @@ class CachedClient:
         buy: Callable[[list[str], AnswerSink], None] | None,
         calls: int,
         judgements: Mapping[str, int],
+        own_steps: Mapping[str, str] | None = None,
     ) -> dict[str, Entry]:
-        """Without `buy`, only what the cache holds."""
+        """Without `buy`, only what the cache holds. Keys of several steps are counted under their `own_steps`."""
         entries = self.store.answers.get_many(list(keys))
         self.store.used_keys.add(list(keys if buy else entries))
         missing = [key for key in keys if key not in entries] if buy else []
-        sink = AnswerSink(self.identity, step, self.store, self.tracker, len(missing))
+        sink = AnswerSink(self.identity, step, self.store, self.tracker, len(missing), own_steps or {})
         try:
             if buy and missing:
                 self.store.answers.remember(self.identity)
@@ -62,7 +63,9 @@ class CachedClient:
             name = self.identity.name
             self.tracker.add(
                 {
-                    key: CallUsage(step, name, calls, judgements.get(key, 0), used[0], used[1], key not in sink.bought)
+                    key: CallUsage(
+                        sink.step_of(key), name, calls, judgements.get(key, 0), used[0], used[1], key not in sink.bought
+                    )
                     for key, entry in entries.items()
                     for used in [entry["tokens"]]
                 }
@@ -99,6 +102,17 @@ class ChatClient(LLM):
     def ask(self, requests: Sequence[Request], step: str, accept: Accept | None = None) -> list[Answer]:
         return self.answer(requests, step, accept)
 
+    def prepare(self, steps: Mapping[str, Sequence[Request]]) -> None:
+        if not self._identity.is_local or isinstance(self._client.backend, ReplayBackend):
+            return
+        requests = {self._key(request): request for listed in steps.values() for request in listed}
+        own_steps = {self._key(request): step for step, listed in steps.items() for request in listed}
+
+        def buy(keys: list[str], sink: AnswerSink) -> None:
+            self._client.backend.buy([KeyedRequest(key, requests[key]) for key in keys], sink)
+
+        self._client.fetch(requests, ", ".join(steps), buy, 1, {}, own_steps)
+
     def estimate(self, requests: Sequence[Request], step: str) -> Work:
         distinct = list({self._key(request): request for request in requests}.values())
         inputs = [input_range(request) for request in distinct]
@@ -110,6 +124,7 @@ class ChatClient(LLM):
             judgements=(0, 0),
             input_tokens=(sum(least for least, _ in inputs), sum(most for _, most in inputs)),
             output_tokens=(len(distinct), sum(request.max_tokens + thinking for request in distinct)),
+            unshared_tokens=unshared_tokens(distinct),
         )
 
     def room(self, request: Request) -> int:

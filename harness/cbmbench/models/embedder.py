@@ -13,6 +13,7 @@ from cbmbench.cache.database import Database
 from cbmbench.errors import CbmbenchError
 from cbmbench.files import digest
 from cbmbench.models.checkpoints import Checkpoint, find_checkpoint
+from cbmbench.models.local.backend import unload_language_models
 from cbmbench.models.runtime import batches_by_length, choose_device, emulate_if_needed, torch_dtype
 from cbmbench.models.tokens import (
     CHARACTERS_EXAMINED,
@@ -60,6 +61,7 @@ class CachedEmbedder(Embedder):
         return np.stack([np.frombuffer(found[keys[text]], dtype="<f4", offset=1) for text in texts])
 
     def trainable_copy(self) -> Any:
+        unload_language_models()
         return _load(self._identity, "fp32", self._device)
 
     def _warn_of_unknown_scripts(self, texts: list[str]) -> None:

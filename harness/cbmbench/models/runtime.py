@@ -11,6 +11,8 @@ ATTENTION = "_scaled_dot_product_flash_attention_for_cpu"
 PRODUCTS = ("mm", "addmm", "bmm", "baddbmm", ATTENTION, f"{ATTENTION}_backward")
 
 TOKENS_PER_BATCH = 2048
+# Those whose accuracy and agreement with people were measured in int8, and held. See benchmarks/README.md.
+SOUND_IN_INT8 = ("HuggingFaceTB/SmolLM2-1.7B-Instruct", "google/flan-t5-large")
 
 
 @cache
@@ -34,6 +36,12 @@ def choose_precision(asked: str, device: str) -> str:
     if asked != "auto":
         return asked
     return "bf16" if has_native_bf16(choose_device(device)) else "fp32"
+
+
+def language_model_precision(asked: str, device: str, model: str) -> str:
+    if asked == "auto" and model in SOUND_IN_INT8 and has_native_int8(choose_device(device)):
+        return "int8"
+    return choose_precision(asked, device)
 
 
 def has_native_bf16(device: str) -> bool:

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
+from os.path import commonprefix
 from typing import Any
 
 from cbmbench.api.llm import Request, full_text, schema_instruction
@@ -38,6 +40,12 @@ def shorten(text: str, tokens: int) -> str:
 def input_range(request: Request) -> tuple[int, int]:
     text = full_text(request)
     return len(text.split()), most_tokens(text + schema_instruction(request)) + _framing(request)
+
+
+def unshared_tokens(requests: Sequence[Request]) -> int:
+    texts = sorted(map(full_text, requests))
+    shared = (len(commonprefix(pair)) for pair in pairwise(["", *texts]))  # noqa: RUF071
+    return sum(most_tokens(text[start:]) for text, start in zip(texts, shared, strict=True))
 
 
 def input_ceiling(request: Request) -> int:

@@ -6,7 +6,7 @@ from math import ceil
 from typing import Any
 
 from cbmbench.accounting.prices import Price
-from cbmbench.accounting.usage import Tracker
+from cbmbench.accounting.usage import ModelIdentity, Tracker
 from cbmbench.api.concepts import Concept
 from cbmbench.api.llm import Estimate, Work
 from cbmbench.cache.store import Store
@@ -18,6 +18,7 @@ from cbmbench.runner.context import CellContext
 from cbmbench.runner.models import LLM_ROLES, Models
 from cbmbench.runner.plan import Cell, controls_of, plan
 from cbmbench.runner.settings import Settings
+from cbmbench.runner.typical import local_minutes, stored_shares, typical_dollars, typical_use
 from cbmbench.tables.costs import COST_FORMATS, COUNTS, price_notes
 from cbmbench.tables.formats import Table, as_json, check_format, dollars
 
@@ -34,6 +35,7 @@ class Forecast:
     works: Sequence[Work] | None
     prices: dict[str, Price | None]
     thinking: Mapping[str, int] = field(default_factory=dict)  # by hosted model, the tokens a call counted for it
+    models: Sequence[ModelIdentity] = ()
 
 
 def forecast(settings: Settings) -> list[Forecast]:
@@ -56,10 +58,12 @@ def forecast_cell(cell: Cell, store: Store, fits: tuple[int, int] = (1, 1)) -> l
         parts["judge"] = _judge_work(cell, estimate, context) if estimate else None
     hosted = [models.identity(role) for role in LLM_ROLES if cell.settings.model_for(role) in models.hosted]
     thinking = {identity.name: expected_thinking(identity, store.answers) for identity in hosted}
-    forecasts = [
-        Forecast(cell, part, works, {work.model: models.price(work.model) for work in works or ()}, thinking)
-        for part, works in parts.items()
-    ]
+    forecasts = []
+    for part, works in parts.items():
+        prices = {work.model: models.price(work.model) for work in works or ()}
+        roles = ["judge"] if part == "judge" else ["llm", "annotator"]
+        used = [models.identity(role) for role in roles if cell.settings.model_for(role) in prices]
+        forecasts.append(Forecast(cell, part, works, prices, thinking, used))
     if cell.settings.controls and not cell.control:
         # The concepts that it will fit are not known yet, so its controls are counted with the most that it may have.
         classes, most = cell.sample.task.classes, estimate.n_concepts[1] if estimate and estimate.n_concepts else 0
@@ -100,19 +104,31 @@ def forecast_report(forecasts: Sequence[Forecast], format: str) -> str:
         return as_json(records)
     varying = [name for name in SETTINGS if len({record[name] for record in records}) > 1]
     rows = [
-        [*(str(r[name]) for name in ("dataset", "variant", *varying, "seed", "part")), *range_texts([r])]
+        [*(str(r[name]) for name in ("dataset", "variant", *varying, "seed", "part")), *_figure_texts([r])]
         for r in records
     ]
     for part in dict.fromkeys(record["part"] for record in records):
-        totals = range_texts([record for record in records if record["part"] == part])
+        totals = _figure_texts([record for record in records if record["part"] == part])
         rows.append(["Total", "", *("" for _ in varying), "", part, *totals])
     notes = [
         "The estimate assumes an empty cache. Cached answers make a run cheaper, and retries make it dearer.",
+        "Typical figures follow the project's stored runs. Local minutes are the typical time of local language "
+        "models on this machine; embedding and training come on top.",
         *_thinking_notes(forecasts),
         *price_notes({name: price for forecast in forecasts for name, price in forecast.prices.items()}),
     ]
     named = ["Data set", "Method", *(SETTINGS[name] for name in varying), "Seed", "Part"]
-    return Table([*named, *COUNTS.values(), "Cost"], rows, len(named), notes).markdown()
+    return Table(
+        [*named, *COUNTS.values(), "Cost", "Typical cost", "Local minutes"], rows, len(named), notes
+    ).markdown()
+
+
+def _figure_texts(records: Sequence[dict[str, Any]]) -> list[str]:
+    texts = range_texts(records)
+    for name, show in {"typical_cost_usd": dollars, "local_minutes": lambda minutes: f"{ceil(minutes):,}"}.items():
+        known = [record[name] for record in records if record[name] is not None]
+        texts.append(show(sum(known)) + " + unknown" * (len(known) < len(records)) if known else "unknown")
+    return texts
 
 
 def _thinking_notes(forecasts: Sequence[Forecast]) -> list[str]:
@@ -135,7 +151,14 @@ def _forecast_record(forecast: Forecast) -> dict[str, Any]:
     record: dict[str, Any] = {"method": cell.variant.method, "variant": cell.variant.name}
     record |= {"dataset": cell.dataset.name, "seed": cell.seed, "part": forecast.part}
     record |= cell.settings.model_dump(include=set(SETTINGS))
-    return record | work_record(forecast.works, forecast.prices)
+    record |= work_record(forecast.works, forecast.prices) | dict.fromkeys(["typical_cost_usd", "local_minutes"])
+    shares = stored_shares().get(cell.variant.method, {})
+    if forecast.works is not None and (use := typical_use(forecast.works, shares)) is not None:
+        record["typical_cost_usd"] = typical_dollars(use, forecast.prices)
+        # A replay runs no model, and may not have its config.
+        running = () if cell.settings.replay else forecast.models
+        record["local_minutes"] = local_minutes(use, running, cell.settings.device)
+    return record
 
 
 def work_record(works: Sequence[Work] | None, prices: Mapping[str, Price | None]) -> dict[str, Any]:

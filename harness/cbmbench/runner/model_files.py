@@ -64,7 +64,12 @@ class ModelInfo(BaseModel):
     def options(self) -> dict[str, Any]:
         """The settings under which it predicts as it did when it was scored."""
         used = [model.precision for model in self.models.values() if model.precision]
-        precision = "int8" if "int8" in used else next(iter(used), "auto")
+        precision = next(iter(used), "auto")
+        if "int8" in used:  # where it was asked for, every language model has it, and the others have fp32
+            asked = all(
+                model.precision in (None, "int8" if model.is_local else "fp32") for model in self.models.values()
+            )
+            precision = "int8" if asked else "auto"
         kept = {name: value for name, value in self.settings.items() if name in KEPT_SETTINGS}
         if "annotator" in self.models:  # the default may have changed since
             kept["annotator"] = self.models["annotator"].name

@@ -16,7 +16,7 @@ from cbmbench.models.checkpoints import Checkpoint, find_checkpoint, is_download
 from cbmbench.models.embedder import missing_prompt
 from cbmbench.models.hosted.backend import HostedBackend
 from cbmbench.models.local.backend import LocalBackend, engine_version, kind_of, known_original
-from cbmbench.models.runtime import choose_precision
+from cbmbench.models.runtime import choose_precision, language_model_precision
 from cbmbench.runner.settings import Settings
 
 LLM_ROLES = ("llm", "annotator", "judge")
@@ -125,6 +125,12 @@ class Models:
                     return str(recalled.precision)
         return choose_precision(self.settings.precision, self.settings.device)
 
+    def _local_precision(self, role: str, model: str) -> str:
+        # What a hosted model is asked follows from these answers, and it must not be asked anew after an upgrade.
+        if self.hosted and role != "judge":
+            return choose_precision(self.settings.precision, self.settings.device)
+        return language_model_precision(self.settings.precision, self.settings.device, model)
+
     def _recalled(self, role: str) -> ModelIdentity:
         name = self.settings.model_for(role)
         if found := self._answers.recall(name):
@@ -149,16 +155,16 @@ class Models:
         checkpoint = self._checkpoint(model)
         if kind_of(checkpoint) != "decoder" and role == "llm":
             raise InputError(f"{model} can annotate but not chat. Give it as --annotator, and a chat model as --llm.")
-        window = checkpoint.config.get("max_position_embeddings")
+        window, original = checkpoint.config.get("max_position_embeddings"), known_original(checkpoint)
         return ModelIdentity(
             provider,
             model,
             None,
             checkpoint.revision,
-            choose_precision(self.settings.precision, self.settings.device),
+            self._local_precision(role, original or model),
             window,
             engine=engine_version(checkpoint),
-            copy_of=known_original(checkpoint),
+            copy_of=original,
         )
 
     def _provider(self, name: str) -> Provider:

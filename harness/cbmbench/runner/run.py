@@ -1,6 +1,7 @@
 """Run an experiment into a folder, redoing only what is missing, failed or stale."""
 
 import logging
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -10,6 +11,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from cbmbench.accounting.pace import run_seconds_left
 from cbmbench.cache.store import Store
 from cbmbench.errors import DamagedFileError, InputError
 from cbmbench.files import digest, recover_folders
@@ -98,9 +100,14 @@ def _cell_runner(settings: Settings) -> Callable[[Mapping[Path, Cell], Settings,
 
 
 def _run_in_turn(cells: Mapping[Path, Cell], settings: Settings, store: Store, models: Models) -> None:
+    methods, seconds = [cell.variant.method for cell in cells.values()], list[float]()
     for number, (place, cell) in enumerate(cells.items(), start=1):
-        log.info("[%d/%d] %s", number, len(cells), cell.title)
+        minutes, start = round(run_seconds_left(methods, seconds) / 60), time.monotonic()
+        log.info(
+            "[%d/%d] %s%s", number, len(cells), cell.title, f"; about {minutes:,} min left in the run" * bool(minutes)
+        )
         execute(cell, place, store, models)
+        seconds.append(time.monotonic() - start)
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from cbmbench import Concept, Context, Estimate, Task, Work
 from cbmbench_methods.structcbm.generation import texts_to_annotate
 from cbmbench_methods.structcbm.params import StructCBMParams
 from cbmbench_methods.structcbm.requests import proposal_request, rewrite_request
+from cbmbench_methods.structcbm.shots import FOR_THE_ANNOTATOR, shortened
 from cbmbench_methods.structcbm.tuning import SCHEDULES
 from cbmbench_methods.toolkit.proposals import LONG_NAMES, MAX_HINTS
 from cbmbench_methods.toolkit.schemas import LONG_DESCRIPTION
@@ -14,6 +15,7 @@ from cbmbench_methods.toolkit.schemas import LONG_DESCRIPTION
 
 def estimate_fit(task: Task, params: StructCBMParams, context: Context, given: int | None) -> Estimate:
     """`given` is the size of the user's library, if there is one."""
+    task, annotated = shortened(task, params, context), shortened(task, params, context, FOR_THE_ANNOTATOR)
     classes = len(task.classes)
     by_length = sorted(task.classes, key=lambda label: sum(map(len, task.texts_of(label))))
     fewest_pairs, most_pairs = _pair_counts(classes, params)
@@ -25,7 +27,7 @@ def estimate_fit(task: Task, params: StructCBMParams, context: Context, given: i
         count = params.prototypes_per_proposal if against is None else params.discriminative_per_proposal
         first = proposal_request(task, params, context, label, against)
         later = proposal_request(task, params, context, label, against, LONG_NAMES, range(1, MAX_HINTS))
-        texts = texts_to_annotate(task, label, against)
+        texts = texts_to_annotate(annotated, label, against)
         descriptions = [f"{number} {LONG_DESCRIPTION}" for number in range(count)]
         works.append(context.llm.estimate([first], f"propose {step}").times(least, 0))
         works.append(context.llm.estimate([later], f"propose {step}").times(0, most))

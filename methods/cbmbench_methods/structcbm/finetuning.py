@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from statistics import fmean
 
 import numpy as np
 
 from cbmbench import Concept, Context, Task
 from cbmbench_methods._shared.sentence_vectors import unit_vectors
 
-MAX_CONCEPTS_PER_TILE = 8
+CONCEPTS_PER_TILE = (8, 16)
+LENGTH_NOISE = 0.25
 
 
 def finetuned_embedder(
@@ -28,7 +30,8 @@ def finetuned_embedder(
         model = context.embedder.trainable_copy().train()
         targets = torch.tensor(same_class, dtype=torch.float32, device=model.device)
         random = np.random.default_rng(context.seed)
-        steps = [tile for _ in range(epochs) for tile in tiles(len(task.texts), len(prototypes), batch_size, random)]
+        lengths = list(map(len, task.texts)), list(map(len, descriptions))
+        steps = [tile for _ in range(epochs) for tile in tiles(*lengths, batch_size, random)]
         optimizer = torch.optim.AdamW(model.parameters(), lr=learning_rate, weight_decay=0.0, fused=True)
         schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: 1 - step / len(steps))
         torch.manual_seed(context.seed)
@@ -49,10 +52,12 @@ def finetuned_embedder(
 
 
 def tiles(
-    texts: int, concepts: int, batch_size: int, random: np.random.Generator
+    texts: Sequence[int], concepts: Sequence[int], batch_size: int, random: np.random.Generator
 ) -> Iterator[tuple[list[int], list[int]]]:
-    """One epoch: every pair once, in blocks of texts × concepts, so that 32 pairs need 12 encodings, not 64."""
-    width = min(MAX_CONCEPTS_PER_TILE, concepts, batch_size)
+    """One epoch, given the lengths: every pair once, in blocks, so that 32 pairs need 12 encodings, not 64."""
+    # Long texts go with more concepts at a time, so that a step reads less.
+    width = min(CONCEPTS_PER_TILE, key=lambda width: batch_size / width * fmean(texts) + width * fmean(concepts))
+    width = min(width, len(concepts), batch_size)
     blocks = [
         (rows.tolist(), columns.tolist())
         for rows in _split(texts, batch_size // width, random)
@@ -61,5 +66,7 @@ def tiles(
     return (blocks[at] for at in random.permutation(len(blocks)))
 
 
-def _split(count: int, size: int, random: np.random.Generator) -> list[np.ndarray]:
-    return np.array_split(random.permutation(count), -(-count // size))
+def _split(lengths: Sequence[int], size: int, random: np.random.Generator) -> list[np.ndarray]:
+    """Into groups of about one length, which need little padding. The noise keeps them from being the same."""
+    order = np.argsort(np.array(lengths) * random.uniform(1, 1 + LENGTH_NOISE, len(lengths)))
+    return np.array_split(order, -(-len(lengths) // size))

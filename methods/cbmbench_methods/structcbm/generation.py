@@ -1,16 +1,21 @@
 """Propose, annotate and select concepts (section 3.2), for all classes or all pairs at once."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import permutations
+from itertools import chain, permutations
+from math import inf
 
 import numpy as np
 
-from cbmbench import Concept, Context, Task
+from cbmbench import Answer, Concept, Context, Request, Task
 from cbmbench_methods.structcbm import selection
 from cbmbench_methods.structcbm.params import StructCBMParams
 from cbmbench_methods.structcbm.requests import proposal_request
+from cbmbench_methods.structcbm.screening import ruled_out
+from cbmbench_methods.structcbm.shots import FOR_THE_ANNOTATOR, shortened
 from cbmbench_methods.toolkit.libraries import CopyDetector, proposed_concepts, words
+
+LOCAL_PATIENCE = 2
 
 
 @dataclass
@@ -31,28 +36,36 @@ class Unit:
     proposals: int = 0
     tried: list[Concept] = field(default_factory=list)
     accepted: list[Entry] = field(default_factory=list)
-    rejected: list[tuple[float, Entry]] = field(default_factory=list)
+    rejected: dict[str, tuple[float, Entry]] = field(default_factory=dict)
+    fruitless: int = 0  # proposals since one was accepted
 
 
 class Generator:
     def __init__(self, task: Task, params: StructCBMParams, context: Context) -> None:
-        self._task = task
+        self._task = shortened(task, params, context)
+        self._annotated = shortened(task, params, context, FOR_THE_ANNOTATOR)
         self._params = params
         self._context = context
         self._detector = CopyDetector(task.texts)
+        auto = LOCAL_PATIENCE if context.is_local else None
+        self._patience = (auto if params.patience == "auto" else params.patience) or inf
 
     def library(self) -> list[Entry]:
-        prototypes = self._prototypes()
-        if not self._params.discriminative:
-            return prototypes
-        units = [self._unit(label, against) for label, against in self.pairs(prototypes)]
-        self._search(units, "discriminative", 0, self._params.max_discriminative_proposals)
-        if empty := sum(not unit.accepted for unit in units):
+        params, of_classes = self._params, [self._unit(label, None) for label in self._task.classes]
+        # Unless the prototypes choose the pairs, both searches share their rounds, which fills a local LLM's batches.
+        together = params.discriminative and params.neighbors is None
+        of_pairs = [self._unit(*pair) for pair in self.pairs([])] if together else []
+        self._search({"prototypes": of_classes} | ({"discriminative": of_pairs} if together else {}))
+        prototypes = [entry for unit in of_classes for entry in unit.accepted or self._best_rejected(unit)]
+        if params.discriminative and not together:
+            of_pairs = [self._unit(*pair) for pair in self.pairs(prototypes)]
+            self._search({"discriminative": of_pairs})
+        if empty := sum(not unit.accepted for unit in of_pairs):
             self._context.warn(
-                f"No discriminative concept was accepted for {empty} of {len(units)} ordered pairs; "
+                f"No discriminative concept was accepted for {empty} of {len(of_pairs)} ordered pairs; "
                 "prototypes alone decide between those classes."
             )
-        return prototypes + [entry for unit in units for entry in unit.accepted]
+        return prototypes + [entry for unit in of_pairs for entry in unit.accepted]
 
     def pairs(self, entries: Sequence[Entry]) -> list[tuple[str, str]]:
         classes = self._task.classes
@@ -63,84 +76,84 @@ class Generator:
         by_class = [vectors[[concept.label == label for concept in prototypes]] for label in classes]
         return [(classes[i], classes[j]) for i, j in selection.neighbor_pairs(by_class, self._params.neighbors)]
 
-    def propose(self, units: Sequence[Unit], step: str) -> None:
+    def propose(self, steps: Mapping[str, Sequence[Unit]]) -> None:
         """One more proposal for each unit, annotated and judged."""
-        requests = [
-            proposal_request(
-                self._task,
-                self._params,
-                self._context,
-                unit.label,
-                unit.against,
-                [concept.name for concept in unit.tried],
-                unit.uncovered,
-                unit.proposals,
-            )
-            for unit in units
+        requests = {f"propose {step}": list(map(self._request, units)) for step, units in steps.items()}
+        self._context.llm.prepare(requests)
+        for step, units in steps.items():
+            answers = self._context.llm.ask(requests[f"propose {step}"], f"propose {step}")
+            candidates = [self._new_concepts(unit, answer) for unit, answer in zip(units, answers, strict=True)]
+            hopeless = ruled_out(self._annotated, list(chain(*candidates)), self._context, f"annotate {step}")
+            for unit, concepts in zip(units, candidates, strict=True):
+                unit.tried += concepts
+                unit.proposals += 1
+                unit.fruitless += 1
+            self._judge(units, [[c for c in concepts if c not in hopeless] for concepts in candidates], step)
+
+    def _request(self, unit: Unit) -> Request:
+        hints = [concept.name for concept in unit.tried], unit.uncovered, unit.proposals
+        return proposal_request(self._task, self._params, self._context, unit.label, unit.against, *hints)
+
+    def _new_concepts(self, unit: Unit, answer: Answer) -> list[Concept]:
+        known = {words(concept.description) for concept in unit.tried}
+        return [
+            concept.model_copy(update={"label": unit.label, "against": unit.against})
+            for concept in proposed_concepts(answer, self._detector)
+            if words(concept.description) not in known
         ]
-        answers = self._context.llm.ask(requests, f"propose {step}")
-        candidates = []
-        for unit, answer in zip(units, answers, strict=True):
-            known = {words(concept.description) for concept in unit.tried}
-            candidates.append(
-                [
-                    concept.model_copy(update={"label": unit.label, "against": unit.against})
-                    for concept in proposed_concepts(answer, self._detector)
-                    if words(concept.description) not in known
-                ]
-            )
+
+    def _judge(self, units: Sequence[Unit], candidates: Sequence[Sequence[Concept]], step: str) -> None:
         groups = [
-            (
-                texts_to_annotate(self._task, unit.label, unit.against),
-                [concept.description for concept in concepts],
-            )
+            (texts_to_annotate(self._annotated, unit.label, unit.against), [c.description for c in concepts])
             for unit, concepts in zip(units, candidates, strict=True)
         ]
         annotations = self._context.annotator.annotate(groups, f"annotate {step}")
         for unit, concepts, verdicts in zip(units, candidates, annotations, strict=True):
-            unit.proposals += 1
             for concept, column in zip(concepts, verdicts.T, strict=True):
-                self._judge(unit, concept, column)
+                on_class, rival = np.split(column, [self._task.labels.count(unit.label)])
+                entry = Entry(concept, np.flatnonzero(on_class == 1).tolist())
+                if (
+                    selection.accepts_prototype(on_class)
+                    if unit.against is None
+                    else selection.accepts_discriminator(on_class, rival)
+                ):
+                    unit.accepted.append(entry)
+                    unit.uncovered = [at for at in unit.uncovered if at not in entry.support]
+                    unit.fruitless = 0
+                else:
+                    unit.rejected[concept.description] = selection.coverage_margin(on_class, rival), entry
 
-    def _judge(self, unit: Unit, concept: Concept, verdicts: np.ndarray) -> None:
-        on_class, rival = np.split(verdicts, [self._task.labels.count(unit.label)])
-        entry = Entry(concept, np.flatnonzero(on_class == 1).tolist())
-        unit.tried.append(concept)
-        if (
-            selection.accepts_prototype(on_class)
-            if unit.against is None
-            else selection.accepts_discriminator(on_class, rival)
-        ):
-            unit.accepted.append(entry)
-            unit.uncovered = [at for at in unit.uncovered if at not in entry.support]
-        else:
-            unit.rejected.append((selection.coverage_margin(on_class, rival), entry))
+    def _best_rejected(self, unit: Unit) -> list[Entry]:
+        self._judge([unit], [[c for c in unit.tried if c.description not in unit.rejected]], "prototypes")
+        ranked = sorted((unit.rejected[c.description] for c in unit.tried), key=lambda rejected: -rejected[0])
+        entries, kept = [entry for _, entry in ranked[: self._params.top_m]], "its best-covering candidates are kept"
+        if not ranked:
+            entries = [Entry(Concept(name=unit.label, description=unit.label, label=unit.label), [])]
+            kept = "the LLM gave no usable candidate, so the class name stands in"
+        self._context.warn(f"No prototype of '{unit.label}' was accepted; {kept}.")
+        return entries
 
-    def _prototypes(self) -> list[Entry]:
-        units = [self._unit(label, None) for label in self._task.classes]
-        self._search(units, "prototypes", self._params.min_prototypes, self._params.max_prototype_proposals)
-        for unit in units:
-            if not unit.accepted:
-                ranked = sorted(unit.rejected, key=lambda rejected: -rejected[0])
-                unit.accepted = [entry for _, entry in ranked[: self._params.top_m]]
-                kept = "its best-covering candidates are kept"
-                if not ranked:
-                    unit.accepted = [Entry(Concept(name=unit.label, description=unit.label, label=unit.label), [])]
-                    kept = "the LLM gave no usable candidate, so the class name stands in"
-                self._context.warn(f"No prototype of '{unit.label}' was accepted; {kept}.")
-        return [entry for unit in units for entry in unit.accepted]
+    def _search(self, searches: Mapping[str, list[Unit]]) -> None:
+        while steps := {step: left for step, units in searches.items() if (left := list(filter(self._goes_on, units)))}:
+            self.propose(steps)
+        for step, units in searches.items():
+            capped = sum(unit.proposals == self._cap(unit) for unit in units if not self._is_done(unit))
+            self._context.note(f"{step} searches", len(units))
+            self._context.note(f"{step} searches stopped by the cap", capped)
+            self._context.note(f"{step} searches given up", sum(not self._is_done(unit) for unit in units) - capped)
+            self._context.note(f"{step} proposals", sum(unit.proposals for unit in units))
 
-    def _search(self, units: list[Unit], step: str, least: int, cap: int) -> None:
-        def unfinished() -> list[Unit]:
-            return [unit for unit in units if unit.uncovered or len(unit.accepted) < least]
+    def _is_done(self, unit: Unit) -> bool:
+        return not unit.uncovered and (unit.against is not None or len(unit.accepted) >= self._params.min_prototypes)
 
-        for _ in range(cap):
-            if not (searching := unfinished()):
-                break
-            self.propose(searching, step)
-        self._context.note(f"{step} searches", len(units))
-        self._context.note(f"{step} searches stopped by the cap", len(unfinished()))
-        self._context.note(f"{step} proposals", sum(unit.proposals for unit in units))
+    def _cap(self, unit: Unit) -> int:
+        return self._params.max_discriminative_proposals if unit.against else self._params.max_prototype_proposals
+
+    def _goes_on(self, unit: Unit) -> bool:
+        # A class needs candidates to fall back on.
+        has_too_few = unit.against is None and len(unit.tried) < self._params.min_prototypes
+        is_hopeful = unit.fruitless < self._patience or has_too_few
+        return is_hopeful and not self._is_done(unit) and unit.proposals < self._cap(unit)
 
     def _unit(self, label: str, against: str | None) -> Unit:
         return Unit(label, against, list(range(self._task.labels.count(label))))

@@ -16,6 +16,8 @@ class StructCBMParams(Params):
     alpha: Share = 0.75
 
     library: Path | None = None
+    shot_tokens: PositiveInt | Literal["auto"] | None = "auto"
+    patience: PositiveInt | Literal["auto"] | None = "auto"
     temperature: Annotated[float, Field(ge=0, le=2)] = 0.7
     min_prototypes: PositiveInt = 5
     max_prototype_proposals: PositiveInt = 8

@@ -10,6 +10,7 @@ from cbmbench_methods.structcbm.generation import Entry, Generator, Unit
 from cbmbench_methods.structcbm.params import StructCBMParams
 from cbmbench_methods.structcbm.prediction import Structure, decide
 from cbmbench_methods.structcbm.requests import rewrite_request
+from cbmbench_methods.structcbm.shots import shortened
 from cbmbench_methods.toolkit.libraries import MAX_DESCRIPTION_CHARACTERS, CopyDetector, words
 from cbmbench_methods.toolkit.prompting import one_line
 
@@ -38,7 +39,7 @@ def choose_rewrite(on_support: np.ndarray, gain: np.ndarray, regularize: bool, m
 
 class Tuner:
     def __init__(self, task: Task, params: StructCBMParams, context: Context, entries: Sequence[Entry]) -> None:
-        self._task = task
+        self._task = shortened(task, params, context)
         self._params = params
         self._context = context
         self._entries = list(entries)
@@ -132,5 +133,5 @@ class Tuner:
                 known = [e.concept for e in self._entries if (e.concept.label, e.concept.against) == (label, against)]
                 units[label, against] = Unit(label, against, [], first_sample + number, known)
             units[label, against].uncovered.append(labels[: error.row].count(label))
-        self._generator.propose(list(units.values()), "from errors")
+        self._generator.propose({"from errors": list(units.values())})
         self._entries += [entry for unit in units.values() for entry in unit.accepted]

@@ -1,36 +1,31 @@
 """Attention over a ragged batch whose sequences share the keys and values of common prefixes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
 
 import torch
-from torch.nn.functional import pad
 
 IMPLEMENTATION = "cbmbench_shared_prefix"
 FEW_QUERIES = 16
-LEAST_FILLED_SHARE = 0.25
-GROWTH_TOKENS = 128
+HIDDEN = -3e4  # finite in every precision, so that a segment that is all hidden gives no NaN
 
 
 @dataclass(eq=False)
 class Block:
-    """Keys and values, by layer, of between `least` and `capacity` consecutive tokens."""
+    """Keys and values, by layer, of at most `capacity` consecutive tokens."""
 
-    least: int
     capacity: int
+    dtype: torch.dtype
     # (layers, 2, heads, tokens, head size). A tensor for each layer would fragment the heap to twice the size.
-    layers: torch.Tensor = field(default_factory=lambda: torch.empty(0, 0, 0, 0, 0))
+    layers: torch.Tensor = field(default_factory=lambda: torch.empty(0))
 
     def write(self, layer: int, n_layers: int, at: int, fresh: torch.Tensor) -> None:
-        """It grows as it fills, since it is multiplied whole and most answers leave much of their room unused."""
-        end, held = at + fresh.shape[2], self.layers
-        if held.shape[3] < end:
-            tokens = min(self.capacity, -(-max(end, self.least) // GROWTH_TOKENS) * GROWTH_TOKENS)
-            self.layers = fresh.new_zeros(n_layers, 2, fresh.shape[1], tokens, fresh.shape[3])
-            if at:
-                self.layers[:, :, :, :at] = held[:, :, :, :at]
-        self.layers[layer, :, :, at:end] = fresh
+        if not len(self.layers):
+            _, heads, _, size = fresh.shape
+            self.layers = fresh.new_empty(n_layers, 2, heads, self.capacity, size, dtype=self.dtype)
+        self.layers[layer, :, :, at : at + fresh.shape[2]] = fresh
 
 
 Span = tuple[Block, int]  # the first tokens of a block
@@ -59,6 +54,49 @@ class Memory:
         return lent
 
 
+class _Segment(NamedTuple):
+    """A stretch of a block, and the `readers` among the batch's tokens that attend to it."""
+
+    block: Block
+    tokens: slice
+    readers: torch.Tensor
+    distances: torch.Tensor  # (readers, tokens): how far each token lies before each reader
+
+
+class Batch:
+    """One packed row, in which each of `rows` owns its next tokens. Those that share a segment read it together."""
+
+    def __init__(self, rows: Sequence[tuple[Memory, int]], device: torch.device) -> None:
+        self.rows = rows
+        self.positions = torch.cat([torch.arange(count) + len(memory) for memory, count in rows])
+        self.segments = list(self._segments(device))
+        self.readers = torch.cat([segment.readers for segment in self.segments])
+        self._masks: dict[int | None, list[torch.Tensor | None]] = {}
+
+    def masks(self, window: int | None) -> list[torch.Tensor | None]:
+        if window not in self._masks:
+            hidden = [(part.distances < 0) | (part.distances >= (window or torch.inf)) for part in self.segments]
+            self._masks[window] = [mask.to(self.readers.device) * HIDDEN if mask.any() else None for mask in hidden]
+        return self._masks[window]
+
+    def _segments(self, device: torch.device) -> Iterator[_Segment]:
+        readers: dict[tuple[Block, int], list[tuple[int, range]]] = {}
+        firsts = accumulate((count for _, count in self.rows), initial=0)
+        for (memory, count), first in zip(self.rows, firsts, strict=False):
+            offset = 0
+            for block, length in [*memory.borrowed, (memory.block, memory.written + count)]:
+                readers.setdefault((block, offset), []).append((length, range(first, first + count)))
+                offset += length
+        # A mask slows its whole segment down, so a long run of new tokens gets one of its own.
+        first_masked = {memory.block: memory.written for memory, count in self.rows if count > FEW_QUERIES}
+        for (block, offset), spans in readers.items():
+            cuts = {0, first_masked.get(block, 0), *(length for length, _ in spans)}
+            for start, end in pairwise(sorted(cuts)):
+                places = torch.tensor([place for length, places in spans if length >= end for place in places])
+                distances = self.positions[places, None] - torch.arange(offset + start, offset + end)
+                yield _Segment(block, slice(start, end), places.to(device), distances)
+
+
 def attend(
     module: Any,
     query: torch.Tensor,
@@ -66,71 +104,47 @@ def attend(
     value: torch.Tensor,
     attention_mask: None,
     *,
-    rows: list[tuple[Memory, int]],
+    batch: Batch,
     scaling: float | None = None,
     sliding_window: int | None = None,
     softcap: float | None = None,
     **unused: Any,
 ) -> tuple[torch.Tensor, None]:
-    """transformers' attention interface. The batch is one packed row: each of `rows` owns its next tokens."""
-    layer, (_, heads, _, size), groups = module.layer_idx, query.shape, key.shape[1]
-    counts = [count for _, count in rows]
-    for (memory, _), fresh in zip(rows, torch.cat([key, value]).split(counts, dim=2), strict=True):
+    """transformers' attention interface. Each segment gets a softmax of its own, and their normalisers join them."""
+    layer, (_, heads, tokens, size) = module.layer_idx, query.shape
+    counts = [count for _, count in batch.rows]
+    for (memory, _), fresh in zip(batch.rows, torch.cat([key, value]).split(counts, dim=2), strict=True):
         memory.block.write(layer, module.config.num_hidden_layers, memory.written, fresh)
-    spans = [[*memory.borrowed, (memory.block, memory.written + count)] for memory, count in rows]
-
-    def scores_of(queries: torch.Tensor, block: Block, length: int) -> torch.Tensor:
-        keys = _to_multiply(block.layers[layer, 0], length, queries.shape[1] * groups // heads)
-        return (queries @ keys.mT)[..., :length]
-
-    def mixture_of(weights: torch.Tensor, block: Block, length: int) -> torch.Tensor:
-        values = _to_multiply(block.layers[layer, 1], length, weights.shape[1] * groups // heads)
-        return pad(weights, (0, values.shape[1] - length)) @ values
-
-    scaled = (query[0] * (size**-0.5 if scaling is None else scaling)).split(counts, dim=1)
-    queries = [
-        [row_queries.reshape(groups, -1, size)] * len(read) for row_queries, read in zip(scaled, spans, strict=True)
+    queries = (query[0] * (size**-0.5 if scaling is None else scaling)).transpose(0, 1)
+    parts = [
+        _attend_to(queries[segment.readers], segment.block.layers[layer, :, :, segment.tokens], mask, softcap)
+        for segment, mask in zip(batch.segments, batch.masks(sliding_window), strict=True)
     ]
-    weights = []
-    for pieces, count in zip(_once_a_span(scores_of, queries, spans), counts, strict=True):
-        scores = torch.cat(pieces, dim=-1).view(heads, count, -1)
-        if softcap:
-            scores = torch.tanh(scores / softcap) * softcap
-        _hide_unreachable(scores, sliding_window)
-        shares = scores.softmax(-1).view(groups, -1, scores.shape[-1])  # adds up in fp32 without an fp32 copy
-        weights.append(shares.split([piece.shape[-1] for piece in pieces], dim=-1))
-    outputs = [torch.stack(pieces).sum(0).view(heads, -1, size) for pieces in _once_a_span(mixture_of, weights, spans)]
-    return torch.cat(outputs, dim=1).transpose(0, 1).unsqueeze(0).contiguous(), None
+    mixtures, normalisers = (torch.cat(pieces) for pieces in zip(*parts, strict=True))
+    readers, zeros = batch.readers, normalisers.new_zeros(tokens, heads)
+    largest = zeros.scatter_reduce(0, readers[:, None].expand(-1, heads), normalisers, "amax", include_self=False)
+    shares = (normalisers - largest[readers]).exp()
+    shares /= zeros.index_add(0, readers, shares)[readers]
+    joined = shares.new_zeros(tokens, heads, size).index_add_(0, readers, mixtures * shares[..., None])
+    return joined[None].to(query.dtype), None
 
 
-def _once_a_span(
-    multiply: Callable[[torch.Tensor, Block, int], torch.Tensor],
-    factors: Sequence[Sequence[torch.Tensor]],
-    spans: list[list[Span]],
-) -> list[list[torch.Tensor]]:
-    """Each row's product for each of its spans. Reading a span is the cost, so its rows are multiplied together."""
-    readers: dict[Span, dict[int, torch.Tensor]] = {}
-    for row, (own_factors, own_spans) in enumerate(zip(factors, spans, strict=True)):
-        for factor, span in zip(own_factors, own_spans, strict=True):
-            readers.setdefault(span, {})[row] = factor
-    products = {}
-    for span, by_row in readers.items():
-        stacked = list(by_row.values())
-        product = multiply(torch.cat(stacked, dim=1) if stacked[1:] else stacked[0], *span)
-        products[span] = dict(zip(by_row, product.split([factor.shape[1] for factor in stacked], dim=1), strict=True))
-    return [[products[span][row] for span in row_spans] for row, row_spans in enumerate(spans)]
-
-
-def _to_multiply(block: torch.Tensor, length: int, queries: int) -> torch.Tensor:
-    """A slice is copied before it is multiplied. For a few queries, multiplying the whole block costs less."""
-    return block if queries <= FEW_QUERIES and length >= LEAST_FILLED_SHARE * block.shape[1] else block[:, :length]
-
-
-def _hide_unreachable(scores: torch.Tensor, window: int | None) -> None:
-    count, total = scores.shape[-2:]
-    if count > 1:
-        future = torch.ones(count, count, dtype=torch.bool, device=scores.device).triu(1)
-        scores[..., -count:].masked_fill_(future, -torch.inf)
-    if window and total > window:
-        positions = torch.arange(total, device=scores.device)
-        scores.masked_fill_(positions[-count:, None] - positions >= window, -torch.inf)
+def _attend_to(
+    queries: torch.Tensor, held: torch.Tensor, mask: torch.Tensor | None, softcap: float | None
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Gives the mixture of the values, and the log of the softmax's normaliser, by query and head."""
+    (count, heads, size), groups = queries.shape, held.shape[1]
+    grouped = queries.transpose(0, 1).reshape(1, groups, -1, size)
+    # Arithmetic in 16 bits is the slower, but for a few queries the time goes to reading.
+    dtype = held.dtype if grouped.shape[2] <= FEW_QUERIES and not softcap else queries.dtype
+    grouped, (keys, values) = grouped.to(dtype), held.to(dtype).split(1)
+    mask = None if mask is None else mask.to(dtype).repeat(heads // groups, 1)
+    if queries.is_cpu and not softcap:
+        flash = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
+        mixture, normaliser = flash(grouped, keys, values, attn_mask=mask, scale=1.0)
+    else:
+        scores = (grouped @ keys.mT).float()
+        scores = torch.tanh(scores / softcap) * softcap if softcap else scores
+        scores = scores if mask is None else scores + mask
+        mixture, normaliser = scores.softmax(-1).to(dtype) @ values, scores.logsumexp(-1)
+    return mixture.reshape(heads, count, size).transpose(0, 1), normaliser.reshape(heads, count).T

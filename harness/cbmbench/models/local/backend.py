@@ -1,19 +1,27 @@
 """Gets answers and scores from local models, each loaded once a process."""
 
+import gc
 import hashlib
+import logging
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any, Literal
 
+import psutil
+
 from cbmbench.accounting.usage import ModelIdentity
 from cbmbench.errors import InputError
 from cbmbench.models.backend import AnswerSink, KeyedRequest, Pair
 from cbmbench.models.checkpoints import Checkpoint, find_checkpoint
+from cbmbench.models.runtime import choose_device
+
+log = logging.getLogger(__name__)
 
 Kind = Literal["decoder", "yes-no", "entailment"]
 # Bounds the tokenised prompts and grammars held at once.
 REQUESTS_AT_ONCE = 1024
+WORKING_BYTES = 600_000_000  # for one batch, beside the weights
 TELLING_TENSORS = {"t5": "decoder.final_layer_norm.weight", "deberta-v2": "pooler.dense.bias"}
 ORIGINALS = {
     "4bb880203ec9c938": "google/flan-t5-base",
@@ -73,7 +81,9 @@ class LocalBackend:
                 budget.take_call()
                 sink.keep_answer(keyed, completion)
                 sink.store.ledger.append(
-                    sink.ledger_entry(input_tokens=completion.input_tokens, output_tokens=completion.output_tokens)
+                    sink.ledger_entry(
+                        keyed.key, input_tokens=completion.input_tokens, output_tokens=completion.output_tokens
+                    )
                 )
 
     def score(self, pairs: Sequence[Pair], sink: AnswerSink) -> None:
@@ -94,11 +104,31 @@ class LocalBackend:
         return _load(self._identity.model, self._identity.revision, self._identity.precision, self._device)
 
 
+def unload_language_models() -> None:
+    """Training needs their memory. They load again when they are next asked."""
+    _load.cache_clear()
+    gc.collect()
+
+
+def _make_room(name: str, needed: int) -> None:
+    if needed > psutil.virtual_memory().available:
+        unload_language_models()
+    if needed > (free := psutil.virtual_memory().available):
+        log.warning(
+            "%s needs about %.1f GB of memory, and %.1f GB are free, so the system may stop this run. "
+            "Close other programs, or choose a smaller or a hosted model. Finished work is kept.",
+            *(name, needed / 1e9, free / 1e9),
+        )
+
+
 @lru_cache(maxsize=3)  # an LLM, an annotator and a judge
 def _load(name: str, revision: str, precision: str, device: str) -> Any:
     from cbmbench.models.local.decoder import Decoder
+    from cbmbench.models.local.demands import bytes_needed
     from cbmbench.models.local.scorers import EntailmentScorer, YesNoScorer
 
     checkpoint = find_checkpoint(name, revision)
+    if not choose_device(device).startswith("cuda"):
+        _make_room(name, bytes_needed(name, revision, precision) + WORKING_BYTES)
     loaders: dict[Kind, Any] = {"decoder": Decoder, "yes-no": YesNoScorer, "entailment": EntailmentScorer}
     return loaders[kind_of(checkpoint)](checkpoint, precision, device)

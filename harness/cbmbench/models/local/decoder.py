@@ -22,8 +22,8 @@ from cbmbench.models.backend import KeyedRequest, Pair
 from cbmbench.models.checkpoints import Checkpoint
 from cbmbench.models.client import DEFAULT_CONTEXT_WINDOW
 from cbmbench.models.local.engine import Job
-from cbmbench.models.local.engines import choose_engine
-from cbmbench.models.local.loading import load_plain
+from cbmbench.models.local.engines import choose_engine, is_tested
+from cbmbench.models.local.loading import load_packed
 from cbmbench.models.local.scorers import cut_to_fit, first_tokens, yes_margin
 
 # Templates put today's date into the prompt, which would give other answers on other days under one cache key.
@@ -81,7 +81,7 @@ class Decoder:
         if not self.tokenizer.chat_template:
             raise InputError(f"{self._name} has no chat template. Choose an instruction-tuned model.")
         self._template = _TODAY.sub(lambda call: repr(_DAY.strftime(call[2])), self.tokenizer.get_chat_template())
-        model = load_plain(checkpoint, AutoModelForCausalLM, precision, device, attn_implementation="eager")
+        model = load_packed(checkpoint, AutoModelForCausalLM, precision, device, is_tested, attn_implementation="eager")
         self._config = model.config.get_text_config()
         self._window = getattr(self._config, "max_position_embeddings", None) or DEFAULT_CONTEXT_WINDOW
         listed = model.generation_config.eos_token_id

@@ -10,14 +10,15 @@ import numpy as np
 import psutil
 import torch
 
-from cbmbench.models.local.attention import Block, Memory
+from cbmbench.models.local.attention import Batch, Block, Memory
 
-TOKENS_PER_STEP = 512
+TOKENS_PER_STEP = 256
 MAX_SEQUENCES = 48
 MAX_FINISHED = 64
 # Below this, waiting a step for another sequence to read a shared stretch costs more than reading it twice.
 WORTH_WAITING = 24
 MOSTLY = 0.75
+MOST_CPU_BYTES = 2_000_000_000
 
 
 @dataclass(eq=False)
@@ -40,12 +41,13 @@ class _Sequence:
 class Engine:
     """Keeps finished prompts' attention between calls, within a share of the device's memory."""
 
-    def __init__(self, model: Any, max_bytes: int | None = None) -> None:
+    def __init__(self, model: Any, max_bytes: int | None = None, kept_in: torch.dtype | None = None) -> None:
         self._model = model
+        self._dtype = kept_in or model.dtype
         config = model.config.get_text_config()
         heads = getattr(config, "num_key_value_heads", None) or config.num_attention_heads
         size = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
-        token_bytes = 2 * config.num_hidden_layers * heads * size * model.dtype.itemsize
+        token_bytes = 2 * config.num_hidden_layers * heads * size * self._dtype.itemsize
         self._max_tokens = (max_bytes or _memory_share(model.device)) // token_bytes
         self._finished: list[_Sequence] = []
         self.tokens_read = 0
@@ -91,8 +93,7 @@ class Engine:
         shared = ready[donor] if donor else 0
         if max(common.values(), default=0) >= shared + WORTH_WAITING:
             return None
-        unshared = len(prompt) - shared
-        memory = Memory(donor.memory.lend(shared) if donor else [], Block(unshared, unshared + job.room))
+        memory = Memory(donor.memory.lend(shared) if donor else [], Block(len(prompt) - shared + job.room, self._dtype))
         sequence = _Sequence(job, prompt, memory, job.prompt[shared:])
         if active and _tokens_held([*active, sequence]) > self._max_tokens:
             return None
@@ -105,24 +106,23 @@ class Engine:
     @torch.inference_mode()
     def _step(self, active: list[_Sequence]) -> list[tuple[_Sequence, torch.Tensor]]:
         ids: list[int] = []
-        positions: list[int] = []
         taken: list[tuple[_Sequence, int]] = []
         ends: dict[_Sequence, int] = {}
         for sequence in sorted(active, key=lambda sequence: len(sequence.unread) > 1):
             count = min(len(sequence.unread), TOKENS_PER_STEP - len(ids))
             if count:
                 ids += islice(sequence.unread, count)
-                positions += range(len(sequence.memory), len(sequence.memory) + count)
                 taken.append((sequence, count))
                 if count == len(sequence.unread):
                     ends[sequence] = len(ids) - 1
         device = self._model.device
+        batch = Batch([(sequence.memory, count) for sequence, count in taken], device)
         logits = self._model(
             input_ids=torch.tensor([ids], device=device),
-            position_ids=torch.tensor([positions], device=device),
+            position_ids=batch.positions[None].to(device),
             logits_to_keep=torch.tensor(list(ends.values()) or [0], device=device),
             use_cache=False,
-            rows=[(sequence.memory, count) for sequence, count in taken],
+            batch=batch,
         ).logits[0]
         for sequence, count in taken:
             sequence.memory.written += count
@@ -144,4 +144,4 @@ def _tokens_held(sequences: Sequence[_Sequence]) -> int:
 def _memory_share(device: torch.device) -> int:
     if device.type == "cuda":
         return torch.cuda.mem_get_info(device)[0] // 2
-    return min(psutil.virtual_memory().total // 4, psutil.virtual_memory().available // 2)
+    return min(MOST_CPU_BYTES, psutil.virtual_memory().available // 2)

@@ -11,7 +11,6 @@ from transformers import AttentionInterface, GenerationConfig
 
 from cbmbench.models.local.attention import IMPLEMENTATION, attend
 from cbmbench.models.local.engine import Engine, Job
-from cbmbench.models.local.loading import pack_weights
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +23,7 @@ ARCHITECTURES = (
 )
 LENGTH_DEPENDENT_POSITIONS = ("longrope", "dynamic")
 # The root mean square of the differences, as a share of the logits' standard deviation.
-TOLERANCES = {"fp32": 0.002, "int8": 0.002, "bf16": 0.15}
+TOLERANCES = {"fp32": 0.002, "int8": 0.15, "bf16": 0.15}
 
 
 class PlainEngine:
@@ -62,16 +61,24 @@ class PlainEngine:
         )
 
 
+def is_tested(config: Any) -> bool:
+    config = config.get_text_config()
+    positions = str(getattr(config, "rope_parameters", None))
+    return config.model_type in ARCHITECTURES and not any(kind in positions for kind in LENGTH_DEPENDENT_POSITIONS)
+
+
 def choose_engine(model: Any, precision: str, name: str) -> Engine | PlainEngine:
     """`model` was loaded with eager attention, which is the reference."""
-    config = model.config.get_text_config()
-    positions = str(getattr(config, "rope_parameters", None))
-    if config.model_type in ARCHITECTURES and not any(kind in positions for kind in LENGTH_DEPENDENT_POSITIONS):
+    if is_tested(model.config):
         if _engine_matches(model, precision):
-            return Engine(pack_weights(model, precision))
+            return _engine(model, precision)
         model.set_attn_implementation("eager")
     log.info("%s runs through plain transformers, one request at a time, which is slower.", name)
     return PlainEngine(model)
+
+
+def _engine(model: Any, precision: str) -> Engine:
+    return Engine(model, kept_in=torch.float16 if precision == "int8" else None)
 
 
 def _engine_matches(model: Any, precision: str) -> bool:
@@ -91,7 +98,7 @@ def _engine_matches(model: Any, precision: str) -> bool:
 
     try:
         model.set_attn_implementation(IMPLEMENTATION)
-        list(Engine(model).run(list(map(job_for, sequences, found))))
+        list(_engine(model, precision).run(list(map(job_for, sequences, found))))
     except Exception:
         return False
     reference, ours = torch.cat(expected).float().cpu(), torch.stack([*found[0], *found[1]])

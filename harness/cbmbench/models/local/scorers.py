@@ -12,15 +12,16 @@ from cbmbench.errors import CbmbenchError
 from cbmbench.models.annotator import PAIR_PROMPT
 from cbmbench.models.backend import Pair
 from cbmbench.models.checkpoints import Checkpoint
-from cbmbench.models.local.loading import load_for_inference
+from cbmbench.models.local.loading import load_packed
 from cbmbench.models.runtime import batches_by_length
 
 T = TypeVar("T")
 Token = tuple[int, int]  # its id, and whether it is of the first or the second text
 
 MAX_TOKENS = 512
-LEAST_SHARE = 0.85  # below it, padding costs more than another batch
+ENCODER_BATCH_TOKENS, ENCODER_LEAST_SHARE = 512, 0.92
 MOST_CHARACTERS_A_TOKEN = 64
+PACKED = ("t5", "bart", "bert", "roberta", "deberta-v2")
 NLI_LABELS = ("entailment", "neutral", "contradiction")
 
 
@@ -44,20 +45,23 @@ def yes_margin(logits: torch.Tensor, yes: list[int], no: list[int]) -> float:
 
 class _Scorer(ABC):
     loader: ClassVar[Any]
+    least_share = 0.85  # of a batch's longest text; below it, padding costs more than another batch
 
     def __init__(self, checkpoint: Checkpoint, precision: str, device: str) -> None:
         self._tokenizer = checkpoint.load(AutoTokenizer)
-        self._model = load_for_inference(checkpoint, self.loader, precision, device)
+        self._model = load_packed(
+            checkpoint, self.loader, precision, device, lambda config: config.model_type in PACKED
+        )
         self._has_token_types = checkpoint.config.get("type_vocab_size", 0) > 1
 
     def score(self, pairs: Sequence[Pair]) -> Iterator[dict[str, Entry]]:
         encoded = [self._fitted(pair) for pair in pairs]
-        for batch in batches_by_length([len(ids) for ids, _ in encoded], least_share=LEAST_SHARE):
+        for batch in batches_by_length([len(ids) for ids, _ in encoded], least_share=self.least_share):
             names = ["input_ids", *(name for name in ["token_type_ids"] if self._has_token_types)]
             columns = {
                 name: [[token[part] for token in encoded[at][0]] for at in batch] for part, name in enumerate(names)
             }
-            inputs = self._tokenizer.pad(columns, return_tensors="pt")
+            inputs = self._tokenizer.pad(columns, padding_side="right", return_tensors="pt")
             with torch.inference_mode():
                 scores = self._scores(inputs.to(self._model.device))
             entries: dict[str, Entry] = {}
@@ -66,6 +70,9 @@ class _Scorer(ABC):
                 if encoded[at][1]:
                     entries[pairs[at].key]["shortened"] = True
             yield entries
+
+    def _logits(self, inputs: Any) -> torch.Tensor:
+        return self._model(**inputs).logits
 
     def _fitted(self, pair: Pair) -> tuple[list[Token], bool]:
         return cut_to_fit(pair.text, lambda text: self._encode(text, pair.concept), MAX_TOKENS)
@@ -79,6 +86,7 @@ class _Scorer(ABC):
 
 class YesNoScorer(_Scorer):
     loader = AutoModelForSeq2SeqLM
+    least_share = 0  # the decoder costs as much for one pair as for many, so only the encoder's batches are even
 
     def _encode(self, text: str, concept: str) -> list[Token]:
         return [
@@ -87,10 +95,21 @@ class YesNoScorer(_Scorer):
         ]
 
     def _scores(self, inputs: Any) -> list[list[float]]:
-        start = torch.full_like(inputs["input_ids"][:, :1], self._model.config.decoder_start_token_id)
-        logits = self._model(**inputs, decoder_input_ids=start, use_cache=False).logits[:, 0].float()
         yes, no = first_tokens(self._tokenizer, "yes"), first_tokens(self._tokenizer, "no")
-        return [[yes_margin(row, yes, no)] for row in logits]
+        return [[yes_margin(row, yes, no)] for row in self._logits(inputs).float()]
+
+    def _logits(self, inputs: Any) -> torch.Tensor:
+        ids, mask, config = inputs["input_ids"], inputs["attention_mask"], self._model.config
+        lengths, states = mask.sum(1).tolist(), None
+        even = batches_by_length(lengths, ENCODER_BATCH_TOKENS, ENCODER_LEAST_SHARE)
+        for rows in even if ids.is_cpu else [list(range(len(ids)))]:
+            end = max(lengths[row] for row in rows)
+            read = self._model.get_encoder()(input_ids=ids[rows, :end], attention_mask=mask[rows, :end])[0]
+            states = read.new_zeros(*ids.shape, read.shape[-1]) if states is None else states
+            states[rows, :end] = read
+        start = torch.full_like(ids[:, :1], config.decoder_start_token_id)
+        decoded = self._model(encoder_outputs=(states,), attention_mask=mask, decoder_input_ids=start, use_cache=False)
+        return decoded.logits[:, 0]
 
 
 class EntailmentScorer(_Scorer):
@@ -102,7 +121,7 @@ class EntailmentScorer(_Scorer):
 
     def _scores(self, inputs: Any) -> list[list[float]]:
         columns = {name.lower(): at for at, name in self._model.config.id2label.items()}
-        logits = self._model(**inputs).logits.float()
+        logits = self._logits(inputs).float()
         if len(columns) == 2:
             logits = logits[:, [columns["entailment"]]] - logits[:, [1 - columns["entailment"]]]
         else:

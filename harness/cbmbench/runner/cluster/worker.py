@@ -16,7 +16,7 @@ from distributed import get_client, get_worker
 from cbmbench.accounting.prices import Price
 from cbmbench.accounting.usage import ModelIdentity
 from cbmbench.cache.store import Store
-from cbmbench.errors import CbmbenchError, InputError, RunStoppedError, quieten_libraries
+from cbmbench.errors import CbmbenchError, InputError, RunStoppedError, configure_libraries
 from cbmbench.models.backend import AnswerSink, Backend, KeyedRequest, Pair
 from cbmbench.models.checkpoints import find_checkpoint
 from cbmbench.runner.cluster.rpc import PackedFiles, RpcClient, pack, unpack
@@ -120,7 +120,7 @@ class Assignment:
 
 def run_cell(pickled_assignment: bytes) -> PackedFiles | None:
     """The cell's folder, or None if the run has stopped."""
-    quieten_libraries()
+    configure_libraries()
     assignment: Assignment = pickle.loads(pickled_assignment)
     with (
         _one_cell_at_a_time,

@@ -1,0 +1,28 @@
+"""The shots as the LLM and the annotator read them. The embedder always reads them whole."""
+
+from bisect import bisect_right
+from dataclasses import replace
+
+from cbmbench import Context, Task
+from cbmbench_methods.structcbm.params import StructCBMParams
+
+LOCAL_SHOT_TOKENS = 48
+FOR_THE_ANNOTATOR = 2  # it reads one shot at a time, and can afford this many times as much of it
+
+
+def shortened(task: Task, params: StructCBMParams, context: Context, times: int = 1) -> Task:
+    mean = (LOCAL_SHOT_TOKENS if context.is_local else None) if params.shot_tokens == "auto" else params.shot_tokens
+    if mean is None:
+        return task
+    llm = context.llm
+    limits = {
+        label: longest_kept(list(map(llm.count_tokens, task.texts_of(label))), times * mean) for label in task.classes
+    }
+    texts = (llm.shorten(text, limits[label]) for text, label in zip(task.texts, task.labels, strict=True))
+    return replace(task, texts=tuple(texts))
+
+
+def longest_kept(lengths: list[int], mean: int) -> int:
+    """The largest limit under which the lengths average at most `mean`."""
+    limits = range(1, max(lengths, default=0) + 1)
+    return bisect_right(limits, mean * len(lengths), key=lambda limit: sum(min(limit, size) for size in lengths))

@@ -1,0 +1,119 @@
+"""python -m tools.typical_shares DATA_DIR
+
+Write the shares behind `--dry-run`'s typical figures from the stored runs, and print how they do on each data set
+when they are taken from the others alone.
+"""
+
+import json
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+
+from tabulate import tabulate
+
+from cbmbench.accounting.prices import Price
+from cbmbench.api.llm import Work
+from cbmbench.errors import configure_libraries
+from cbmbench.results import RESULT_FILE, Result
+from cbmbench.runner.estimate import forecast
+from cbmbench.runner.experiment import make_settings
+from cbmbench.runner.typical import SHARES_FILE, Shares, by_step, most_amount, typical_dollars, typical_use
+
+RUNS = ("results/papers", "results/few-shot", "results/truth")
+PRICE = Price(1.0, 4.0, "given")  # only the ratio of the two matters here
+
+
+@dataclass(frozen=True)
+class Observed:
+    result: Result
+    part: str
+    works: Sequence[Work]
+
+    def used(self, step: str) -> tuple[int, int, int]:
+        steps = [usage for usage in self.result.usage if usage.step == step]
+        amount = sum(usage.judgements or usage.calls for usage in steps)
+        return amount, sum(usage.input_tokens for usage in steps), sum(usage.output_tokens for usage in steps)
+
+    @property
+    def dollars(self) -> float:
+        return sum(PRICE.of(*self.used(step)[1:]) for step in {work.step for work in self.works})
+
+
+def stored_cells() -> list[Result]:
+    """For each method, data set and seed, the fit that asked the most of its models: the others are ablations."""
+    results = [Result.read(file.parent) for run in RUNS for file in sorted(Path(run).rglob(RESULT_FILE))]
+    plain = [r for r in results if r.status == "ok" and r.usage and not r.concept_list and not r.control]
+    plain.sort(key=lambda r: (r.shots in (10, "all"), bool(r.concept_checks), sum(u.input_tokens for u in r.usage)))
+    return list({(result.method, result.dataset, result.seed): result for result in plain}.values())
+
+
+def observe(result: Result, data_dir: Path, cache: str) -> Iterator[Observed]:
+    whole_shots = {"shot_tokens": None} if result.method == "structcbm" else {}
+    options = {
+        "methods": [{"method": result.method, "params": whole_shots | result.params}],
+        "datasets": result.dataset,
+        "shots": result.shots,
+        "seeds": result.seed,
+        "test_size": result.n_test,
+        "eval_split": result.eval_split,
+        "unlabelled": result.n_unlabelled or 0,
+        "concept_sample": result.concept_sample or 0,
+    }
+    for part in forecast(make_settings(None, options | {"data_dir": data_dir, "cache_dir": cache})):
+        # A cell from before the concept check would count it as free.
+        if part.works and (part.part == "method" or result.concept_checks):
+            yield Observed(result, part.part, part.works)
+
+
+def shares_of(cells: Sequence[Observed]) -> Shares:
+    """Each data set counts alike."""
+    found: dict[str, dict[str, list[list[float]]]] = {}
+    for cell in cells:
+        for (step, _), work in by_step(cell.works).items():
+            if most_amount(work):
+                bounds = most_amount(work), work.input_tokens[1], work.output_tokens[1]
+                shares = [min(used / most, 1) for used, most in zip(cell.used(step), bounds, strict=True)]
+                found.setdefault(step, {}).setdefault(cell.result.dataset, []).append(shares)
+    return {
+        step: {
+            name: float(f"{fmean(fmean(seed[at] for seed in seeds) for seeds in datasets.values()):.3g}")
+            for at, name in enumerate(("amount", "input", "output"))
+        }
+        for step, datasets in found.items()
+    }
+
+
+def held_out_ratios(cells: Sequence[Observed], part: str) -> dict[str, float]:
+    """The typical dollars over the real ones, with every token of the stored run at one price."""
+    ratios: dict[str, list[float]] = {}
+    for cell in (cell for cell in cells if cell.part == part and cell.dollars):
+        others = shares_of([other for other in cells if other.result.dataset != cell.result.dataset])
+        if use := typical_use(cell.works, others):
+            dollars = typical_dollars(use, {step.model: PRICE for step in use}) or 0
+            ratios.setdefault(cell.result.dataset, []).append(dollars / cell.dollars)
+    return {dataset: fmean(seeds) for dataset, seeds in ratios.items()}
+
+
+def main(data_dir: Path) -> None:
+    configure_libraries()
+    by_method: dict[str, list[Observed]] = {}
+    with tempfile.TemporaryDirectory() as cache:
+        for result in stored_cells():
+            by_method.setdefault(result.method, []).extend(observe(result, data_dir, cache))
+    shares = {method: shares_of(cells) for method, cells in sorted(by_method.items())}
+    SHARES_FILE.write_text(json.dumps({"shares": shares}, indent=1) + "\n")
+    rows = [
+        [method, part, len(ratios), sum(0.5 <= ratio <= 2 for ratio in ratios), min(ratios), max(ratios)]
+        for method, cells in sorted(by_method.items())
+        for part in ("method", "judge")
+        if (ratios := list(held_out_ratios(cells, part).values()))
+    ]
+    header = ["Method", "Part", "Data sets", "Within a factor of 2", "Lowest", "Highest"]
+    print(tabulate(rows, header, "pipe", floatfmt=".2f"))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
