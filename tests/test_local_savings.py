@@ -71,7 +71,7 @@ def test_a_search_that_finds_nothing_is_given_up(patience, prototypes, pairs, ma
     library, notes = Generator(demo_task(2), StructCBMParams(patience=patience), context).library(), context.usage.notes
     assert (notes["prototypes proposals"], notes["discriminative proposals"]) == (3 * prototypes, 6 * pairs)
     assert notes["discriminative searches given up"] == 6 * (patience != "auto")
-    assert len(library) == 3 * 3
+    assert len(library) == 3 * (3 if patience == "auto" else 5)
 
 
 def test_steps_that_share_a_batch_are_counted_apart(make_context, monkeypatch):

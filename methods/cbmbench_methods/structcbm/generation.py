@@ -56,7 +56,7 @@ class Generator:
         together = params.discriminative and params.neighbors is None
         of_pairs = [self._unit(*pair) for pair in self.pairs([])] if together else []
         self._search({"prototypes": of_classes} | ({"discriminative": of_pairs} if together else {}))
-        prototypes = [entry for unit in of_classes for entry in unit.accepted or self._best_rejected(unit)]
+        prototypes = [entry for unit in of_classes for entry in self._prototypes(unit)]
         if params.discriminative and not together:
             of_pairs = [self._unit(*pair) for pair in self.pairs(prototypes)]
             self._search({"discriminative": of_pairs})
@@ -123,15 +123,22 @@ class Generator:
                 else:
                     unit.rejected[concept.description] = selection.coverage_margin(on_class, rival), entry
 
-    def _best_rejected(self, unit: Unit) -> list[Entry]:
-        self._judge([unit], [[c for c in unit.tried if c.description not in unit.rejected]], "prototypes")
-        ranked = sorted((unit.rejected[c.description] for c in unit.tried), key=lambda rejected: -rejected[0])
-        entries, kept = [entry for _, entry in ranked[: self._params.top_m]], "its best-covering candidates are kept"
-        if not ranked:
-            entries = [Entry(Concept(name=unit.label, description=unit.label, label=unit.label), [])]
+    def _prototypes(self, unit: Unit) -> list[Entry]:
+        """Fine-tuning takes its steps from the prototypes, so patience must not leave a class with few."""
+        params, entries, kept = self._params, unit.accepted, "its best-covering candidates are kept"
+        wanted = params.min_prototypes if self._patience < inf else len(entries) or params.top_m
+        if len(entries) >= wanted:
+            return entries
+        rejected = [concept for concept in unit.tried if concept not in [entry.concept for entry in entries]]
+        self._judge([unit], [[c for c in rejected if c.description not in unit.rejected]], "prototypes")
+        ranked = sorted((unit.rejected[c.description] for c in rejected), key=lambda scored: -scored[0])
+        if not entries and not ranked:
+            ranked = [(0, Entry(Concept(name=unit.label, description=unit.label, label=unit.label), []))]
             kept = "the LLM gave no usable candidate, so the class name stands in"
-        self._context.warn(f"No prototype of '{unit.label}' was accepted; {kept}.")
-        return entries
+        if ranked:
+            found = "Too few prototypes of '{}' were" if entries else "No prototype of '{}' was"
+            self._context.warn(f"{found.format(unit.label)} accepted; {kept}.")
+        return entries + [entry for _, entry in ranked[: wanted - len(entries)]]
 
     def _search(self, searches: Mapping[str, list[Unit]]) -> None:
         while steps := {step: left for step, units in searches.items() if (left := list(filter(self._goes_on, units)))}:
