@@ -15,6 +15,7 @@ NAMES = [
     "llm",
     "annotation",
     "embedding",
+    "shortcuts",
     "emulation",
     "finetuning",
     "alpha_sweep",

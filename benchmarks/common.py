@@ -72,9 +72,9 @@ def in_turns(
         outputs[name] += list(work(items[:1]))  # warms up
     for start in range(1, len(items), size):
         for name, work in works.items():
-            found, spent = timed(work, items[start : start + size])
-            outputs[name] += list(found)
-            seconds[name] += spent
+            began = time.perf_counter()
+            outputs[name] += list(work(items[start : start + size]))
+            seconds[name] += time.perf_counter() - began
     return outputs, {name: (len(items) - 1) / spent for name, spent in seconds.items()}
 
 

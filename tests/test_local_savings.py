@@ -15,6 +15,7 @@ from cbmbench.models import tokens
 from cbmbench.models.annotator import PairAnnotator
 from cbmbench.models.checkpoints import find_checkpoint
 from cbmbench.models.local import backend, demands
+from cbmbench.models.runtime import has_native_int8
 from cbmbench.runner.typical import typical_use
 from cbmbench_methods.structcbm.generation import Generator
 from cbmbench_methods.structcbm.params import StructCBMParams
@@ -92,12 +93,13 @@ def test_the_longest_shots_are_cut_first(lengths, limit):
     assert longest_kept(lengths, 20) == limit
 
 
-def test_shots_are_cut_only_where_they_are_long_and_every_model_is_local(make_context, hosted):
-    short, local, auto = demo_task(3), make_context(llm=SMALL_LLM), StructCBMParams()
+@pytest.mark.skipif(not has_native_int8("cpu"), reason="needs a processor with AVX2")
+def test_shots_are_cut_only_where_they_are_long_and_the_llm_is_in_int8(make_context, hosted):
+    short, local, auto = demo_task(3), make_context(llm=SMALL_LLM, precision="int8", device="cpu"), StructCBMParams()
     long = replace(short, texts=tuple(text * 30 for text in short.texts))
     assert shortened(short, auto, local) == short
     assert {tokens.most_tokens(text) for text in shortened(long, auto, local).texts} <= {46, 47, 48}
-    assert shortened(long, auto, make_context(**hosted)) == long
+    assert shortened(long, auto, make_context(**hosted)) == shortened(long, auto, make_context(llm=SMALL_LLM)) == long
     assert shortened(long, StructCBMParams(shot_tokens=None), local) == long
 
 

@@ -29,8 +29,8 @@ PRICE = Price(1.0, 4.0, "given")  # only the ratio of the two matters here
 @dataclass(frozen=True)
 class Observed:
     result: Result
-    part: str
     works: Sequence[Work]
+    most_concepts: int | None
 
     def used(self, step: str) -> tuple[int, int, int]:
         steps = [usage for usage in self.result.usage if usage.step == step]
@@ -46,26 +46,25 @@ def stored_cells() -> list[Result]:
     """For each method, data set and seed, the fit that asked the most of its models: the others are ablations."""
     results = [Result.read(file.parent) for run in RUNS for file in sorted(Path(run).rglob(RESULT_FILE))]
     plain = [r for r in results if r.status == "ok" and r.usage and not r.concept_list and not r.control]
-    plain.sort(key=lambda r: (r.shots in (10, "all"), bool(r.concept_checks), sum(u.input_tokens for u in r.usage)))
+    plain.sort(key=lambda r: (r.shots in (10, "all"), sum(u.input_tokens for u in r.usage)))
     return list({(result.method, result.dataset, result.seed): result for result in plain}.values())
 
 
 def observe(result: Result, data_dir: Path, cache: str) -> Iterator[Observed]:
-    whole_shots = {"shot_tokens": None} if result.method == "structcbm" else {}
     options = {
-        "methods": [{"method": result.method, "params": whole_shots | result.params}],
+        "methods": [{"method": result.method, "params": result.params}],
         "datasets": result.dataset,
         "shots": result.shots,
         "seeds": result.seed,
         "test_size": result.n_test,
         "eval_split": result.eval_split,
         "unlabelled": result.n_unlabelled or 0,
-        "concept_sample": result.concept_sample or 0,
+        "concept_sample": 0,
+        "precision": "fp32",  # the stored runs of StructCBM read whole shots
     }
     for part in forecast(make_settings(None, options | {"data_dir": data_dir, "cache_dir": cache})):
-        # A cell from before the concept check would count it as free.
-        if part.works and (part.part == "method" or result.concept_checks):
-            yield Observed(result, part.part, part.works)
+        if part.works:
+            yield Observed(result, part.works, part.n_concepts[1] if part.n_concepts else None)
 
 
 def shares_of(cells: Sequence[Observed]) -> Shares:
@@ -86,10 +85,15 @@ def shares_of(cells: Sequence[Observed]) -> Shares:
     }
 
 
-def held_out_ratios(cells: Sequence[Observed], part: str) -> dict[str, float]:
+def concept_share(cells: Sequence[Observed]) -> float | None:
+    shares = [(cell.result.metrics.n_concepts or 0) / cell.most_concepts for cell in cells if cell.most_concepts]
+    return round(fmean(shares), 3) if shares else None
+
+
+def held_out_ratios(cells: Sequence[Observed]) -> dict[str, float]:
     """The typical dollars over the real ones, with every token of the stored run at one price."""
     ratios: dict[str, list[float]] = {}
-    for cell in (cell for cell in cells if cell.part == part and cell.dollars):
+    for cell in (cell for cell in cells if cell.dollars):
         others = shares_of([other for other in cells if other.result.dataset != cell.result.dataset])
         if use := typical_use(cell.works, others):
             dollars = typical_dollars(use, {step.model: PRICE for step in use}) or 0
@@ -103,15 +107,15 @@ def main(data_dir: Path) -> None:
     with tempfile.TemporaryDirectory() as cache:
         for result in stored_cells():
             by_method.setdefault(result.method, []).extend(observe(result, data_dir, cache))
-    shares = {method: shares_of(cells) for method, cells in sorted(by_method.items())}
-    SHARES_FILE.write_text(json.dumps({"shares": shares}, indent=1) + "\n")
+    steps = {method: shares_of(cells) for method, cells in sorted(by_method.items())}
+    concepts = {method: share for method in steps if (share := concept_share(by_method[method]))}
+    SHARES_FILE.write_text(json.dumps({"steps": steps, "concepts": concepts}, indent=1) + "\n")
     rows = [
-        [method, part, len(ratios), sum(0.5 <= ratio <= 2 for ratio in ratios), min(ratios), max(ratios)]
-        for method, cells in sorted(by_method.items())
-        for part in ("method", "judge")
-        if (ratios := list(held_out_ratios(cells, part).values()))
+        [method, len(ratios), sum(0.5 <= ratio <= 2 for ratio in ratios), min(ratios), max(ratios)]
+        for method in steps
+        if (ratios := list(held_out_ratios(by_method[method]).values()))
     ]
-    header = ["Method", "Part", "Data sets", "Within a factor of 2", "Lowest", "Highest"]
+    header = ["Method", "Data sets", "Within a factor of 2", "Lowest", "Highest"]
     print(tabulate(rows, header, "pipe", floatfmt=".2f"))
 
 

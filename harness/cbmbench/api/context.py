@@ -22,6 +22,10 @@ class Screen(NamedTuple):
 
 
 class LLM(Protocol):
+    @property
+    def precision(self) -> str | None:
+        """None for a hosted model. 'int8' means a local one on a CPU, where every token costs time and memory."""
+
     def ask(
         self, requests: Sequence[Request], step: str, accept: Callable[[str], object] | None = None
     ) -> list[Answer]:
@@ -98,10 +102,6 @@ class Context(Protocol):
     @property
     def precision(self) -> str:
         """'fp32' or 'bf16', for models that the method runs itself."""
-
-    @property
-    def is_local(self) -> bool:
-        """Whether every language model of the run is local, so that a prompt costs time and memory, not money."""
 
     def require(self, *roles: Literal["llm", "annotator", "embedder"]) -> None:
         """For `check`: find these models now, so that a wrong name is refused before any work."""

@@ -25,6 +25,10 @@ class _CountingLLM(LLM):
         self._real = real
         self._works = works
 
+    @property
+    def precision(self) -> str | None:
+        return self._real.precision
+
     def ask(
         self, requests: Sequence[Request], step: str, accept: Callable[[str], object] | None = None
     ) -> list[Answer]:

@@ -99,6 +99,10 @@ class ChatClient(LLM):
         self._identity = client.identity
         self._seed = seed
 
+    @property
+    def precision(self) -> str | None:
+        return self._identity.precision
+
     def ask(self, requests: Sequence[Request], step: str, accept: Accept | None = None) -> list[Answer]:
         return self.answer(requests, step, accept)
 

@@ -60,10 +60,6 @@ class CellContext(Context):
         emulate_if_needed(precision, self.models.settings.device)
         return precision
 
-    @property
-    def is_local(self) -> bool:
-        return not self.models.hosted
-
     def require(self, *roles: Literal["llm", "annotator", "embedder"]) -> None:
         for role in roles:
             self._use(role)

@@ -18,11 +18,19 @@ from cbmbench.runner.context import CellContext
 from cbmbench.runner.models import LLM_ROLES, Models
 from cbmbench.runner.plan import Cell, controls_of, plan
 from cbmbench.runner.settings import Settings
-from cbmbench.runner.typical import local_minutes, stored_shares, typical_dollars, typical_use
+from cbmbench.runner.typical import (
+    Typical,
+    local_minutes,
+    step_shares,
+    typical_concepts,
+    typical_dollars,
+    typical_use,
+    whole_use,
+)
 from cbmbench.tables.costs import COST_FORMATS, COUNTS, price_notes
 from cbmbench.tables.formats import Table, as_json, check_format, dollars
 
-LONG_DESCRIPTION = "word " * 80
+LONG_DESCRIPTION, TYPICAL_DESCRIPTION = "word " * 80, "word " * 25
 SETTINGS = {"shots": "Shots", "llm": "LLM", "embedder": "Embedder"}
 
 
@@ -36,6 +44,8 @@ class Forecast:
     prices: dict[str, Price | None]
     thinking: Mapping[str, int] = field(default_factory=dict)  # by hosted model, the tokens a call counted for it
     models: Sequence[ModelIdentity] = ()
+    typical: Sequence[Typical] | None = None
+    n_concepts: tuple[int, int] | None = None
 
 
 def forecast(settings: Settings) -> list[Forecast]:
@@ -51,11 +61,18 @@ def forecast_cell(cell: Cell, store: Store, fits: tuple[int, int] = (1, 1)) -> l
     texts = [row.text for row in cell.sample.evaluation]
     estimate = cell.variant.create().estimate(cell.sample.task, texts, context)
     parts: dict[str, list[Work] | None] = {"method": None}
+    typical: dict[str, list[Typical] | None] = {}
+    n_concepts = estimate.n_concepts if estimate else None
     if estimate is not None:
         predicting = [work.times(int(fits == (1, 1)), 1) for work in estimate.predict]
-        parts["method"] = [work.times(*fits) for work in estimate.fit] + predicting
+        parts["method"] = fitting = [work.times(*fits) for work in estimate.fit] + predicting
+        typical["method"] = typical_use(fitting, step_shares(cell.variant.method))
     if cell.is_judged:
-        parts["judge"] = _judge_work(cell, estimate, context) if estimate else None
+        parts["judge"] = None
+    if cell.is_judged and estimate and n_concepts:
+        parts["judge"] = _judge_work(cell, estimate, *n_concepts, LONG_DESCRIPTION, context)
+        if count := typical_concepts(cell.variant.method, *n_concepts):
+            typical["judge"] = whole_use(_judge_work(cell, estimate, count, count, TYPICAL_DESCRIPTION, context))
     hosted = [models.identity(role) for role in LLM_ROLES if cell.settings.model_for(role) in models.hosted]
     thinking = {identity.name: expected_thinking(identity, store.answers) for identity in hosted}
     forecasts = []
@@ -63,7 +80,7 @@ def forecast_cell(cell: Cell, store: Store, fits: tuple[int, int] = (1, 1)) -> l
         prices = {work.model: models.price(work.model) for work in works or ()}
         roles = ["judge"] if part == "judge" else ["llm", "annotator"]
         used = [models.identity(role) for role in roles if cell.settings.model_for(role) in prices]
-        forecasts.append(Forecast(cell, part, works, prices, thinking, used))
+        forecasts.append(Forecast(cell, part, works, prices, thinking, used, typical.get(part), n_concepts))
     if cell.settings.controls and not cell.control:
         # The concepts that it will fit are not known yet, so its controls are counted with the most that it may have.
         classes, most = cell.sample.task.classes, estimate.n_concepts[1] if estimate and estimate.n_concepts else 0
@@ -75,24 +92,23 @@ def forecast_cell(cell: Cell, store: Store, fits: tuple[int, int] = (1, 1)) -> l
     return forecasts
 
 
-def _judge_work(cell: Cell, estimate: Estimate, context: CellContext) -> list[Work] | None:
-    if estimate.n_concepts is None:
-        return None
+def _judge_work(
+    cell: Cell, estimate: Estimate, least: int, most: int, longest: str, context: CellContext
+) -> list[Work]:
     texts = [row.text for row in judged_rows(cell)]
 
     def work(count: int, description: str) -> Work:
         return context.judge.estimate([(texts, [f"{n} {description}" for n in range(count)])], JUDGE_STEP)
 
     # One call's worth of concepts, multiplied up: a range may reach tens of thousands of them.
-    least, most = estimate.n_concepts
     spare = () if estimate.predict else cell.sample.spare
     pool = sorted((row.text for row in checked_rows(cell.sample.task, spare)), key=len, reverse=True)
-    rounds = [(pool[:HIGHEST], [LONG_DESCRIPTION]), (pool[HIGHEST:MOST_TEXTS], [LONG_DESCRIPTION])]
+    rounds = [(pool[:HIGHEST], [longest]), (pool[HIGHEST:MOST_TEXTS], [longest])]
     return [
         context.judge.estimate([(pool[-HIGHEST:], ["a"])], CHECK_STEP).times(least, 0),
         context.judge.estimate(rounds, CHECK_STEP).times(0, most),
         work(min(least, CONCEPTS_PER_CALL), "").times(max(least // CONCEPTS_PER_CALL, 1), 0),
-        work(min(most, CONCEPTS_PER_CALL), LONG_DESCRIPTION).times(0, ceil(most / CONCEPTS_PER_CALL)),
+        work(min(most, CONCEPTS_PER_CALL), longest).times(0, ceil(most / CONCEPTS_PER_CALL)),
         *(one_text.times(0, len(texts)) for one_text in estimate.bank_labels),
     ]
 
@@ -152,8 +168,7 @@ def _forecast_record(forecast: Forecast) -> dict[str, Any]:
     record |= {"dataset": cell.dataset.name, "seed": cell.seed, "part": forecast.part}
     record |= cell.settings.model_dump(include=set(SETTINGS))
     record |= work_record(forecast.works, forecast.prices) | dict.fromkeys(["typical_cost_usd", "local_minutes"])
-    shares = stored_shares().get(cell.variant.method, {})
-    if forecast.works is not None and (use := typical_use(forecast.works, shares)) is not None:
+    if (use := forecast.typical) is not None:
         record["typical_cost_usd"] = typical_dollars(use, forecast.prices)
         # A replay runs no model, and may not have its config.
         running = () if cell.settings.replay else forecast.models

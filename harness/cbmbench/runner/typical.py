@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from cbmbench.accounting.prices import Price
 from cbmbench.accounting.usage import ModelIdentity
@@ -29,9 +30,19 @@ class Typical:
     tokens_read: float
 
 
-@cache
-def stored_shares() -> Mapping[str, Shares]:
-    return read_json(SHARES_FILE)["shares"]
+def step_shares(method: str) -> Shares:
+    return _stored()["steps"].get(method, {})
+
+
+def typical_concepts(method: str, least: int, most: int) -> int | None:
+    share = 1 if least == most else _stored()["concepts"].get(method)
+    return None if share is None else max(round(share * most), least)
+
+
+def whole_use(works: Sequence[Work]) -> list[Typical] | None:
+    """For work whose amount is already the typical one."""
+    whole = {"amount": 1, "input": REAL_SHARE_OF_TOKENS, "output": 1}
+    return typical_use(works, {work.step: whole for work in works})
 
 
 def by_step(works: Iterable[Work]) -> dict[tuple[str, str], Work]:
@@ -67,6 +78,11 @@ def local_minutes(use: Sequence[Typical], models: Iterable[ModelIdentity], devic
         tokens = sum(step.tokens_read for step in use if step.model == model.name)
         seconds += seconds_to_read(tokens, model.model, model.revision, str(model.precision), device)
     return seconds / 60
+
+
+@cache
+def _stored() -> dict[str, Any]:
+    return read_json(SHARES_FILE)
 
 
 def _total(works: Sequence[Work]) -> Work:

@@ -15,8 +15,6 @@ from cbmbench_methods.structcbm.screening import ruled_out
 from cbmbench_methods.structcbm.shots import FOR_THE_ANNOTATOR, shortened
 from cbmbench_methods.toolkit.libraries import CopyDetector, proposed_concepts, words
 
-LOCAL_PATIENCE = 2
-
 
 @dataclass
 class Entry:
@@ -47,8 +45,7 @@ class Generator:
         self._params = params
         self._context = context
         self._detector = CopyDetector(task.texts)
-        auto = LOCAL_PATIENCE if context.is_local else None
-        self._patience = (auto if params.patience == "auto" else params.patience) or inf
+        self._patience = params.for_llm("patience", context.llm) or inf
 
     def library(self) -> list[Entry]:
         params, of_classes = self._params, [self._unit(label, None) for label in self._task.classes]

@@ -22,7 +22,7 @@ def build_library(task: Task, params: StructCBMParams, context: Context) -> list
         write_library(folder / "library.json", with_unique_names([entry.concept for entry in entries]))
 
     settings = params.model_dump(exclude=AFTER_THE_LIBRARY | {"library"})
-    inputs = [asdict(task), context.is_local, settings, [concept.model_dump() for concept in given]]
+    inputs = [asdict(task), settings, [concept.model_dump() for concept in given]]
     return read_library(context.artifact("structcbm-library", inputs, build) / "library.json")
 
 

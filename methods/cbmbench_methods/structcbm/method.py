@@ -24,6 +24,7 @@ from cbmbench_methods.structcbm.finetuning import finetuned_embedder
 from cbmbench_methods.structcbm.library import build_library, given_library, needs_llm
 from cbmbench_methods.structcbm.params import StructCBMParams
 from cbmbench_methods.structcbm.requests import proposal_request
+from cbmbench_methods.structcbm.shots import shortened
 
 
 class StructCBM(ConceptMethod[StructCBMParams]):
@@ -37,7 +38,9 @@ class StructCBM(ConceptMethod[StructCBMParams]):
         if needs_llm(task, self.params):
             context.require("llm", "annotator")
             # Refuses a context that is too small.
-            proposal_request(task, self.params, context, task.classes[0], task.classes[1])
+            proposal_request(
+                shortened(task, self.params, context), self.params, context, task.classes[0], task.classes[1]
+            )
 
     def estimate(self, task: Task, texts: Sequence[str], context: Context) -> Estimate:
         given = len(given_library(task, self.params))

@@ -5,9 +5,11 @@ from typing import Annotated, Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from cbmbench import Params
+from cbmbench import LLM, Params
 
 Share = Annotated[float, Field(ge=0, le=1)]
+# What "auto" means for an LLM on a CPU. For any other it means no limit.
+IN_INT8 = {"shot_tokens": 48, "patience": 2}
 
 
 class StructCBMParams(Params):
@@ -38,6 +40,10 @@ class StructCBMParams(Params):
     epochs: PositiveInt = 3
     learning_rate: PositiveFloat = 1e-5
     batch_size: PositiveInt = 32
+
+    def for_llm(self, name: Literal["shot_tokens", "patience"], llm: LLM) -> int | None:
+        value = getattr(self, name)
+        return (IN_INT8[name] if llm.precision == "int8" else None) if value == "auto" else value
 
 
 AFTER_THE_LIBRARY = {"alpha", "finetune", "epochs", "learning_rate", "batch_size"}

@@ -6,15 +6,13 @@ from dataclasses import replace
 from cbmbench import Context, Task
 from cbmbench_methods.structcbm.params import StructCBMParams
 
-LOCAL_SHOT_TOKENS = 48
 FOR_THE_ANNOTATOR = 2  # it reads one shot at a time, and can afford this many times as much of it
 
 
 def shortened(task: Task, params: StructCBMParams, context: Context, times: int = 1) -> Task:
-    mean = (LOCAL_SHOT_TOKENS if context.is_local else None) if params.shot_tokens == "auto" else params.shot_tokens
-    if mean is None:
-        return task
     llm = context.llm
+    if (mean := params.for_llm("shot_tokens", llm)) is None:
+        return task
     limits = {
         label: longest_kept(list(map(llm.count_tokens, task.texts_of(label))), times * mean) for label in task.classes
     }
