@@ -17,7 +17,6 @@ NAMES = [
     "embedding",
     "shortcuts",
     "emulation",
-    "finetuning",
     "alpha_sweep",
     "startup",
     "scaling",
