@@ -1,4 +1,4 @@
-"""How long a step still takes, at its rate so far."""
+"""How long a step or a run still takes, at its rate so far."""
 
 from collections.abc import Sequence
 from statistics import fmean

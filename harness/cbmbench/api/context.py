@@ -62,6 +62,7 @@ class Annotator(Protocol):
 
         For any other annotator none holds: a table is one call however it ends, and a −1 can cancel a 1.
         """
+        return [False] * len(screens)
 
     def probabilities(self, groups: Sequence[TextsAndConcepts], step: str) -> list[np.ndarray]:
         """Like `annotate`, but how likely each text is to show the concept. A hosted model gives only 0 and 1."""

@@ -84,7 +84,7 @@ class Work:
     judgements: Range
     input_tokens: Range
     output_tokens: Range
-    unshared_tokens: int = 0  # of the distinct requests, where each start that they share counts once
+    unshared_tokens: int = 0  # for a local LLM: of the distinct requests, where each start that they share counts once
 
     def times(self, least: int, most: int) -> "Work":
         def scaled(pair: Range) -> Range:

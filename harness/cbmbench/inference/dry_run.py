@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from cbmbench.accounting.usage import Tracker
-from cbmbench.api.context import LLM, Annotator, Screen, TextsAndConcepts
+from cbmbench.api.context import LLM, Annotator, TextsAndConcepts
 from cbmbench.api.llm import Answer, Request, Work
 from cbmbench.cache.store import Store
 from cbmbench.data.readers import read_records
@@ -59,9 +59,6 @@ class _CountingAnnotator(Annotator):
     def annotate(self, groups: Sequence[TextsAndConcepts], step: str) -> list[np.ndarray]:
         self._works.append(self.estimate(groups, step))
         return [np.zeros((len(texts), len(concepts)), dtype=int) for texts, concepts in groups]
-
-    def screen(self, screens: Sequence[Screen], step: str) -> list[bool]:
-        return [False] * len(screens)
 
     def probabilities(self, groups: Sequence[TextsAndConcepts], step: str) -> list[np.ndarray]:
         return [verdicts.astype(float) for verdicts in self.annotate(groups, step)]

@@ -146,9 +146,6 @@ class TableAnnotator(Annotator):
     def annotate(self, groups: Sequence[TextsAndConcepts], step: str) -> list[np.ndarray]:
         return self._verdicts(groups, step)
 
-    def screen(self, screens: Sequence[Screen], step: str) -> list[bool]:
-        return [False] * len(screens)
-
     def margins(self, groups: Sequence[TextsAndConcepts], step: str) -> list[np.ndarray]:
         return [verdicts - 0.5 for verdicts in self._verdicts(groups, step)]
 

@@ -109,8 +109,8 @@ class ChatClient(LLM):
     def prepare(self, steps: Mapping[str, Sequence[Request]]) -> None:
         if not self._identity.is_local or isinstance(self._client.backend, ReplayBackend):
             return
-        requests = {self._key(request): request for listed in steps.values() for request in listed}
-        own_steps = {self._key(request): step for step, listed in steps.items() for request in listed}
+        keyed = [(self._key(request), request, step) for step, listed in steps.items() for request in listed]
+        requests, own_steps = {key: request for key, request, _ in keyed}, {key: step for key, _, step in keyed}
 
         def buy(keys: list[str], sink: AnswerSink) -> None:
             self._client.backend.buy([KeyedRequest(key, requests[key]) for key in keys], sink)
@@ -128,7 +128,7 @@ class ChatClient(LLM):
             judgements=(0, 0),
             input_tokens=(sum(least for least, _ in inputs), sum(most for _, most in inputs)),
             output_tokens=(len(distinct), sum(request.max_tokens + thinking for request in distinct)),
-            unshared_tokens=unshared_tokens(distinct),
+            unshared_tokens=unshared_tokens(distinct) if self._identity.is_local else 0,
         )
 
     def room(self, request: Request) -> int:

@@ -1,7 +1,8 @@
 """What a run would ask of its models with an empty cache, worked out without a call."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from math import ceil
 from typing import Any
 
@@ -140,11 +141,11 @@ def forecast_report(forecasts: Sequence[Forecast], format: str) -> str:
 
 
 def _figure_texts(records: Sequence[dict[str, Any]]) -> list[str]:
-    texts = range_texts(records)
-    for name, show in {"typical_cost_usd": dollars, "local_minutes": lambda minutes: f"{ceil(minutes):,}"}.items():
-        known = [record[name] for record in records if record[name] is not None]
-        texts.append(show(sum(known)) + " + unknown" * (len(known) < len(records)) if known else "unknown")
-    return texts
+    return [
+        *range_texts(records),
+        _total_text(records, "typical_cost_usd", lambda known: dollars(sum(known))),
+        _total_text(records, "local_minutes", lambda known: f"{ceil(sum(known)):,}"),
+    ]
 
 
 def _thinking_notes(forecasts: Sequence[Forecast]) -> list[str]:
@@ -191,10 +192,13 @@ def work_record(works: Sequence[Work] | None, prices: Mapping[str, Price | None]
 
 
 def range_texts(records: Sequence[dict[str, Any]]) -> list[str]:
-    texts = []
-    for name in [*COUNTS, "cost_usd"]:
-        known = [record[name] for record in records if record[name] is not None]
-        show = dollars if name == "cost_usd" else "{:,}".format
-        amount = " to ".join(dict.fromkeys(show(sum(ends[end] for ends in known)) for end in (0, 1)))
-        texts.append(amount + " + unknown" * (len(known) < len(records)) if known else "unknown")
-    return texts
+    def span(show: Callable[[Any], str], known: list[Any]) -> str:
+        return " to ".join(dict.fromkeys(show(sum(ends[end] for ends in known)) for end in (0, 1)))
+
+    counts = [_total_text(records, name, partial(span, "{:,}".format)) for name in COUNTS]
+    return [*counts, _total_text(records, "cost_usd", partial(span, dollars))]
+
+
+def _total_text(records: Sequence[dict[str, Any]], name: str, show: Callable[[list[Any]], str]) -> str:
+    known = [record[name] for record in records if record[name] is not None]
+    return show(known) + " + unknown" * (len(known) < len(records)) if known else "unknown"
