@@ -49,6 +49,8 @@ def sensible_answer(prompt):
         texts = {name: json.loads(text) for name, text in re.findall(r'^(T\d+): (".*")$', prompt, re.M)}
         concepts = re.findall(r"^\d+\. (.*)$", prompt.partition("Concepts:\n")[2], re.M)
         return json.dumps({name: [int(topic_of(t) == topic_of(c)) for c in concepts] for name, t in texts.items()})
+    if "name" in properties:
+        return json.dumps({"name": prompt.partition(",")[0].partition("\n")[0]})
     if "topics" in properties:
         word = TOPICS.get(topic_of(asked_text(prompt)), ["other"] * 2)[seed % 2]
         return json.dumps({"topics": [f"{word} {kind}" for kind in (seed % 7, 7 + seed % 5)]})

@@ -11,7 +11,7 @@ from cbmbench import Task
 from cbmbench_methods._shared.backbone import Backbone
 from cbmbench_methods._shared.bank import Bank, BankParams
 from cbmbench_methods._shared.heads import Heads
-from cbmbench_methods._shared.tuning import with_dev_rows
+from cbmbench_methods._shared.tuning import annotation_groups, with_dev_rows
 from cbmbench_methods.c3m import mixed_loss
 from cbmbench_methods.cbllm import corrected, cubed_cosine_loss
 from cbmbench_methods.toolkit.linear import presence_levels
@@ -76,6 +76,15 @@ def test_dev_rows_are_spared_only_from_many_shots():
     split = with_dev_rows(task(60))
     assert (sorted(split.dev_labels), len(split.texts)) == (["a"] * 6 + ["b"] * 6, 108)
     assert not set(split.texts) & set(split.dev_texts)
+
+
+def test_a_small_class_takes_no_dev_rows_from_the_others_and_changes_no_paid_request():
+    labels = ("a",) * 60 + ("b",) * 40 + ("c",) * 10
+    task = Task(description="", classes=("a", "b", "c"), texts=tuple(map(str, range(110))), labels=labels)
+    assert with_dev_rows(task).dev_labels == ("a",) * 6 + ("b",) * 4
+    assert annotation_groups(task) == [task.texts]
+    even = Task(description="", classes=("a", "b"), texts=task.texts, labels=("a", "b") * 55)
+    assert list(map(len, annotation_groups(even))) == [100, 10]
 
 
 def test_mix_up_at_its_ends_is_the_plain_loss():

@@ -20,6 +20,7 @@ from cbmbench.runner.typical import typical_use
 from cbmbench_methods.structcbm.generation import Generator
 from cbmbench_methods.structcbm.params import StructCBMParams
 from cbmbench_methods.structcbm.shots import longest_kept, shortened
+from cbmbench_methods.structcbm.similarity import Similarity
 from conftest import SMALL_ANNOTATOR, SMALL_LLM, demo_task, flags
 
 TEXTS = ["Shares fell.", "The striker scored twice in the football match.", "The team won the cup final."]
@@ -68,11 +69,20 @@ def test_a_search_that_finds_nothing_is_given_up(patience, prototypes, pairs, ma
         sink.keep({pair.key: {"score": [-9], "tokens": [1, 1]} for pair in pairs})
 
     monkeypatch.setattr(backend.LocalBackend, "score", never)
+    monkeypatch.setattr(Similarity, "repeats", lambda self, description, others: False)
     context = make_context(**hosted | {"annotator": SMALL_ANNOTATOR})
     library, notes = Generator(demo_task(2), StructCBMParams(patience=patience), context).library(), context.usage.notes
     assert (notes["prototypes proposals"], notes["discriminative proposals"]) == (3 * prototypes, 6 * pairs)
     assert notes["discriminative searches given up"] == 6 * (patience != "auto")
     assert len(library) == 3 * (3 if patience == "auto" else 5)
+
+
+def test_a_search_goes_on_while_its_candidates_repeat_each_other(make_context, hosted, monkeypatch):
+    monkeypatch.setattr(Similarity, "repeats", lambda self, description, others: bool(others))
+    monkeypatch.setattr("cbmbench_methods.structcbm.selection.accepts_prototype", lambda on_class: False)
+    context = make_context(**hosted)
+    library = Generator(demo_task(2), StructCBMParams(patience=2, discriminative=False), context).library()
+    assert (context.usage.notes["prototypes proposals"], len(library)) == (3 * 8, 3)
 
 
 def test_steps_that_share_a_batch_are_counted_apart(make_context, monkeypatch):

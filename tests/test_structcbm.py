@@ -1,17 +1,20 @@
 import json
+import re
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
+from safetensors.numpy import save_file
 
 import cbmbench
-from cbmbench import Concept, Task, read_library, write_library
+from cbmbench import SENTENCE_PATTERN, Concept, Task, read_library, write_library
 from cbmbench.data.dataset import find_config
 from cbmbench.data.loading import load_dataset
 from cbmbench_methods.structcbm.method import StructCBM
 from cbmbench_methods.structcbm.params import StructCBMParams
 from cbmbench_methods.structcbm.requests import proposal_request
+from cbmbench_methods.structcbm.similarity import Similarity
 from cbmbench_methods.toolkit.libraries import with_unique_names
 from conftest import SMALL_EMBEDDER, demo_task, predictions_of
 from scripted_server import sensible_answer
@@ -108,6 +111,77 @@ def test_a_ranking_error_rewrites_the_concepts_involved(rewrite_both, rewritten,
     assert sum(concept.description.startswith("Trouble with") for concept in method.concepts[:4]) == rewritten
     assert any("wrongly matched" in prompt for prompt in server.prompts)
     assert ("propose from errors" in method.steps) != rewrite_both
+
+
+def test_a_prototype_is_rewritten_beside_the_texts_that_it_matches_and_then_renamed(fit, server):
+    task = demo_task(10)
+    write_library("library.json", [*LIBRARY[:2], LIBRARY[2].model_copy(update={"description": "A phone number."})])
+    method = fit(task, library="library.json", refine=True, top_k=1, discriminative=False, regularize=False)
+    prompt = next(prompt for prompt in server.prompts if 'marks the class "account"' in prompt)
+    matched, _, missed = prompt.partition("It missed")
+    shown = [{text for text in task.texts if text in part} for part in (matched, missed)]
+    assert all(shown) and not shown[0] & shown[1] and shown[0] | shown[1] <= set(task.texts_of("account"))
+    assert method.concepts[2].name == method.concepts[2].description.partition(",")[0] != "Logins"
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_tuning_never_adds_an_error_on_the_shots(seed, hosted, make_context, server):
+    def misleading(prompt):
+        return sensible_answer(prompt.replace('class "billing"', 'class "delivery"'))
+
+    server.answer = misleading
+    vague = [concept.model_copy(update={"description": f"Help with {concept.name}."}) for concept in LIBRARY]
+    write_library("library.json", vague)
+    params = StructCBMParams(library="library.json", finetune=False, regularize=False, tuning_mode="performance")
+    context = make_context(**hosted)
+    StructCBM(params).fit(demo_task(6 + 2 * seed), context)
+    errors = context.usage.notes["errors on the shots, before and after each tuning round"]
+    assert errors == sorted(errors, reverse=True) and errors[0] > errors[-1]
+
+
+def test_near_duplicates_are_left_out(task, make_context):
+    listed = [
+        ("Late parcels", "A parcel arrives later than was promised."),
+        ("Delays", "A parcel arrives later than promised."),
+        ("late parcels", "The courier is rude."),
+        ("Damage", "The goods arrive broken."),
+    ]
+    concepts = [Concept(name=name, description=description) for name, description in listed]
+    similarity = Similarity(task, make_context())
+    assert similarity.distinct(concepts) == [concepts[0], concepts[3]]
+    assert similarity.distinct(concepts[1:], known=concepts[:1]) == [concepts[3]]
+
+
+def test_the_embedders_precision_changes_no_similarity_that_shapes_a_prompt(task, make_context):
+    contexts = [make_context(precision=precision) for precision in ("fp32", "bf16")]
+    assert not np.array_equal(*(context.embedder.encode(task.texts) for context in contexts))
+    np.testing.assert_array_equal(*(Similarity(task, context).to_shots(["A late parcel."]) for context in contexts))
+
+
+def test_a_model_of_version_1_goes_on_ignoring_one_sided_pairs(fit, task, tmp_path):
+    lone = Concept(name="Couriers", description="A rude courier.", label="delivery", against="billing")
+    write_library("library.json", [*LIBRARY, lone])
+    method, activations = fit(library="library.json"), np.array([[0.35, 0.3, 0, 0.9]])
+    method.save(tmp_path)
+    method.load(tmp_path, task.classes)
+    assert method.decide(activations).labels == ["delivery"]
+    save_file({"present": method.present, "absent": method.absent}, tmp_path / "levels.safetensors")
+    method.load(tmp_path, task.classes)
+    assert method.decide(activations).labels == ["billing"]
+
+
+@pytest.mark.parametrize(
+    ("text", "fits"),
+    [
+        ("Events like the Masters, U.S. Open and Wimbledon.", True),
+        ("Good vs. evil, e.g., in Dr. Who, or a rise of 2.5% in the U.S.", True),
+        ("A long sentence goes on " + "and on " * 15 + "to its end.", True),
+        ("It is one thing. It is another.", False),
+        ("It has no full stop", False),
+    ],
+)
+def test_a_description_is_one_whole_sentence(text, fits):
+    assert bool(re.fullmatch(SENTENCE_PATTERN, text)) == fits
 
 
 def test_regularisation_keeps_a_description_from_drifting_and_logical_tuning_steps_in(fit, server):

@@ -23,10 +23,23 @@ def test_a_worked_example_in_which_the_second_stage_overturns_the_first():
     assert prediction.decide(SIMILARITIES, STRUCTURE, 2, 2, alpha=1).winners.tolist() == [0]
 
 
-def test_fewer_than_m_prototypes_are_averaged_and_a_one_sided_pair_adds_nothing():
-    assert prediction.prototype_support(SIMILARITIES, STRUCTURE, 3)[0] == pytest.approx([0.3, 0.35, 0.2])
-    net = prediction.net_discrimination(SIMILARITIES, STRUCTURE, np.ones((1, 3), dtype=bool))
+def test_fewer_than_m_prototypes_are_averaged_and_they_stand_in_for_a_side_without_concepts():
+    support, everyone = prediction.prototype_support(SIMILARITIES, STRUCTURE, 3), np.ones((1, 3), dtype=bool)
+    assert support[0] == pytest.approx([0.3, 0.35, 0.2])
+    # The third class's concept against the first has 0.9, and the first's support is 0.3.
+    net = prediction.net_discrimination(SIMILARITIES, STRUCTURE, support, everyone)
+    assert net[0] == pytest.approx([-0.4 - 0.6, 0.4, 0.6])
+    net = prediction.net_discrimination(SIMILARITIES, STRUCTURE.with_two_sided_pairs(), support, everyone)
     assert net[0] == pytest.approx([-0.4, 0.4, 0])
+
+
+@pytest.mark.parametrize("column", range(6, 10))
+def test_every_discriminative_concept_can_decide_a_text(column):
+    (target, rival) = next(pair for pair, columns in STRUCTURE.pairs.items() if column in columns)
+    similarities = np.zeros((2, 10))
+    similarities[:, STRUCTURE.prototypes[target]], similarities[:, STRUCTURE.prototypes[rival]] = 0.3, 0.35
+    similarities[1, column] = 0.9
+    assert prediction.decide(similarities, STRUCTURE, 3, 2, 0.75).winners.tolist() == [rival, target]
 
 
 def test_at_alpha_zero_a_tie_goes_to_the_prototypes():
@@ -69,10 +82,17 @@ def test_neighbors_are_the_nearest_in_both_directions():
 
 def test_regularisation_refuses_a_rewrite_that_drifts():
     on_support, gain = np.array([0.5, 0.4, 0.5, 0.6]), np.array([0.2, 0.9, 0.3, 0.1])
-    assert choose_rewrite(on_support, gain, regularize=True, must_gain=True) == 2
-    assert choose_rewrite(on_support, gain, regularize=False, must_gain=True) == 1
-    assert choose_rewrite(on_support[:2], gain[:2], regularize=True, must_gain=True) == 0
-    assert choose_rewrite(on_support[:2], on_support[:2], regularize=False, must_gain=False) == 1
+    errors = np.full(4, 5)
+    assert choose_rewrite(on_support, gain, errors, regularize=True, must_gain=True) == 2
+    assert choose_rewrite(on_support, gain, errors, regularize=False, must_gain=True) == 1
+    assert choose_rewrite(on_support[:2], gain[:2], errors[:2], regularize=True, must_gain=True) == 0
+    assert choose_rewrite(on_support[:2], on_support[:2], errors[:2], regularize=False, must_gain=False) == 1
+
+
+def test_the_rewrite_with_the_fewest_errors_is_kept_and_none_that_adds_one():
+    on_support, gain = np.full(3, 0.5), np.array([0.2, 0.9, 0.1])
+    assert choose_rewrite(on_support, gain, np.array([5, 5, 4]), regularize=True, must_gain=True) == 2
+    assert choose_rewrite(on_support, gain, np.array([5, 6, 6]), regularize=False, must_gain=False) == 0
 
 
 @pytest.mark.parametrize(("texts", "concepts", "batch_size"), [(40, 23, 32), (3, 2, 32), (50, 25, 4), (5, 9, 1)])

@@ -12,6 +12,8 @@ from cbmbench.runner.experiment import make_settings
 from cbmbench.runner.model_files import ModelInfo
 from conftest import ROOT, predictions_of
 
+UNJUDGED = {"concept_sample": 0}
+
 
 @pytest.fixture(autouse=True)
 def stored(isolated):
@@ -49,25 +51,37 @@ def test_the_same_command_buys_nothing_and_keeps_its_folders(stored):
     def labels(cells):
         return {c["path"]: [(line["index"], line["predicted"]) for line in predictions_of(c)] for c in cells}
 
-    # AnchorCBM asks other questions than it did.
-    methods = [entry for entry in stored["methods"] if entry["method"] != "anchorcbm"]
-    before = labels(cell for cell in stored["cells"] if cell["method"] != "anchorcbm")
+    asks_anew = ("anchorcbm", "structcbm")
+    methods = [entry for entry in stored["methods"] if entry["method"] not in asks_anew]
+    before = labels(cell for cell in stored["cells"] if cell["method"] not in asks_anew)
     calls = len(Path("run/ledger.jsonl").read_text().splitlines())
     cells = cbmbench.run(methods=methods, out="run", max_calls=0, **stored["options"]).cells
     assert labels(cells) == before
     assert len(Path("run/ledger.jsonl").read_text().splitlines()) == calls
 
 
-def test_anchorcbm_refits_on_its_stored_concepts_without_a_call(stored):
-    library = model_of("anchorcbm") / "library.json"
-    entry = {"method": "anchorcbm", "params": {"library": library, "ground": False}}
+def without_tuning(stored):
+    (entry,) = (entry for entry in stored["methods"] if entry["method"] == "structcbm")
+    return entry | {"params": entry["params"] | {"refine": False}}
+
+
+def test_structcbm_finds_all_its_proposals_and_their_annotations(stored):
+    (cell,) = cbmbench.run(methods=[without_tuning(stored)], max_calls=0, **stored["options"] | UNJUDGED).cells
+    assert cell["calls"] == cell["cached_calls"] > 0
+
+
+@pytest.mark.parametrize(("name", "stage"), [("anchorcbm", "ground"), ("structcbm", "refine")])
+def test_a_method_refits_on_its_stored_concepts_without_a_call(name, stage, stored):
+    library = model_of(name) / "library.json"
+    entry = {"method": name, "params": {"library": library, stage: False}}
     (cell,) = cbmbench.run(methods=[entry], out="run", max_calls=0, **stored["options"]).cells
     assert cbmbench.load_model(cell["path"]).concepts == cbmbench.load_model(library.parent).concepts
 
 
 def test_an_export_replays(stored, cli):
     assert cli("cache", "import", "run", "--cache-dir", "new").code == 0
-    options = stored["options"] | {"cache_dir": "new", "replay": True, "methods": stored["methods"][:3]}
+    options = stored["options"] | UNJUDGED | {"cache_dir": "new", "replay": True}
+    options["methods"] = [*stored["methods"][:2], without_tuning(stored)]
     assert [cell["status"] for cell in cbmbench.run(**options).cells] == ["ok"] * 3
 
 

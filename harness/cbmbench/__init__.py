@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from cbmbench.api.context import LLM, Annotator, Checkpoint, Context, Embedder, Screen
     from cbmbench.api.llm import Answer, Completion, Estimate, Provider, Request, TransportError, Work
     from cbmbench.api.method import ConceptMethod, Method, Params, Predictions, Task, Traits
+    from cbmbench.api.patterns import NAME_PATTERN, SENTENCE_PATTERN
     from cbmbench.api.scored_cell import ScoredCell
     from cbmbench.errors import CannotFitError, InputError
     from cbmbench.hookspecs import hookimpl
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "LLM",
+    "NAME_PATTERN",
+    "SENTENCE_PATTERN",
     "Annotator",
     "Answer",
     "CannotFitError",
@@ -62,6 +65,7 @@ _NAMES_BY_MODULE = {
     "api.context": ("LLM", "Annotator", "Checkpoint", "Context", "Embedder", "Screen"),
     "api.llm": ("Answer", "Completion", "Estimate", "Provider", "Request", "TransportError", "Work"),
     "api.method": ("ConceptMethod", "Method", "Params", "Predictions", "Task", "Traits"),
+    "api.patterns": ("NAME_PATTERN", "SENTENCE_PATTERN"),
     "api.scored_cell": ("ScoredCell",),
     "errors": ("CannotFitError", "InputError"),
     "hookspecs": ("hookimpl",),

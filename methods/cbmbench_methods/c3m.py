@@ -14,7 +14,7 @@ from cbmbench_methods._shared.bottleneck import ConceptLayer, EncoderBottleneck
 from cbmbench_methods._shared.encoder import BlackBoxParams, Encoder, black_box
 from cbmbench_methods._shared.heads import HeadParams, Heads, Rows, train_heads
 from cbmbench_methods._shared.sourced_bank import Source, SourcedBank, SourceParams, check_sources, estimate_sources
-from cbmbench_methods._shared.tuning import dev_targets, tune, with_dev_rows
+from cbmbench_methods._shared.tuning import annotation_groups, dev_targets, tune, with_dev_rows
 from cbmbench_methods.toolkit.linear import LinearHead, presence_levels
 
 
@@ -59,14 +59,14 @@ class C3M(EncoderBottleneck[C3MParams]):
         check_sources(task, self.params, context)
 
     def estimate(self, task: Task, texts: Sequence[str], context: Context) -> Estimate:
-        task = with_dev_rows(task)
-        return estimate_sources(task, [task.texts], texts, self.params, context)
+        return estimate_sources(with_dev_rows(task), annotation_groups(task)[:1], texts, self.params, context)
 
     def fit(self, task: Task, context: Context) -> None:
-        task = with_dev_rows(task)
+        task, groups = with_dev_rows(task), annotation_groups(task)[:1]
         self._bank = SourcedBank(task, self.params, context)
         self.concepts, self.classes = self._bank.concepts, task.classes
-        labels = self._bank.training_labels(task, task.texts, context)
+        by_text = self._bank.training_labels(task, groups, context)
+        labels = np.array([by_text[text] for text in task.texts])
         (self._fit_over_black_box if self.params.black_box else self._fit_end_to_end)(task, labels, context)
         self.present, self.absent = presence_levels(self.activations(task.texts, context), labels)
 

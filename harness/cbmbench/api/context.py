@@ -74,6 +74,9 @@ class Embedder(Protocol):
     def encode(self, texts: Sequence[str]) -> np.ndarray:
         """Unit vectors of shape (texts, dimensions), so that a dot product is a cosine."""
 
+    def in_fp32(self) -> "Embedder":
+        """For choices that shape a prompt. bf16 rounds differently on each processor, which would turn near-ties."""
+
     def trainable_copy(self) -> Any:
         """A new fp32 `SentenceTransformer` that the caller owns. Its default prompt is the one that `encode` uses."""
 

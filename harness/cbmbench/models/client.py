@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from cbmbench.accounting.usage import AnswerCount, CallUsage, ModelIdentity, Tracker
 from cbmbench.api.context import LLM
 from cbmbench.api.llm import Answer, Request, Work, full_text
+from cbmbench.api.patterns import schema_in_key
 from cbmbench.cache.answers import Entry
 from cbmbench.cache.redaction import restore_quotes, without_quotes
 from cbmbench.cache.store import Store
@@ -275,7 +276,6 @@ class ChatClient(LLM):
         return None if status == "refused" or repeats_itself else request
 
     def _key(self, request: Request) -> str:
-        # The schema goes in as text: the order of its properties is the order of the answer.
         return digest(
             [
                 self._identity.key,
@@ -283,7 +283,7 @@ class ChatClient(LLM):
                 request.system,
                 request.examples,
                 request.prompt,
-                request.schema and repr(request.schema),
+                request.schema and schema_in_key(request.schema),
                 request.choices,
                 float(request.temperature),
                 request.max_tokens,

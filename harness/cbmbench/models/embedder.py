@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -59,6 +60,10 @@ class CachedEmbedder(Embedder):
         if self._tracker.phase_name == "predict":  # new texts have not been through a run's check
             self._warn_of_unknown_scripts(list(keys))
         return np.stack([np.frombuffer(found[keys[text]], dtype="<f4", offset=1) for text in texts])
+
+    def in_fp32(self) -> "CachedEmbedder":
+        identity = replace(self._identity, precision="fp32")
+        return CachedEmbedder(identity, self._device, self._vectors, self._tracker, self._reported_cuts)
 
     def trainable_copy(self) -> Any:
         unload_language_models()

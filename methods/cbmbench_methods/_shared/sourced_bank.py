@@ -72,8 +72,15 @@ class SourcedBank:
         self._proposed = Bank(task, params, context).concepts() if params.uses_c3m_bank(task) else []
         self.concepts = with_unique_names([*self._proposed, *(self._topics.concepts if self._topics else [])])
 
-    def training_labels(self, task: Task, texts: Sequence[str], context: Context) -> np.ndarray:
-        return training_labels(task, texts, self.concepts, context) if task.concepts else self.labels(texts, context)
+    def training_labels(self, task: Task, groups: Sequence[Sequence[str]], context: Context) -> dict[str, np.ndarray]:
+        """For each text of the groups."""
+        by_text: dict[str, np.ndarray] = {}
+        for texts in groups:
+            rows = (
+                training_labels(task, texts, self.concepts, context) if task.concepts else self.labels(texts, context)
+            )
+            by_text |= zip(texts, rows, strict=True)
+        return by_text
 
     def labels(self, texts: Sequence[str], context: Context, columns: Sequence[int] | None = None) -> np.ndarray:
         """Whether each text shows each concept, or those at these positions."""

@@ -41,7 +41,8 @@ class TopicBank:
         by_text = topics_of(texts, context)
         columns, known = dict(self.columns), list(self.columns)
         if known and (new := sorted({topic for topics in by_text for topic in topics} - columns.keys())):
-            nearest = (context.embedder.encode(new) @ context.embedder.encode(known).T).argmax(axis=1)
+            embedder = context.embedder.in_fp32()
+            nearest = (embedder.encode(new) @ embedder.encode(known).T).argmax(axis=1)
             columns |= {topic: columns[known[at]] for topic, at in zip(new, nearest, strict=True)}
         labels = np.zeros((len(texts), len(self.concepts)), dtype=bool)
         for row, topics in enumerate(by_text):
@@ -78,7 +79,7 @@ def cluster_topics(vectors: np.ndarray, seed: int) -> list[list[int]]:
 def _discover(texts: Sequence[str], max_concepts: int, context: Context) -> TopicBank:
     by_text = topics_of(texts, context)
     topics = sorted({topic for listed in by_text for topic in listed})
-    found = cluster_topics(context.embedder.encode(topics), context.seed) if topics else []
+    found = cluster_topics(context.embedder.in_fp32().encode(topics), context.seed) if topics else []
     if not found:
         context.warn(f"The {len(topics)} topics form no clusters, so the most frequent ones are the concepts.")
     clusters = [[topics[at] for at in cluster] for cluster in found] or [[topic] for topic in topics]

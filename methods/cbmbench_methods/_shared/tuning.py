@@ -1,7 +1,7 @@
 """Fine-tune a backbone together with small heads, under any loss."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Annotated
 
@@ -13,6 +13,7 @@ from cbmbench import Context, Params, Task
 from cbmbench_methods._shared.backbone import Backbone, shuffled_batches
 
 ROWS_A_CLASS_TO_SPARE_DEV = 50
+FEWEST_ROWS_KEPT = 10
 
 
 class TuningParams(Params):
@@ -26,17 +27,26 @@ class TuningParams(Params):
 
 
 def with_dev_rows(task: Task) -> Task:
-    """Where the run gave no dev rows but the shots are many, the last tenth of each class becomes them."""
+    """Where the run gave no dev rows but a class has many shots, the last tenth of each class becomes them."""
     counts = np.bincount(task.targets)
-    if task.dev_texts or counts.min() < ROWS_A_CLASS_TO_SPARE_DEV:
+    if task.dev_texts or counts.max() < ROWS_A_CLASS_TO_SPARE_DEV:
         return task
-    held_out = {
-        row for target, count in enumerate(counts) for row in np.flatnonzero(task.targets == target)[-(count // 10) :]
-    }
+    kept = np.maximum(counts - counts // 10, FEWEST_ROWS_KEPT)
+    held_out = {row for target, count in enumerate(kept) for row in np.flatnonzero(task.targets == target)[count:]}
     rows = list(enumerate(zip(task.texts, task.labels, strict=True)))
     texts, labels = zip(*(pair for row, pair in rows if row not in held_out), strict=True)
     dev_texts, dev_labels = zip(*(pair for row, pair in rows if row in held_out), strict=True)
     return replace(task, texts=texts, labels=labels, dev_texts=dev_texts, dev_labels=dev_labels)
+
+
+def annotation_groups(task: Task) -> list[Sequence[str]]:
+    """The texts as they go to the annotator. The first group holds the training rows of `with_dev_rows`.
+
+    Paid answers are cached by group, and version 1 of the cache has a single one where some class is small.
+    """
+    if np.bincount(task.targets).min() >= ROWS_A_CLASS_TO_SPARE_DEV:
+        task = with_dev_rows(task)
+    return [texts for texts in (task.texts, task.dev_texts) if texts]
 
 
 def dev_targets(task: Task) -> np.ndarray:

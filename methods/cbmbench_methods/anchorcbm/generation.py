@@ -40,9 +40,10 @@ def generate(task: Task, params: AnchorCBMParams, context: Context) -> list[Conc
 
 def distinct(concepts: Sequence[Concept], task: Task, context: Context) -> list[Concept]:
     """Without those that restate their class. Of near-duplicates, the one nearest to its class's shots stays."""
-    names = context.embedder.encode([concept.name for concept in concepts])
-    classes = context.embedder.encode([f"is about {concept.label}" for concept in concepts])
-    shots = dict(zip(task.classes, class_means(context.embedder.encode(task.texts), task.targets), strict=True))
+    embedder = context.embedder.in_fp32()
+    names = embedder.encode([concept.name for concept in concepts])
+    classes = embedder.encode([f"is about {concept.label}" for concept in concepts])
+    shots = dict(zip(task.classes, class_means(embedder.encode(task.texts), task.targets), strict=True))
     kept: list[int] = []
     for at in sorted(range(len(concepts)), key=lambda at: -round(float(names[at] @ shots[str(concepts[at].label)]), 4)):
         if names[at] @ classes[at] < SAME_MEANING and (names[kept] @ names[at] < SAME_MEANING).all():

@@ -50,7 +50,7 @@ class AnchorCBM(LinearBottleneck[AnchorCBMParams]):
         evidence, counted = self._choose_concepts(task, params, context)
 
         self._embedder_folder: Path | None = None
-        space = Space.of(task, self.concepts, context.embedder)
+        space = Space.of(task, self.concepts, context.embedder.in_fp32())
         if params.epochs:
             self._embedder_folder = tuned_embedder(task, space.guessed_texts(), self.concepts, params, context)
             space = Space.of(task, self.concepts, self._embedder(context))
@@ -111,7 +111,8 @@ class AnchorCBM(LinearBottleneck[AnchorCBMParams]):
             concepts = [concept.model_copy(update={"topics": ()}) for concept in concepts]
         evidence, counted = [grounding.Evidence({}, np.empty(0))] * len(concepts), np.full(len(concepts), True)
         if params.ground:
-            evidence = grounding.gather_evidence(Space.of(task, concepts, context.embedder), concepts, context)
+            space = Space.of(task, concepts, context.embedder.in_fp32())
+            evidence = grounding.gather_evidence(space, concepts, context)
             counted = grounding.grounded(concepts, evidence, bool(given), context)
         kept = np.flatnonzero(counted | bool(given))
         self.concepts = [concepts[at] for at in kept]

@@ -10,7 +10,7 @@ from cbmbench_methods._shared.bottleneck import EncoderBottleneck
 from cbmbench_methods._shared.encoder import black_box, padding_features
 from cbmbench_methods._shared.heads import Rows
 from cbmbench_methods._shared.sourced_bank import SourcedBank, check_sources, estimate_sources
-from cbmbench_methods._shared.tuning import dev_targets, with_dev_rows
+from cbmbench_methods._shared.tuning import annotation_groups, dev_targets, with_dev_rows
 from cbmbench_methods.ctcbm import selection
 from cbmbench_methods.ctcbm.params import CTCBMParams
 from cbmbench_methods.toolkit.linear import LinearHead, presence_levels
@@ -35,20 +35,20 @@ class CTCBM(EncoderBottleneck[CTCBMParams]):
         check_sources(task, self.params, context)
 
     def estimate(self, task: Task, texts: Sequence[str], context: Context) -> Estimate:
-        task = with_dev_rows(task)
-        estimate = estimate_sources(task, [task.texts, task.dev_texts], texts, self.params, context)
+        estimate = estimate_sources(with_dev_rows(task), annotation_groups(task), texts, self.params, context)
         return replace(estimate, n_concepts=estimate.n_concepts and (1, estimate.n_concepts[1]))
 
     def fit(self, task: Task, context: Context) -> None:
-        task, params = with_dev_rows(task), self.params
+        task, groups, params = with_dev_rows(task), annotation_groups(task), self.params
         self._bank = bank = SourcedBank(task, params, context)
-        labels = bank.training_labels(task, task.texts, context)
+        by_text = bank.training_labels(task, groups, context)
+        labels = np.array([by_text[text] for text in task.texts])
         usable = _varying(labels, context)
 
         self.encoder = black_box(task, params, context)
         train = dev = Rows(self.encoder.features(task.texts, context), task.targets, labels[:, usable])
         if task.dev_texts:
-            dev_labels = bank.training_labels(task, task.dev_texts, context)[:, usable]
+            dev_labels = np.array([by_text[text] for text in task.dev_texts])[:, usable]
             dev = Rows(self.encoder.features(task.dev_texts, context), dev_targets(task), dev_labels)
         else:
             context.warn("There are too few rows to spare dev rows, so concepts are scored and stopped on the shots.")

@@ -6,9 +6,9 @@ from math import ceil
 from cbmbench import Concept, Context, Estimate, Task, Work
 from cbmbench_methods.structcbm.generation import texts_to_annotate
 from cbmbench_methods.structcbm.params import StructCBMParams
-from cbmbench_methods.structcbm.requests import proposal_request, rewrite_request
+from cbmbench_methods.structcbm.requests import naming_request, proposal_request, rewrite_request
 from cbmbench_methods.structcbm.shots import FOR_THE_ANNOTATOR, shortened
-from cbmbench_methods.structcbm.tuning import SCHEDULES
+from cbmbench_methods.structcbm.tuning import SCHEDULES, SEMANTIC
 from cbmbench_methods.toolkit.proposals import LONG_NAMES, MAX_HINTS
 from cbmbench_methods.toolkit.schemas import LONG_DESCRIPTION
 
@@ -60,9 +60,12 @@ def estimate_fit(task: Task, params: StructCBMParams, context: Context, given: i
                 min(units, most_pairs * schedule.count("logical")),
             )
         concept = Concept(name=LONG_NAMES[0], description=LONG_DESCRIPTION, label=max(task.classes, key=len))
-        request = rewrite_request(task, params, context, concept, max(task.texts, key=len), False, 0)
+        longest = sorted(task.texts, key=len, reverse=True)
+        request = rewrite_request(task, params, context, concept, longest[0], longest, True, 0)
         rewrites = min(2 * len(task.texts), most_concepts) * schedule.count("semantic")
-        works.append(context.llm.estimate([request], "semantic tuning").times(0, rewrites))
+        works.append(context.llm.estimate([request], SEMANTIC).times(0, rewrites))
+        naming = context.llm.estimate([naming_request(LONG_DESCRIPTION)], SEMANTIC)
+        works.append(naming.times(0, min(rewrites, most_concepts)))
     return Estimate(fit=works, n_concepts=(given or classes, most_concepts))
 
 

@@ -13,6 +13,7 @@ from cbmbench_methods.structcbm.params import StructCBMParams
 from cbmbench_methods.structcbm.requests import proposal_request
 from cbmbench_methods.structcbm.screening import ruled_out
 from cbmbench_methods.structcbm.shots import FOR_THE_ANNOTATOR, shortened
+from cbmbench_methods.structcbm.similarity import Similarity
 from cbmbench_methods.toolkit.libraries import CopyDetector, proposed_concepts, words
 
 
@@ -45,6 +46,7 @@ class Generator:
         self._params = params
         self._context = context
         self._detector = CopyDetector(task.texts)
+        self._similarity = Similarity(task, context)
         self._patience = params.for_llm("patience", context.llm) or inf
 
     def library(self) -> list[Entry]:
@@ -60,16 +62,20 @@ class Generator:
         if empty := sum(not unit.accepted for unit in of_pairs):
             self._context.warn(
                 f"No discriminative concept was accepted for {empty} of {len(of_pairs)} ordered pairs; "
-                "prototypes alone decide between those classes."
+                "prototypes stand in for the missing ones."
             )
-        return prototypes + [entry for unit in of_pairs for entry in unit.accepted]
+        return prototypes + [entry for unit in of_pairs for entry in self.distinct(unit.accepted)]
+
+    def distinct(self, entries: Sequence[Entry], known: Sequence[Concept] = ()) -> list[Entry]:
+        kept = self._similarity.distinct([entry.concept for entry in entries], known)
+        return [entry for entry in entries if entry.concept in kept]
 
     def pairs(self, entries: Sequence[Entry]) -> list[tuple[str, str]]:
         classes = self._task.classes
         if self._params.neighbors is None:
             return list(permutations(classes, 2))
         prototypes = [entry.concept for entry in entries if entry.concept.against is None]
-        vectors = self._context.embedder.encode([concept.description for concept in prototypes])
+        vectors = self._context.embedder.in_fp32().encode([concept.description for concept in prototypes])
         by_class = [vectors[[concept.label == label for concept in prototypes]] for label in classes]
         return [(classes[i], classes[j]) for i, j in selection.neighbor_pairs(by_class, self._params.neighbors)]
 
@@ -122,20 +128,21 @@ class Generator:
 
     def _prototypes(self, unit: Unit) -> list[Entry]:
         """Fine-tuning takes its steps from the prototypes, so patience must not leave a class with few."""
-        params, entries, kept = self._params, unit.accepted, "its best-covering candidates are kept"
+        params, entries, kept = self._params, self.distinct(unit.accepted), "its best-covering candidates are kept"
         wanted = params.min_prototypes if self._patience < inf else len(entries) or params.top_m
         if len(entries) >= wanted:
             return entries
-        rejected = [concept for concept in unit.tried if concept not in [entry.concept for entry in entries]]
+        rejected = [concept for concept in unit.tried if concept not in [entry.concept for entry in unit.accepted]]
         self._judge([unit], [[c for c in rejected if c.description not in unit.rejected]], "prototypes")
         ranked = sorted((unit.rejected[c.description] for c in rejected), key=lambda scored: -scored[0])
-        if not entries and not ranked:
-            ranked = [(0, Entry(Concept(name=unit.label, description=unit.label, label=unit.label), []))]
+        spare = self.distinct([entry for _, entry in ranked], [entry.concept for entry in entries])
+        if not entries and not spare:
+            spare = [Entry(Concept(name=unit.label, description=unit.label, label=unit.label), [])]
             kept = "the LLM gave no usable candidate, so the class name stands in"
-        if ranked:
+        if spare:
             found = "Too few prototypes of '{}' were" if entries else "No prototype of '{}' was"
             self._context.warn(f"{found.format(unit.label)} accepted; {kept}.")
-        return entries + [entry for _, entry in ranked[: wanted - len(entries)]]
+        return entries + spare[: wanted - len(entries)]
 
     def _search(self, searches: Mapping[str, list[Unit]]) -> None:
         while steps := {step: left for step, units in searches.items() if (left := list(filter(self._goes_on, units)))}:
@@ -154,10 +161,12 @@ class Generator:
         return self._params.max_discriminative_proposals if unit.against else self._params.max_prototype_proposals
 
     def _goes_on(self, unit: Unit) -> bool:
+        if self._is_done(unit) or unit.proposals >= self._cap(unit):
+            return False
+        if unit.fruitless < self._patience:
+            return True
         # A class needs candidates to fall back on.
-        has_too_few = unit.against is None and len(unit.tried) < self._params.min_prototypes
-        is_hopeful = unit.fruitless < self._patience or has_too_few
-        return is_hopeful and not self._is_done(unit) and unit.proposals < self._cap(unit)
+        return unit.against is None and len(self._similarity.distinct(unit.tried)) < self._params.min_prototypes
 
     def _unit(self, label: str, against: str | None) -> Unit:
         return Unit(label, against, list(range(self._task.labels.count(label))))

@@ -26,6 +26,9 @@ from cbmbench_methods.structcbm.params import StructCBMParams
 from cbmbench_methods.structcbm.requests import proposal_request
 from cbmbench_methods.structcbm.shots import shortened
 
+# A saved model of version 1 lacks this key, and ignores the pairs in which only one class has concepts.
+ONE_SIDED = "uses_one_sided_pairs"
+
 
 class StructCBM(ConceptMethod[StructCBMParams]):
     params_type = StructCBMParams
@@ -81,17 +84,20 @@ class StructCBM(ConceptMethod[StructCBMParams]):
 
     def save(self, folder: Path) -> None:
         write_library(folder / "library.json", self.concepts)
-        save_file({"present": self.present, "absent": self.absent}, folder / "levels.safetensors")
+        levels = {"present": self.present, "absent": self.absent, ONE_SIDED: np.array([self._uses_one_sided])}
+        save_file(levels, folder / "levels.safetensors")
         if self._embedder_folder:
             shutil.copytree(self._embedder_folder, folder / "embedder")
 
     def load(self, folder: Path, classes: Sequence[str]) -> None:
-        self._adopt(read_library(folder / "library.json"), classes)
         levels = load_file(folder / "levels.safetensors")
+        self._adopt(read_library(folder / "library.json"), classes, bool(levels.get(ONE_SIDED)))
         self.present, self.absent = levels["present"], levels["absent"]
         self._embedder_folder = folder / "embedder" if self.params.finetune else None
 
-    def _adopt(self, concepts: Sequence[Concept], classes: Sequence[str]) -> None:
+    def _adopt(self, concepts: Sequence[Concept], classes: Sequence[str], uses_one_sided: bool = True) -> None:
         self.concepts = concepts
         self._classes = classes
-        self._structure = prediction.Structure.of(concepts, classes)
+        self._uses_one_sided = uses_one_sided
+        structure = prediction.Structure.of(concepts, classes)
+        self._structure = structure if uses_one_sided else structure.with_two_sided_pairs()

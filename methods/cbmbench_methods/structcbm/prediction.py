@@ -27,6 +27,10 @@ class Structure:
                 structure.pairs.setdefault((target, positions[concept.against]), []).append(column)
         return structure
 
+    def with_two_sided_pairs(self) -> "Structure":
+        pairs = {pair: columns for pair, columns in self.pairs.items() if pair[::-1] in self.pairs}
+        return Structure(self.prototypes, pairs)
+
 
 @dataclass(frozen=True, eq=False)
 class Decision:
@@ -48,13 +52,16 @@ def candidate_mask(support: np.ndarray, top_k: int) -> np.ndarray:
     return ranks < top_k
 
 
-def net_discrimination(similarities: np.ndarray, structure: Structure, candidates: np.ndarray) -> np.ndarray:
-    """Eq. 3, summed over each candidate's rivals; 0 for a class that is no candidate."""
+def net_discrimination(
+    similarities: np.ndarray, structure: Structure, support: np.ndarray, candidates: np.ndarray
+) -> np.ndarray:
+    """Eq. 3, summed over each candidate's rivals. A side without concepts is represented by its `support`."""
     net = np.zeros(candidates.shape)
     for target, rival, rows in _contests(structure, candidates):
-        evidence_for = similarities[rows[:, None], structure.pairs[target, rival]].max(axis=1)
-        evidence_against = similarities[rows[:, None], structure.pairs[rival, target]].max(axis=1)
-        net[rows, target] += evidence_for - evidence_against
+        pair = structure.pairs.get((target, rival))
+        evidence = similarities[rows[:, None], pair].max(axis=1) if pair else support[rows, target]
+        net[rows, target] += evidence
+        net[rows, rival] -= evidence
     return net
 
 
@@ -62,28 +69,31 @@ def decide(similarities: np.ndarray, structure: Structure, top_m: int, top_k: in
     """Eq. 4. A tie goes to the candidate with more prototype support."""
     support = prototype_support(similarities.astype(float), structure, top_m)
     candidates = candidate_mask(support, top_k)
-    scores = alpha * support + (1 - alpha) * net_discrimination(similarities, structure, candidates)
+    scores = alpha * support + (1 - alpha) * net_discrimination(similarities, structure, support, candidates)
     return Decision(candidates, scores, np.lexsort((-support, -scores, ~candidates))[:, 0])
 
 
 def contributions(similarities: np.ndarray, structure: Structure, top_m: int, top_k: int, alpha: float) -> np.ndarray:
     """Each concept's term in each class's score, of shape (texts, concepts, classes)."""
-    terms = np.zeros((*similarities.shape, len(structure.prototypes)))
+    shares = np.zeros((*similarities.shape, len(structure.prototypes)))
     texts = np.arange(len(similarities))[:, None]
     for target, columns in enumerate(structure.prototypes):
         top = np.array(columns)[np.argsort(similarities[:, columns])[:, -top_m:]]
-        terms[texts, top, target] = alpha * similarities[texts, top] / top.shape[1]
+        shares[texts, top, target] = similarities[texts, top] / top.shape[1]
+    terms = alpha * shares
     candidates = candidate_mask(prototype_support(similarities.astype(float), structure, top_m), top_k)
     for target, rival, rows in _contests(structure, candidates):
-        pair = np.array(structure.pairs[target, rival])
-        best = pair[similarities[np.ix_(rows, pair)].argmax(axis=1)]
-        terms[rows, best, target] = (1 - alpha) * similarities[rows, best]
-        terms[rows, best, rival] = -terms[rows, best, target]
+        if pair := structure.pairs.get((target, rival)):
+            best = np.array(pair)[similarities[np.ix_(rows, pair)].argmax(axis=1)]
+            evidence = similarities[rows] * (np.arange(similarities.shape[1]) == best[:, None])
+        else:
+            evidence = shares[rows, :, target]
+        terms[rows, :, target] += (1 - alpha) * evidence
+        terms[rows, :, rival] -= (1 - alpha) * evidence
     return terms
 
 
 def _contests(structure: Structure, candidates: np.ndarray) -> Iterator[tuple[int, int, np.ndarray]]:
-    """Ordered pairs with concepts on both sides, and the texts for which both classes are candidates."""
-    for target, rival in structure.pairs:
-        if (rival, target) in structure.pairs:
-            yield target, rival, np.flatnonzero(candidates[:, target] & candidates[:, rival])
+    """Both orders of each pair that has a concept, and the texts for which both classes are candidates."""
+    for target, rival in sorted({*structure.pairs, *(pair[::-1] for pair in structure.pairs)}):
+        yield target, rival, np.flatnonzero(candidates[:, target] & candidates[:, rival])

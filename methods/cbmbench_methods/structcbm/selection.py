@@ -19,7 +19,7 @@ def coverage_margin(on_class: np.ndarray, rival: np.ndarray) -> float:
 
 
 def neighbor_pairs(prototypes: Sequence[np.ndarray], neighbors: int) -> list[tuple[int, int]]:
-    """Each class with its nearest by mean prototype vector, in both directions, since Eq. 3 needs both."""
+    """Each class with its nearest by mean prototype vector, in both directions."""
     centres = np.stack([vectors.mean(axis=0) for vectors in prototypes])
     centres /= np.linalg.norm(centres, axis=1, keepdims=True)
     similarity = centres @ centres.T

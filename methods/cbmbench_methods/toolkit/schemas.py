@@ -2,11 +2,12 @@
 
 from typing import Any
 
+from cbmbench import NAME_PATTERN, SENTENCE_PATTERN
+
 Schema = dict[str, Any]
 
-_WORD = r'[^\s"\\.{}<>*]{1,24}'
-NAME: Schema = {"type": "string", "pattern": f"^({_WORD} ){{0,4}}{_WORD}$"}
-SENTENCE: Schema = {"type": "string", "pattern": f"^({_WORD} ){{3,27}}{_WORD}\\.$"}
+NAME: Schema = {"type": "string", "pattern": NAME_PATTERN}
+SENTENCE: Schema = {"type": "string", "pattern": SENTENCE_PATTERN}
 TOKENS_PER_SENTENCE = 64
 TOKENS_PER_CONCEPT = 96
 LONG_DESCRIPTION = "word " * TOKENS_PER_SENTENCE  # stands in for a description in estimates
