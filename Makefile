@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --no-compile --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test test-slow lint regression references results truth judges confidence results-page
+.PHONY: demo test test-slow lint regression references results truth judges confidence compress results-page
 
 demo: .venv/installed
 	$(BIN)/cbmbench demo
@@ -44,18 +44,19 @@ references: .venv/installed-dev
 	done
 
 # The stored answers are bf16's, so every machine asks for that.
-TABLES ?= structcbm-3 structcbm-8 structcbm-4c structcbm-2 ctcbm-2 ctcbm-4 ctcbm-8
+TABLES ?= $(basename $(notdir $(wildcard results/papers/*.md)))
 REPRODUCE = $(BIN)/cbmbench reproduce $$table --scale cpu --precision bf16 --data-dir $(DATA_DIR) --out results/papers
 
 results: .venv/installed-dev
 	$(BIN)/cbmbench cache import results/papers
 	set -e; for table in $(TABLES); do $(REPRODUCE) $(TRIM); $(BIN)/cbmbench cache export results/papers; done
-	$(MAKE) results-page
+	$(MAKE) compress results-page
 
 truth: .venv/installed-dev
 	$(BIN)/cbmbench cache import results/truth
 	$(BIN)/cbmbench run results/truth/truth.yaml --data-dir $(DATA_DIR)
 	$(BIN)/cbmbench cache export results/truth
+	$(MAKE) compress
 
 JUDGES = $(BIN)/cbmbench judges --data-dir $(DATA_DIR) --format json \
   --judge local:MoritzLaurer/deberta-v3-base-zeroshot-v2.0 --judge local:google/flan-t5-large
@@ -68,6 +69,10 @@ judges: .venv/installed-dev
 
 confidence: .venv/installed-dev
 	$(BIN)/python -m tools.confidence_trial $(DATA_DIR) test
+
+# The references stay plain, so that a change to them shows in a diff.
+compress:
+	find results -path results/regression -prune -o \( -name predictions.jsonl -o -name answers.jsonl \) -exec gzip -9nf {} +
 
 results-page: .venv/installed-dev
 	set -e; for table in $(TABLES); do $(REPRODUCE) --stored > /dev/null; done

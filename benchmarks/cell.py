@@ -11,7 +11,7 @@ from benchmarks.release import ColdRun, cold_run
 
 DATASETS = {"agnews": "AG News", "medabs": "Medical Abstracts"}
 # On long texts the release takes hours, so it is stopped then, and the ratio is a lower bound.
-MOST_RELEASE_SECONDS = 65 * 60
+MOST_RELEASE_SECONDS = 75 * 60
 
 
 def run_cell(dataset: str, data_dir: Path, released: bool) -> ColdRun:

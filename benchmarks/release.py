@@ -2,9 +2,9 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
-import tempfile
 import threading
 import time
 from dataclasses import asdict, dataclass
@@ -48,8 +48,11 @@ def cold_run(name: str, arguments: list[str], released: bool, most_seconds: floa
 
 
 def _run(command: list[str], log: Path, most_seconds: float | None) -> ColdRun:
-    log.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory() as scratch, log.open("w") as output:
+    """The run and its cache stay in a folder beside the log, so that its answers can be exported."""
+    scratch = log.with_suffix("").resolve()
+    shutil.rmtree(scratch, ignore_errors=True)
+    scratch.mkdir(parents=True)
+    with log.open("w") as output:
         environment = os.environ | {"CBMBENCH_CACHE_DIR": f"{scratch}/cache"}
         start = time.perf_counter()
         process = subprocess.Popen(command, cwd=scratch, env=environment, stdout=output, stderr=output)
@@ -60,5 +63,5 @@ def _run(command: list[str], log: Path, most_seconds: float | None) -> ColdRun:
         timer.cancel()
         if status and not (most_seconds and seconds >= most_seconds):
             raise SystemExit(f"{' '.join(command)} failed. Its output is in {log}.")
-        results = [json.loads(file.read_text()) for file in sorted(Path(scratch).rglob("cells/[!.]*/result.json"))]
+        results = [json.loads(file.read_text()) for file in sorted(scratch.rglob("cells/[!.]*/result.json"))]
     return ColdRun(seconds, gigabytes(usage), not status, results)

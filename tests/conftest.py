@@ -17,6 +17,7 @@ from cbmbench.cli.app import main
 from cbmbench.data.dataset import find_config
 from cbmbench.data.loading import load_dataset
 from cbmbench.data.sampling import draw_sample
+from cbmbench.files import plain_or_gzipped, read_text
 from cbmbench.models.checkpoints import find_checkpoint
 from cbmbench.models.hosted import backend
 from cbmbench.runner.context import CellContext
@@ -155,7 +156,11 @@ def tickets(count):
 
 
 def predictions_of(cell):
-    return [json.loads(line) for line in Path(cell["path"], "predictions.jsonl").read_text().splitlines()]
+    return [json.loads(line) for line in text_of(Path(cell["path"], "predictions.jsonl")).splitlines()]
+
+
+def text_of(file):
+    return read_text(plain_or_gzipped(file))
 
 
 @pytest.fixture(scope="session")

@@ -8,6 +8,7 @@ from captum.attr import IntegratedGradients
 
 import cbmbench
 from cbmbench import Concept, write_library
+from cbmbench.results import Result
 from cbmbench_methods._shared.heads import HeadParams, Rows, concept_vectors, elastic_net, train_heads
 from cbmbench_methods._shared.topics import TopicBank
 from cbmbench_methods.ctcbm import scores, selection
@@ -15,6 +16,7 @@ from cbmbench_methods.ctcbm.params import CTCBMParams
 from cbmbench_methods.toolkit.linear import LinearHead
 from conftest import tickets
 from scripted_server import TOPICS, topic_of
+from tools.results_page.gaps import pseudo_values
 
 QUICK = {"epochs": 1, "min_steps": 10, "bottleneck_epochs": 2}
 
@@ -143,6 +145,8 @@ def test_methods_over_one_black_box_share_it_and_their_bank(server, hosted, tiny
         assert cell["fit_seconds"] >= black_box["fit_seconds"] * 0.9
         assert cell["concept_auc"] > 0.75
         assert cell["bank_f1"] > 0.5
+        codes = np.array([list(map(int, digits)) for digits in Result.read(Path(cell["path"])).bank_outcomes]).T
+        assert pseudo_values(codes).mean() == pytest.approx(cell["bank_f1"])
     assert min(c3m["concept_f1"], ctcbm["concept_f1"]) > 0.5  # CB-LLM never sees a concept label
     assert ctcbm["accuracy_by_interventions"][-1] == 1
 

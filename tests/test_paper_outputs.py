@@ -15,7 +15,7 @@ from cbmbench.results import Metrics, read_cells
 from cbmbench.tables.groups import group_cells
 from cbmbench.tables.plots import plot_against
 from cbmbench.tables.summary import class_scores, summary
-from conftest import ROOT, SMALL_EMBEDDER, predictions_of, write_dataset
+from conftest import ROOT, SMALL_EMBEDDER, predictions_of, text_of, write_dataset
 
 TRUTH = ROOT / "results" / "truth"
 HOSTILE = r'_50% $x$ & \input{no} #1 ~^`" α--β [a] <b> </svg>'
@@ -168,9 +168,7 @@ def test_plots_come_in_three_formats_with_names_as_typed(cli, run):
 def test_precision_and_recall_are_scikit_learns():
     (group,) = [g for g in group_cells(read_cells(TRUTH)) if (g.name, g.first.dataset) == ("probe", "goemotions")]
     rows = [
-        json.loads(line)
-        for cell in group.cells
-        for line in (cell.folder / "predictions.jsonl").read_text().splitlines()
+        json.loads(line) for cell in group.cells for line in text_of(cell.folder / "predictions.jsonl").splitlines()
     ]
     scores = class_scores(group)
     expected = precision_recall_fscore_support(

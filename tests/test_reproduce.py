@@ -60,6 +60,27 @@ def test_published_figures_are_in_the_paper(name, shared_data):
     assert set(re.findall(r"\d[\d.]*", spec.published)) <= set(re.findall(r"\d+(?:\.\d+)?", paper))
 
 
+@pytest.mark.parametrize("scale", ["cpu", "paper"])
+@pytest.mark.parametrize("name", ["structcbm-2-matched", "ctcbm-2-matched"])
+def test_matched_rows_share_their_encoder_text_length_rows_and_number_of_concepts(name, scale):
+    def concepts(slot, classes):
+        if slot.to_run.method == "structcbm":
+            prototypes = slot.setting("max_prototype_proposals") * slot.setting("prototypes_per_proposal")
+            return classes * (prototypes + (classes - 1) * slot.setting("max_discriminative_proposals"))
+        per_class = slot.setting("concepts_per_call")
+        return per_class * classes if per_class else slot.setting("min_concepts") or slot.setting("n_concepts")
+
+    slots = lay_out(read_table(name), Choices(scale)).slots
+    assert {"probe", "setfit", "class-names", "anchorcbm"} <= {slot.to_run.method for slot in slots}
+    assert len({slot.setting("backbone") or slot.setting("embedder") for slot in slots}) == 1
+    assert {slot.setting("max_tokens") for slot in slots} == {None, 256}
+    for dataset in {slot.to_run.dataset for slot in slots}:
+        alike = [slot for slot in slots if slot.to_run.dataset == dataset]
+        classes = {"sst2": 2, "medabs": 5, "dbpedia": 6, "finaquery": 8}.get(dataset, 4)
+        assert len({concepts(slot, classes) for slot in alike} - {None}) == 1, dataset
+        assert len({str(slot.to_run.options) for slot in alike}) == 1
+
+
 def test_replacing_one_model_leaves_the_others():
     choices = Choices("paper", replace={"deepseek:deepseek-chat": "deepseek:deepseek-flash"}, datasets=["sst2"])
     slots = lay_out(read_table("structcbm-4a"), choices).slots
@@ -82,7 +103,11 @@ def test_a_table_stands_beside_the_paper_with_an_added_method(smoke, server):
         "Not run: data/fina",
     ):
         assert note in printed.out
-    assert printed.out == Path("run/structcbm-2.md").read_text()
+    page = Path("run/structcbm-2.md").read_text()
+    assert "0.500" in page and "not run (" not in page and "FinaQuery Acc" not in page
+    assert "These did not run, and are left out: FinaQuery." in page
+    assert re.search(r"\| llm +\| compatible:scripted +\| deepseek:deepseek-chat +\| for llm-direct", page)
+    assert page.count("deepseek:deepseek-chat") == 1
 
     direct, probe = cbmbench.load_run("run").cells
     assert [row["index"] for row in predictions_of(direct)] == [row["index"] for row in predictions_of(probe)]
@@ -102,7 +127,8 @@ def test_a_table_run_in_parts_is_printed_whole_from_its_stored_cells(smoke, serv
     assert (whole.code, server.requests, len(cbmbench.load_run("run").cells)) == (0, [], 2)
     assert [record for record in whole.json() if record["runs"]] == parts[0].json() + parts[1].json()
     assert {record["text"] for record in whole.json() if not record["runs"]} == {"not run"}
-    assert "Not run: The run folder lacks these cells." in Path("run/structcbm-2.md").read_text()
+    assert "Not run: The run folder lacks these cells." in smoke("structcbm-2", "--stored").out
+    assert re.search("left out: .*TBM.*MedAbs", Path("run/structcbm-2.md").read_text())
 
 
 @pytest.mark.slow

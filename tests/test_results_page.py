@@ -5,14 +5,16 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from cbmbench.metrics.statistics import Gap
-from cbmbench.results import read_cells
+from cbmbench.metrics.scores import two_sided_f1
+from cbmbench.metrics.statistics import Gap, gap_over_seeds
+from cbmbench.results import StoredCell, read_cells
 from conftest import ROOT
+from tools.results_page import gaps
 from tools.results_page.against_structcbm import needs_table, on_the_same_rows, shared_cells
 from tools.results_page.claims import CLAIMS
 from tools.results_page.few_shot import OURS, SETFIT, WITH_UNLABELLED
 from tools.results_page.stored import StoredTable
-from tools.results_page.verdicts import FAILS, HOLDS, INCOMPLETE, UNCLEAR, verdict
+from tools.results_page.verdicts import FAILS, HOLDS, NO_VERDICT, UNCLEAR, Comparison, mean_comparison, verdict
 from tools.results_page.writing import pages
 
 RESULTS = ROOT / "results"
@@ -23,35 +25,94 @@ def test_the_pages_are_those_that_the_stored_runs_give():
     assert [file for file, text in pages().items() if file.read_text() != text] == []
 
 
+def test_the_front_page_is_short():
+    words = [word for word in (RESULTS / "README.md").read_text().split() if word != "|"]
+    assert len(words) <= 2000
+
+
 @pytest.mark.parametrize(
-    ("gaps", "floor", "expected"),
+    ("by_dataset", "floor", "expected"),
     [
-        ([[Gap(3, 1.5)]], 0, HOLDS),
-        ([[Gap(3, 1.5)], [Gap(30, 1)]], 0, UNCLEAR),  # two comparisons widen 1.96 errors to 2.24
-        ([[Gap(30, 1)], [Gap(-3, 1)]], 0, FAILS),
-        ([[Gap(30, 1), Gap(-3, 1)]], 0, UNCLEAR),
-        ([[Gap(-1, 0.2)]], -2, HOLDS),
-        ([[Gap(-1, 0.2)]], 0, FAILS),
-        ([[Gap(0)]], 0, FAILS),
-        ([[Gap(1.5, slack=2)]], 0, UNCLEAR),
-        ([[Gap(30, 1)], []], 0, INCOMPLETE),
-        ([[Gap(-30, 1)], []], 0, FAILS),
+        ([[Gap(3, 1.5)]], 0, f"{HOLDS} on a"),
+        ([[Gap(3, 1.5)], [Gap(30, 1)]], 0, f"{UNCLEAR} on a, b"),  # two comparisons widen 1.96 errors to 2.24
+        ([[Gap(30, 1)], [Gap(-3, 1)]], 0, f"{FAILS} on b"),
+        ([[Gap(30, 1), Gap(-3, 1)]], 0, f"{UNCLEAR} on a"),
+        ([[Gap(-1, 0.2)]], -2, f"{HOLDS} on a"),
+        ([[Gap(-1, 0.2)]], 0, f"{FAILS} on a"),
+        ([[Gap(0)]], 0, f"{FAILS} on a"),
+        ([[Gap(30, 1)], []], 0, f"{HOLDS} on a"),
+        ([[], []], 0, NO_VERDICT),
     ],
 )
-def test_verdicts(gaps, floor, expected):
-    assert verdict(gaps, floor) == expected
+def test_verdicts(by_dataset, floor, expected):
+    comparisons = [
+        Comparison(name, "", listed, 3 * bool(listed)) for name, listed in zip("ab", by_dataset, strict=False)
+    ]
+    assert verdict(comparisons, floor) == expected
+
+
+def test_one_seed_neither_proves_nor_refutes_a_claim():
+    one, three = Comparison("a", "C3M", [Gap(-30, 1)], 1), Comparison("b", "C3M", [Gap(30, 1)], 3)
+    assert verdict([one]) == verdict([one, three._replace(dataset="a", rival="TBM")]) == NO_VERDICT
+    assert verdict([one, three]) == f"{HOLDS} on b"
 
 
 def test_a_claim_on_average_is_judged_on_the_mean_over_data_sets():
-    (claim,) = (claim for claim in ALL_CLAIMS if claim.on_average)
-    table, claim = StoredTable(RESULTS, claim.table), replace(claim, datasets=("agnews", "dbpedia"))
-    apart = replace(claim, on_average=False).comparisons(table)
-    means = np.mean([[gap.value for gap in gaps] for gaps in apart.values()], axis=0)
-    assert [gap.value for gap in claim.comparisons(table)["mean"]] == pytest.approx(means)
+    mean = mean_comparison([Comparison("a", "", [Gap(10, 3)], 3), Comparison("b", "", [Gap(2, 4)], 3)])
+    assert (mean.gaps, verdict([mean])) == ([Gap(6, 2.5)], f"{HOLDS} on the mean of a and b")
+
+
+def test_a_comparison_takes_only_the_seeds_that_both_sides_have():
+    claim, table = ALL_CLAIMS[0], StoredTable(RESULTS, "structcbm-2")
+    ours, rival = (table.cells_of(table.slot("sst2", name)) for name in ("StructCBM", "C3M"))
+    table.cells_of = lambda slot: ours if slot.to_run.method == "structcbm" else rival[:1]
+    found = replace(claim, datasets=["sst2"], rivals=[("C3M",)]).comparisons(table)[0]
+    lead = ours[0].result.metrics.accuracy - rival[0].result.metrics.accuracy
+    assert (len(ours), found.seeds, found.gaps[0].value) == (3, 1, pytest.approx(100 * lead))
+
+
+def detecting(seed, labelled, detected, descriptions):
+    codes = ["".join(map(str, column)) for column in (2 * labelled + detected).T]
+    concepts = [SimpleNamespace(description=description) for description in descriptions]
+    return SimpleNamespace(result=SimpleNamespace(seed=seed, concepts=concepts, bank_outcomes=codes))
+
+
+def test_choosing_the_easy_concepts_is_no_better_detection():
+    labelled = np.random.default_rng(0).random((100, 2)) < 0.4
+    detected = np.c_[labelled[:, 0], ~labelled[:, 1]]
+    chooser, whole = [detecting(0, labelled[:, :1], detected[:, :1], "a")], [detecting(0, labelled, detected, "ab")]
+    assert gaps.detection(chooser, whole).value == pytest.approx(0)
+    assert gaps.detection_of_the_chosen(chooser, whole).value == pytest.approx(
+        100 - 100 * two_sided_f1(labelled, detected)
+    )
+
+
+def test_the_interval_of_detection_is_as_wide_as_its_spread_over_texts():
+    random, found = np.random.default_rng(0), []
+    for _ in range(100):
+        labelled = random.random((150, 4)) < 0.3
+        sides = [[detecting(0, labelled, labelled ^ (random.random((150, 4)) < wrong), "abcd")] for wrong in (0.1, 0.2)]
+        found.append(gaps.detection(*sides))
+    assert np.mean([gap.error for gap in found]) == pytest.approx(np.std([gap.value for gap in found]), rel=0.2)
+
+
+def test_counts_have_an_interval_over_seeds():
+    assert gap_over_seeds([-2, 1, 4]).reach() == pytest.approx(4.303 * 3 / 3**0.5, rel=1e-3)
+
+
+def test_interventions_count_only_on_peoples_labels():
+    table = StoredTable(RESULTS, "ctcbm-8")
+    by_judge = table.cells_of(table.slot("agnews", "CT-CBM"))
+    assert by_judge and gaps.interventions(by_judge, by_judge) is None
+    by_people = [
+        cell for cell in map(StoredCell.read, RESULTS.glob("truth/cells/ctcbm-cebab*")) if not cell.result.control
+    ]
+    curves = np.mean([cell.result.metrics.accuracy_by_interventions for cell in by_people], axis=0)
+    assert gaps.interventions(by_people, by_people).value == pytest.approx(100 * (curves[-1] - curves[0]))
 
 
 def test_a_cell_of_another_size_does_not_stand_in(tmp_path):
-    shutil.copytree(RESULTS / "papers", tmp_path / "papers", ignore=shutil.ignore_patterns("model", "answers.jsonl"))
+    shutil.copytree(RESULTS / "papers", tmp_path / "papers", ignore=shutil.ignore_patterns("model", "answers.*"))
     whole = StoredTable(tmp_path, "structcbm-2")
     for cell in whole.cells_of(whole.slot("sst2", "StructCBM")):
         shutil.rmtree(cell.folder)
@@ -60,7 +121,7 @@ def test_a_cell_of_another_size_does_not_stand_in(tmp_path):
 
 
 def test_a_missing_seed_makes_a_cell_missing(tmp_path):
-    shutil.copytree(RESULTS / "papers", tmp_path / "papers", ignore=shutil.ignore_patterns("model", "answers.jsonl"))
+    shutil.copytree(RESULTS / "papers", tmp_path / "papers", ignore=shutil.ignore_patterns("model", "answers.*"))
     whole = StoredTable(tmp_path, "structcbm-8")
     slot = whole.slot("sst2", "Calls")
     assert [cell.result.seed for cell in whole.cells_of(slot)] == [0, 1, 2]

@@ -4,11 +4,11 @@ import re
 import pytest
 
 import cbmbench
-from conftest import ROOT, predictions_of
+from conftest import ROOT, predictions_of, text_of
 
 RESULTS = ROOT / "results"
 RUNS = sorted(folder.parent for pattern in ("*/cells", "few-shot/*/cells") for folder in RESULTS.glob(pattern))
-EXPORTS = sorted(RESULTS.glob("*/answers.jsonl"))
+EXPORTS = sorted(RESULTS.glob("*/answers.jsonl*"))
 SHARDS = sorted(folder.parent for folder in RESULTS.glob("regression/*/cells"))
 
 # Common phrases that the LLM wrote without seeing them: what it copies from a prompt is stored as offsets.
@@ -45,11 +45,17 @@ def test_a_stored_run_opens_and_matches_its_predictions(run, cli):
 @pytest.mark.slow
 def test_stored_answers_import_and_none_is_stored_twice(cli):
     imported = cli("cache", "import", *EXPORTS)
-    assert (imported.code, imported.out.count(", 0 already there")) == (0, 3)
+    assert (imported.code, imported.out.count(", 0 already there")) == (0, len(EXPORTS))
+
+
+def test_the_stored_runs_stay_small():
+    files = [file for file in RESULTS.rglob("*") if file.is_file()]
+    kept = [file for file in files if "model" not in file.parts[len(RESULTS.parts) :] or file.name == "library.json"]
+    assert sum(file.stat().st_size for file in kept) < 40e6
 
 
 def test_no_cell_is_stored_twice():
-    cells = [(file.parent.name, file.read_text()) for run in RUNS for file in run.glob("cells/*/predictions.jsonl")]
+    cells = [(file.parent.name, text_of(file)) for run in RUNS for file in run.glob("cells/*/predictions.jsonl*")]
     assert len(set(cells)) == len(cells) > 300
 
 
@@ -60,7 +66,7 @@ def test_stored_runs_quote_no_data_row(shared_data):
     documents = [
         json.loads(part)
         for file in files
-        for part in (file.read_text().splitlines() if file.suffix == ".jsonl" else [file.read_text()])
+        for part in (text_of(file).splitlines() if ".jsonl" in file.suffixes else [text_of(file)])
     ]
     stored = set().union(*map(runs_of_eight, set(strings_in(documents))))
     stored -= set().union(*map(runs_of_eight, STOCK_PHRASES))

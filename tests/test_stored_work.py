@@ -1,6 +1,7 @@
 """Nothing that was finished or paid for is lost, and nothing damaged is used."""
 
 import gc
+import gzip
 import os
 import shutil
 import socket
@@ -240,3 +241,18 @@ for loader in (transformers.AutoModel, transformers.AutoTokenizer):
         with pytest.raises(BlockingIOError):
             silent.accept()
     assert b"delivery" in result.stdout, result.stderr
+
+
+def test_a_gzipped_run_opens_and_its_export_grows(hosted, cli):
+    cells = cbmbench.run(methods="llm-direct", datasets="demo", test_size=6, out="run", **hosted).cells
+    cli("cache", "export", "run")
+    for file in [Path("run/answers.jsonl"), *Path("run").glob("cells/*/predictions.jsonl")]:
+        file.with_suffix(".jsonl.gz").write_bytes(gzip.compress(file.read_bytes()))
+        file.unlink()
+    Path("run/used.jsonl").unlink()
+    assert cbmbench.load_run("run").cells == cells
+    assert "6 new answers" in cli("cache", "import", "run", "--cache-dir", "other").out
+    assert "Wrote 6 answers" in cli("cache", "export", "run").out
+    assert "gzip that" in cli("cache", "export", "run", "more.jsonl.gz").err
+    Path("cut.jsonl.gz").write_bytes(Path("run/answers.jsonl.gz").read_bytes()[:-20])
+    assert "not a whole gzip file" in cli("cache", "import", "cut.jsonl.gz").err

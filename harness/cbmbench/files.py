@@ -1,5 +1,6 @@
 """Hashes, atomic writes, append-only logs and format versions."""
 
+import gzip
 import hashlib
 import json
 import logging
@@ -7,6 +8,7 @@ import os
 import shutil
 import threading
 import uuid
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -61,9 +63,18 @@ def check_stamp(record: Any, kind: str, path: Path) -> None:
         raise InputError(f"{path} has {kind} format {record['version']}. Upgrade cbmbench to read it.")
 
 
+def plain_or_gzipped(path: Path) -> Path:
+    """The path, unless only what `gzip` makes of it is there."""
+    gzipped = path.with_name(f"{path.name}.gz")
+    return gzipped if gzipped.is_file() and not path.is_file() else path
+
+
 def read_text(path: Path) -> str:
     try:
-        return path.read_text(encoding="utf-8-sig")
+        with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8-sig") as stream:
+            return stream.read()
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise DamagedFileError(f"{path} is not a whole gzip file. Restore it.") from None
     except OSError as error:
         raise DamagedFileError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     except UnicodeDecodeError:

@@ -16,7 +16,7 @@ from cbmbench.accounting.usage import ModelIdentity, Usage
 from cbmbench.api.concepts import Concept
 from cbmbench.api.context import Note
 from cbmbench.errors import DamagedFileError, InputError
-from cbmbench.files import read_json_lines, read_record, write_record
+from cbmbench.files import plain_or_gzipped, read_json_lines, read_record, write_record
 from cbmbench.metrics.concept_check import ConceptCheck
 from cbmbench.metrics.scores import CONCEPT_FIGURES, ConceptScore, mean_scores
 from cbmbench.metrics.statistics import outcomes
@@ -116,6 +116,7 @@ class Result(BaseModel):
     concept_scores: list[ConceptScore] = []
     human_concept_scores: list[ConceptScore] = []
     concept_checks: list[ConceptCheck] = []
+    bank_outcomes: list[str] = []  # for each concept, a digit a judged text: 2 if it is labelled, plus 1 if detected
     usage: list[StepUsage] = []
     prices: dict[str, Price | None] = {}
     seconds: dict[str, float] = {}
@@ -234,7 +235,7 @@ class StoredCell:
         return cell
 
     def predictions(self) -> list[Prediction]:
-        path = self.folder / PREDICTIONS_FILE
+        path = plain_or_gzipped(self.folder / PREDICTIONS_FILE)
         try:
             rows = [
                 Prediction(line["index"], line["gold"], line["predicted"], line.get("scores"), line.get("activations"))
@@ -317,7 +318,7 @@ def read_cells(
     failed comes as that failure.
     """
     if ids is None:
-        stored = (RESULT_FILE, PREDICTIONS_FILE)
+        stored = (RESULT_FILE, f"{PREDICTIONS_FILE}*")
         ids = sorted({file.parent.name for name in stored for file in (run / CELLS_FOLDER).glob(f"[!.]*/{name}")})
     if not ids:
         raise InputError(f"{run} holds no results. Give a folder that 'cbmbench run --out' wrote.")

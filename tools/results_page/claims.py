@@ -2,54 +2,28 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from statistics import fmean
 
-from cbmbench.metrics.statistics import Gap, mean_gap, paired_gap, unpaired_gap
-from cbmbench.results import StoredCell
-from cbmbench.tables.leaderboard import outcomes_of
+from cbmbench.metrics.statistics import Gap
+from tools.results_page.gaps import (
+    Cells,
+    accuracy,
+    detection,
+    detection_of_the_chosen,
+    fewer_concepts,
+    interventions,
+    requests_saved,
+)
 from tools.results_page.stored import StoredTable
+from tools.results_page.verdicts import Comparison, mean_comparison, with_enough_seeds
 
-Cells = Sequence[StoredCell]
 Marks = tuple[object, ...]
 
-# %c has no interval, as single judgements are not stored with a result.
-DETECTION_SLACK = 2.0
 WITH_FLOOR: dict[object, str] = {"CT-CBM": "CT-CBM with floor", "No floor": "Floor"}
-WHOLE_TEST_SPLITS = {"sst2": 1821, "agnews": 7600}
-
-
-def accuracy(ours: Cells, rival: Cells) -> Gap:
-    if (gap := paired_gap(outcomes_of(ours), outcomes_of(rival))) is None:
-        raise ValueError(f"{ours[0].folder} and {rival[0].folder} have no seed and row in common.")
-    return gap
-
-
-def fewer_concepts(ours: Cells, rival: Cells) -> Gap:
-    return Gap(_mean(rival, "n_concepts") - _mean(ours, "n_concepts"))
-
-
-def detection(ours: Cells, rival: Cells) -> Gap:
-    return Gap(100 * (_mean(ours, "bank_f1") - _mean(rival, "bank_f1")), slack=DETECTION_SLACK)
-
-
-def interventions(ours: Cells, _: Cells) -> Gap:
-    (result,) = (cell.result for cell in ours)
-    curve = result.metrics.accuracy_by_interventions or []
-    return unpaired_gap(curve[-1], curve[0], result.concept_sample or 0)
-
-
-def requests_saved(ours: Cells, _: Cells) -> Gap:
-    return Gap(WHOLE_TEST_SPLITS[ours[0].result.dataset] - _mean(ours, "calls") - _mean(ours, "judgements"))
-
-
-def _mean(cells: Cells, figure: str) -> float:
-    return fmean(cell.summary()[figure] for cell in cells)
-
-
 UNITS: dict[object, str] = {
-    fewer_concepts: "The rival's concepts minus its own",
-    requests_saved: "Test texts minus requests",
-    detection: "Its lead in points of %c",
+    fewer_concepts: "Concepts saved",
+    requests_saved: "Requests saved",
+    detection: "Points of %c",
+    detection_of_the_chosen: "Points of %c",
 }
 
 
@@ -59,7 +33,7 @@ class Claim:
 
     text: str
     table: str
-    measure: Callable[[Cells, Cells], Gap]
+    measure: Callable[[Cells, Cells], Gap | None]
     ours: Marks
     rivals: Sequence[Marks] = ((),)
     floor: float = 0.0
@@ -69,18 +43,17 @@ class Claim:
 
     @property
     def unit(self) -> str:
-        return UNITS.get(self.measure, "Its lead in points of accuracy")
+        return UNITS.get(self.measure, "Points of accuracy")
 
-    def comparisons(self, table: StoredTable) -> dict[str, list[Gap]]:
-        found = {
-            f"{dataset} against {rival[0]}" if len(self.rivals) > 1 else dataset: self._gaps(table, dataset, rival)
+    def comparisons(self, table: StoredTable) -> list[Comparison]:
+        found = [
+            self._comparison(table, dataset, rival)
             for dataset in self.datasets or table.datasets
             for rival in self.rivals
             if all(table.slot(dataset, *marks) for marks in self.sides(rival)[0])
-        }
-        if self.on_average and all(found.values()):
-            return {"mean": [mean_gap(gaps) for gaps in zip(*found.values(), strict=True)]}
-        return found
+        ]
+        judged = with_enough_seeds(found)
+        return [mean_comparison(judged)] if self.on_average and len(judged) > 1 else found
 
     def sides(self, rival: Marks) -> list[tuple[Marks, Marks]]:
         """Ours and the rival's marks, for each variant."""
@@ -88,9 +61,15 @@ class Claim:
         swapped = [tuple(WITH_FLOOR.get(mark, mark) for mark in marks) for marks in sides]
         return [sides, (swapped[0], swapped[1])] if self.also_with_floor else [sides]
 
-    def _gaps(self, table: StoredTable, dataset: str, rival: Marks) -> list[Gap]:
+    def _comparison(self, table: StoredTable, dataset: str, rival: Marks) -> Comparison:
+        name = str(rival[0]) if len(self.rivals) > 1 else ""
         pairs = [[table.cells_of(table.slot(dataset, *marks)) for marks in sides] for sides in self.sides(rival)]
-        return [self.measure(*cells) for cells in pairs] if all(map(all, pairs)) else []
+        seeds = set.intersection(*({cell.result.seed for cell in cells} for pair in pairs for cells in pair))
+        matched = [[[cell for cell in cells if cell.result.seed in seeds] for cells in pair] for pair in pairs]
+        gaps = [gap for pair in matched if seeds and (gap := self.measure(*pair))]
+        return (
+            Comparison(dataset, name, gaps, len(seeds)) if len(gaps) == len(pairs) else Comparison(dataset, name, [], 0)
+        )
 
 
 CTCBM = ("CT-CBM",)
@@ -99,11 +78,18 @@ WHOLE = ("No floor", "whole")
 CLAIMS = {
     "StructCBM": [
         Claim(
-            "At 10 shots it beats the earlier concept models on every data set",
+            "At 10 shots it beats the earlier concept models",
             "structcbm-2",
             accuracy,
             ("StructCBM",),
             [("TBM",), ("CB-LLM",), ("C3M",), ("SparseCBM",)],
+        ),
+        Claim(
+            "It does so with the same encoder, text length and limit on concepts",
+            "structcbm-2-matched",
+            accuracy,
+            ("StructCBM",),
+            [("CB-LLM",), ("C3M",), ("SparseCBM",)],
         ),
         Claim(
             "On AG News and MedAbs it keeps up with its LLM: at most 3.25 points behind, the paper's own widest gap",
@@ -115,28 +101,28 @@ CLAIMS = {
             datasets=("agnews", "medabs"),
         ),
         Claim(
-            "Discriminative concepts help on every data set",
+            "Discriminative concepts help",
             "structcbm-3",
             accuracy,
             ("With discriminative concepts",),
             [("Prototypes",)],
         ),
         Claim(
-            "Tuning the concepts, with regularisation, helps on every data set",
+            "Tuning the concepts, with regularisation, helps",
             "structcbm-3",
             accuracy,
             ("With regularisation",),
             [("With discriminative concepts",)],
         ),
         Claim(
-            "Regularisation improves that tuning on every data set",
+            "Regularisation improves that tuning",
             "structcbm-3",
             accuracy,
             ("With regularisation",),
             [("With tuning",)],
         ),
         Claim(
-            "Fine-tuning the embedder helps on every data set",
+            "Fine-tuning the embedder helps",
             "structcbm-3",
             accuracy,
             ("With fine-tuning",),
@@ -169,7 +155,14 @@ CLAIMS = {
             CTCBM,
             [("C3M",), ("CB-LLM",)],
         ),
-        Claim("It detects its concepts better than C3M", "ctcbm-2", detection, CTCBM, [("C3M",)], also_with_floor=True),
+        Claim(
+            "It detects the same concepts better than C3M",
+            "ctcbm-2",
+            detection,
+            CTCBM,
+            [("C3M",)],
+            also_with_floor=True,
+        ),
         Claim(
             "Clustering leads to fewer concepts, where no floor sets their number",
             "ctcbm-4",
@@ -180,7 +173,7 @@ CLAIMS = {
         Claim(
             "The identifiability score improves detection on average",
             "ctcbm-4",
-            detection,
+            detection_of_the_chosen,
             WHOLE,
             [("No floor", "no identifiability")],
             also_with_floor=True,
@@ -189,16 +182,17 @@ CLAIMS = {
         Claim(
             "CIG gives slightly better detection than TCAV",
             "ctcbm-4",
-            detection,
+            detection_of_the_chosen,
             WHOLE,
             [("No floor", "TCAV")],
             also_with_floor=True,
         ),
         Claim(
-            "Correcting up to four concepts a text raises accuracy",
+            "Setting up to four concepts a text to people's labels raises accuracy",
             "ctcbm-8",
             interventions,
             CTCBM,
+            datasets=("cebab-2",),
             also_with_floor=True,
         ),
     ],

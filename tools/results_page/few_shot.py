@@ -9,7 +9,7 @@ from cbmbench.metrics.statistics import Gap, mean_gap
 from cbmbench.results import StoredCell
 from cbmbench.tables.formats import Table
 from cbmbench.tables.groups import Group, group_cells
-from tools.results_page.claims import accuracy
+from tools.results_page.gaps import accuracy
 from tools.results_page.sections import compact, control_text, gap_text, mean_text
 
 OURS, WITH_UNLABELLED, SETFIT = "anchorcbm", "anchorcbm + 1000 unlabelled", "setfit[learning_rate=0.0001]"

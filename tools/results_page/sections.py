@@ -1,20 +1,21 @@
 """The generated parts of the pages, as Markdown."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
 
 from cbmbench.accounting.prices import stand_in_price
 from cbmbench.metrics.statistics import Gap
 from cbmbench.papers.layout import Slot
+from cbmbench.papers.spec import read_table
 from cbmbench.papers.table import heading_name
 from cbmbench.tables.formats import NOT_APPLICABLE, Table
 from cbmbench.tables.groups import Group
 from cbmbench.tables.plots import plot_against
 from tools.results_page.claims import Claim
 from tools.results_page.stored import FOLDER, StoredTable
-from tools.results_page.verdicts import INCOMPLETE, verdict
+from tools.results_page.verdicts import Comparison, verdict, with_enough_seeds
 
 PRICE_AS = "openai:gpt-6-sol"
 
@@ -23,30 +24,25 @@ def claims_table(claims: Sequence[Claim], tables: Mapping[str, StoredTable]) -> 
     rows = []
     for claim in claims:
         comparisons = claim.comparisons(tables[claim.table])
-        count, missing = len(comparisons), sum(not gaps for gaps in comparisons.values())
-        texts = {name: " and ".join(gap_text(gap, count) for gap in gaps) for name, gaps in comparisons.items()}
-        shown = "; ".join(f"{name} {text}" for name, text in texts.items() if text)
-        evidence = f"{claim.unit}: {shown}." * bool(shown) + f" Not run: {missing} of {count}." * bool(missing)
-        # One data set cannot refute a claim about the mean.
-        found = INCOMPLETE if claim.on_average and missing else verdict(list(comparisons.values()), claim.floor)
-        rows.append([claim.text, found, claim.table, evidence.strip()])
+        rows.append([claim.text, verdict(comparisons, claim.floor), claim.table, _evidence(claim, comparisons)])
     return compact(Table(["Claim", "Verdict", "Table", "Measured"], rows, 4).markdown())
 
 
-def missing_cells(tables: Sequence[StoredTable]) -> str:
-    rows = []
-    for table in tables:
-        for dataset in table.datasets:
-            slots = [slot for slot in table.slots if slot.to_run.dataset == dataset]
-            if methods := dict.fromkeys(str(slot.to_run.method) for slot in slots if not table.cells_of(slot)):
-                rows.append([table.id, dataset, ", ".join(methods)])
-    return compact(Table(["Table", "Data set", "Not run"], rows, 3).markdown()) if rows else ""
+def _evidence(claim: Claim, comparisons: Sequence[Comparison]) -> str:
+    """Only what has enough seeds gets an interval."""
+    judged = with_enough_seeds(comparisons)
+    by_dataset: dict[str, list[str]] = {}
+    for comparison in (comparison for comparison in comparisons if comparison.gaps):
+        texts = [
+            gap_text(gap, len(judged)) if comparison in judged else f"{gap.value:+,.1f}" for gap in comparison.gaps
+        ]
+        by_dataset.setdefault(comparison.dataset, []).append(f"{comparison.rival} {' and '.join(texts)}".strip())
+    shown = "; ".join(f"{dataset} {', '.join(texts)}" for dataset, texts in by_dataset.items())
+    return f"{claim.unit}: {shown}." if shown else "The stored runs do not measure it."
 
 
-def paper_table(table: StoredTable) -> str:
-    """As `reproduce` wrote it, a level lower."""
-    file = table.results / FOLDER / f"{table.id}.md"
-    return "#" + compact(file.read_text(encoding="utf-8").strip()) if file.is_file() else ""
+def table_links(tables: Iterable[StoredTable]) -> list[str]:
+    return [f"[{table.id}]({FOLDER}/{table.id}.md): {read_table(table.id).title}" for table in tables]
 
 
 def accuracy_groups(table: StoredTable) -> list[Group]:

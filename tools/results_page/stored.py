@@ -13,7 +13,6 @@ from cbmbench.runner.plan import cell_id
 
 FOLDER = "papers"
 SCALE = "cpu"
-TABLES = ("structcbm-2", "structcbm-3", "structcbm-4c", "structcbm-8", "ctcbm-2", "ctcbm-4", "ctcbm-8")
 WITHOUT_ROWS = ("finaquery",)
 
 
@@ -33,6 +32,10 @@ class StoredTable:
         return _finished_cells(
             folder := self.results / FOLDER, frozenset(folder.glob(f"{CELLS_FOLDER}/*/{RESULT_FILE}"))
         )
+
+    @property
+    def has_page(self) -> bool:
+        return (self.results / FOLDER / f"{self.id}.md").is_file()
 
     @property
     def datasets(self) -> list[str]:

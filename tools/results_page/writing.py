@@ -5,14 +5,15 @@ from pathlib import Path
 
 from jinja2 import Environment, StrictUndefined
 
+from cbmbench.papers.catalogue import table_ids
 from cbmbench.results import StoredCell, read_cells
 from cbmbench.runner.judges import judges_table
 from cbmbench.tables.formats import as_json
 from cbmbench.tables.groups import Group, group_cells
 from cbmbench.tables.truth import AGREEMENT_FILE
 from tools.results_page import against_structcbm, few_shot, sections, truth
-from tools.results_page.claims import CLAIMS, DETECTION_SLACK
-from tools.results_page.stored import FOLDER, TABLES, StoredTable
+from tools.results_page.claims import CLAIMS
+from tools.results_page.stored import FOLDER, StoredTable
 
 RESULTS = Path(__file__).parents[2] / "results"
 FEW_SHOT = RESULTS / "few-shot"
@@ -21,16 +22,15 @@ MAIN_TABLES = ("structcbm-2", "ctcbm-2")
 
 
 def pages() -> dict[Path, str]:
-    tables = {name: StoredTable(RESULTS, name) for name in TABLES}
+    tables = {name: StoredTable(RESULTS, name) for name in table_ids()}
     plotted = [tables[name] for name in MAIN_TABLES if sections.accuracy_groups(tables[name])]
     page = _render(
         "papers",
         claims={paper: sections.claims_table(claims, tables) for paper, claims in CLAIMS.items()},
-        missing=sections.missing_cells(list(tables.values())),
-        tables=filter(None, map(sections.paper_table, tables.values())),
+        links=sections.table_links(table for table in tables.values() if table.has_page),
+        missing=[table.id for table in tables.values() if not table.has_page],
         plots=[table.id for table in plotted],
         price_as=sections.PRICE_AS,
-        slack=f"{DETECTION_SLACK:g}",
     )
     readme = RESULTS.parent / "README.md"
     headlines = "".join(f"\n{sections.headline(table)}\n" for table in plotted) + "\n"

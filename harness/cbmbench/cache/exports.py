@@ -10,7 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 from cbmbench.accounting.usage import ModelIdentity
 from cbmbench.cache.answers import Answers, Entry
 from cbmbench.errors import InputError
-from cbmbench.files import LogFile, check_stamp, compact_json, read_json_lines, stamp, write_text
+from cbmbench.files import LogFile, check_stamp, compact_json, plain_or_gzipped, read_json_lines, stamp, write_text
 
 USED_KEYS_FILE = "used.jsonl"
 
@@ -45,13 +45,20 @@ class Imported:
     conflicting: int
 
 
+def export_of(run: Path) -> Path:
+    return plain_or_gzipped(run / EXPORT_FILE)
+
+
 def export_answers(run: Path, answers: Answers, target: Path) -> int:
     """Write every answer that the run has used so far, and return their number.
 
     The run's own export counts as used: a run that was carried on elsewhere has no other record of its start.
     """
-    if not (run / USED_KEYS_FILE).is_file() and not (run / EXPORT_FILE).is_file():
+    own = export_of(run)
+    if not (run / USED_KEYS_FILE).is_file() and not own.is_file():
         raise InputError(f"{run} has no {USED_KEYS_FILE}. Give the folder that 'cbmbench run --out' wrote.")
+    if target.suffix == ".gz":
+        raise InputError(f"An export is plain text. Write it to {target.with_suffix('')}, and gzip that.")
     if target.is_file() and target.stat().st_size and target.name != EXPORT_FILE:
         with target.open("rb") as stream:
             if b'"answers"' not in stream.read(40):
@@ -60,7 +67,7 @@ def export_answers(run: Path, answers: Answers, target: Path) -> int:
     entries = answers.get_many(sorted(used_keys.keys))
     if used_keys.keys and not entries:
         raise InputError(f"The cache holds none of the answers of {run}. Give the --cache-dir that it used.")
-    earlier_models, earlier = _read_export(run / EXPORT_FILE) if (run / EXPORT_FILE).is_file() else ([], {})
+    earlier_models, earlier = _read_export(own) if own.is_file() else ([], {})
     models, entries = {model.name: model for model in earlier_models} | used_keys.models, earlier | entries
     header = stamp("answers") | {"models": [models[name].as_record() for name in sorted(models)], "count": len(entries)}
     lines: list[object] = [header, *({"key": key} | dict(sorted(entries[key].items())) for key in sorted(entries))]

@@ -50,12 +50,12 @@ def cache_import(
     cache_dir: CacheDir = None,
 ) -> None:
     """Add exported answers to the cache."""
-    from cbmbench.cache.exports import EXPORT_FILE, import_answers
+    from cbmbench.cache.exports import export_of, import_answers
     from cbmbench.cache.store import Store
 
     with Store(cache_dir) as store:
         for file in files:
-            counts = import_answers(file / EXPORT_FILE if file.is_dir() else file, store.answers)
+            counts = import_answers(export_of(file) if file.is_dir() else file, store.answers)
             typer.echo(f"{file}: {counts.new:,} new answers, {counts.known:,} already there")
             if counts.conflicting:
                 log.warning(

@@ -80,7 +80,9 @@ def check_target(out: Path, source: Source, model: SavedModel) -> None:
         raise InputError(f"--out {out} is, or may be, the file that the model was fitted on. Give another name.")
     if _may_hold_edits(out):
         raise InputError(f"--out {out} holds something other than earlier labels. Give another name.")
-    if out.name in RUN_FILES and any((folder / CELLS_FOLDER).is_dir() for folder in out.resolve().parents[:3]):
+    if out.name.removesuffix(".gz") in RUN_FILES and any(
+        (folder / CELLS_FOLDER).is_dir() for folder in out.resolve().parents[:3]
+    ):
         raise InputError(f"--out {out} is part of a stored run. Give another name.")
 
 

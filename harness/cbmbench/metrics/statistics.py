@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from math import hypot, inf, lcm, sqrt
+from statistics import fmean, stdev
 
 import numpy as np
 import pandas as pd
@@ -13,21 +14,20 @@ LEVEL = 0.05
 
 @dataclass(frozen=True)
 class Gap:
-    """A difference, with its standard `error`, that error's degrees of `freedom`, and a fixed allowance."""
+    """A difference, with its standard `error` and that error's degrees of `freedom`."""
 
     value: float
     error: float = 0.0
-    slack: float = 0.0
     freedom: float = inf
 
     def reach(self, comparisons: int = 1) -> float:
         """Half its interval. Bonferroni's correction makes several intervals hold together."""
         from scipy.stats import t
 
-        return self.slack + self.error * float(t.ppf(1 - LEVEL / 2 / comparisons, self.freedom))
+        return self.error * float(t.ppf(1 - LEVEL / 2 / comparisons, self.freedom))
 
 
-def outcomes(seed: int, text_ids: Sequence[str], right: Sequence[bool]) -> pd.Series:
+def outcomes(seed: int, text_ids: Sequence[str], right: Sequence[float]) -> pd.Series:
     """1 for each scored row that is right and 0 for the others. Several seeds' outcomes are concatenated."""
     index = pd.MultiIndex.from_arrays([[seed] * len(right), range(len(right)), text_ids], names=["seed", "row", "text"])
     return pd.Series(right, index, dtype=float)
@@ -76,9 +76,16 @@ def paired_test(first: pd.Series, second: pd.Series) -> float | None:
     return max(over_rows, 2 * float(t.sf(abs(gap.value) / gap.error, gap.freedom)))
 
 
-def unpaired_gap(first: float, second: float, rows: int) -> Gap:
-    """For accuracies whose single predictions are not stored. It is wider than the paired interval would be."""
-    return Gap(100 * (first - second), 100 * sqrt((first * (1 - first) + second * (1 - second)) / rows))
+def gap_over_seeds(differences: Sequence[float]) -> Gap:
+    """For a figure that depends on no scored row, from its difference under each seed."""
+    count = len(differences)
+    return Gap(fmean(differences), stdev(differences) / sqrt(count), count - 1) if count > 1 else Gap(differences[0])
+
+
+def unpaired_gap(firsts: Sequence[float], seconds: Sequence[float], rows: float) -> Gap:
+    """From each seed's accuracies, where single predictions are not stored. It is wider than a paired interval."""
+    over_rows = Gap(0.0, sqrt(sum(fmean(side) * (1 - fmean(side)) for side in (firsts, seconds)) / rows))
+    return _scaled(_sum([gap_over_seeds(np.subtract(firsts, seconds).tolist()), over_rows]), 100)
 
 
 def mean_gap(gaps: Sequence[Gap]) -> Gap:
@@ -113,12 +120,11 @@ def _seed_error(values: pd.Series) -> Gap:
 def _sum(gaps: Sequence[Gap]) -> Gap:
     """Of independent parts, with Satterthwaite's degrees of freedom."""
     error, spread = hypot(*(gap.error for gap in gaps)), sum(gap.error**4 / gap.freedom for gap in gaps)
-    value, slack = sum(gap.value for gap in gaps), sum(gap.slack for gap in gaps)
-    return Gap(value, error, slack, error**4 / spread if spread else inf)
+    return Gap(sum(gap.value for gap in gaps), error, error**4 / spread if spread else inf)
 
 
 def _scaled(gap: Gap, factor: float) -> Gap:
-    return Gap(factor * gap.value, factor * gap.error, factor * gap.slack, gap.freedom)
+    return Gap(factor * gap.value, factor * gap.error, gap.freedom)
 
 
 def sign_flip_p_value(differences: np.ndarray) -> float:

@@ -13,6 +13,7 @@ from cbmbench.papers.audit import Audit, Ratings, audit, audit_work, write_sheet
 from cbmbench.papers.catalogue import table_ids
 from cbmbench.papers.layout import Choices, Layout, lay_out
 from cbmbench.papers.measure import AUDIT_FIGURES, Evidence, measure
+from cbmbench.papers.page import table_page
 from cbmbench.papers.plan import Planned, Planner
 from cbmbench.papers.spec import read_table
 from cbmbench.papers.table import PaperTable
@@ -105,7 +106,7 @@ def _tables(plans: Sequence[tuple[Layout, list[Planned]]], evidence: Evidence) -
 
 
 def _write(table: PaperTable, folder: Path) -> None:
-    write_text(folder / f"{table.layout.spec.id}.md", table.markdown() + "\n")
+    write_text(folder / f"{table.layout.spec.id}.md", table_page(table))
     if table.layout.spec.plot:
         write_text(folder / f"{table.layout.spec.id}.svg", table.plot())
         log.info("The plot is in %s.svg", folder / table.layout.spec.id)

@@ -7,9 +7,9 @@ from functools import cached_property
 from typing import Any
 
 from cbmbench.metrics.scores import mean_of_defined
-from cbmbench.papers.layout import Headings, Layout, Slot, kind_of, setting_of
+from cbmbench.papers.layout import Headings, Layout, Slot, kind_of
 from cbmbench.papers.measure import Measured
-from cbmbench.results import StoredCell
+from cbmbench.papers.set_up import set_up_notes
 from cbmbench.tables.drawing import panels
 from cbmbench.tables.formats import NOT_APPLICABLE, Table, as_csv, as_json, markdown_text
 from cbmbench.tables.groups import Group
@@ -32,8 +32,6 @@ RECORD_KEYS = (
     "unparsed",
 )
 
-OPTIONS = ("llm", "annotator", "judge", "embedder", "shots", "test_size", "concept_sample", "context_window")
-
 
 @dataclass(frozen=True)
 class PaperTable:
@@ -45,10 +43,10 @@ class PaperTable:
         return f"{self.layout.spec.id}: {self.layout.spec.title} ({self.layout.scale} scale)"
 
     def markdown(self) -> str:
-        return "\n\n".join([f"## {markdown_text(self.title)}", *(table.markdown() for table in self._tables())])
+        return "\n\n".join([f"## {markdown_text(self.title)}", *(table.markdown() for table in self._with_set_up())])
 
     def latex(self) -> str:
-        return "\n\n".join([f"% {self.title}", *(table.latex() for table in self._tables())])
+        return "\n\n".join([f"% {self.title}", *(table.latex() for table in self._with_set_up())])
 
     def records(self) -> list[dict[str, Any]]:
         """Figures are in the table's own unit, as are the published ones."""
@@ -79,7 +77,11 @@ class PaperTable:
             axes.set(title=self.title, ylabel="Accuracy")
         return target.getvalue().decode()
 
-    def _tables(self) -> list[Table]:
+    def _with_set_up(self) -> list[Table]:
+        return self.tables(set_up_notes(self.layout, self.measured))
+
+    def tables(self, notes: list[str]) -> list[Table]:
+        """The figures, with these notes among theirs, and then the statistics."""
         lines = self._lines()
         depth = len(lines[0][0].slot.row)
         header = [""] * depth + [heading_name(entry.slot.column, entry.slot) for entry in lines[0]]
@@ -88,14 +90,14 @@ class PaperTable:
             for line in lines
         ]
         return [
-            Table(header, rows, depth, self._notes(rows)),
+            Table(header, rows, depth, self._notes(rows, notes)),
             *leaderboard_tables(list(self._standings.values()), with_truth=False),
         ]
 
     def _lines(self) -> list[list[Measured]]:
         lines: dict[tuple[int, ...], list[Measured]] = {}
         for entry in self.measured:
-            lines.setdefault(tuple(map(id, entry.slot.row)), []).append(entry)
+            lines.setdefault(place_of(entry.slot.row), []).append(entry)
         return list(lines.values())
 
     @cached_property
@@ -104,7 +106,7 @@ class PaperTable:
         rivals: dict[tuple[int, ...], list[Measured]] = {}
         for entry in self.measured:
             if entry.slot.to_run.figure == "accuracy":
-                rivals.setdefault(tuple(map(id, _rival(entry.slot))), []).append(entry)
+                rivals.setdefault(place_of(_rival(entry.slot)), []).append(entry)
         groups = {
             entry.cells[0].result.cell: Group(entry.cells, heading_name(_rival(entry.slot), entry.slot, line))
             for line in rivals.values()
@@ -146,7 +148,7 @@ class PaperTable:
             return None
         return entry.mean * self._factor(entry.slot) - float(published.partition("±")[0])
 
-    def _notes(self, rows: Sequence[Sequence[str]]) -> list[str]:
+    def _notes(self, rows: Sequence[Sequence[str]], more: list[str]) -> list[str]:
         printed = "".join(text for row in rows for text in row)
         results = [cell.result for entry in self.measured for cell in entry.cells]
         notes = []
@@ -155,12 +157,11 @@ class PaperTable:
             notes.append(f"In brackets: as in {self.layout.setup.citation}{', and ours minus theirs' * subtracted}.")
         notes += ["± is the standard deviation over seeds or random draws."] * any(o.spread for o in self.measured)
         notes += [WORSE_NOTE] * (WORSE in printed) + [f"{mark} {MARKS[mark]}" for mark in MARKS if mark in printed]
-        notes += self.layout.spec.notes + differences(self.layout, self.measured)
+        notes += self.layout.spec.notes + more
         judges = [result.models["judge"] for result in results if result.concept_sample]
         notes += [f"Concept figures are model-labelled; the judge is {judge.model}." for judge in judges]
         notes += [judge_agreement(judge.hub_name) for judge in judges]
         notes += [f"{str(entry.text).capitalize()}: {entry.reason}" for entry in self.measured if entry.reason]
-        notes += [f"{result.dataset}: {warning}" for result in results for warning in result.data_warnings]
         notes += ["Some cells have warnings, which 'cbmbench table RUN' shows."] * any(r.warnings for r in results)
         return list(dict.fromkeys(notes))
 
@@ -185,44 +186,6 @@ def _rival(slot: Slot) -> Headings:
     return tuple(heading for heading in (*slot.row, *slot.column) if not heading.dataset and not heading.figure)
 
 
-def differences(layout: Layout, measured: Sequence[Measured]) -> list[str]:
-    ran = [entry for entry in measured if entry.cells]
-    places: dict[str, list[Measured]] = {}
-    for entry in ran:
-        for change in _changes(entry):
-            places.setdefault(change, []).append(entry)
-    notes = [f"Differs from the paper: {change}{_where(among, ran)}." for change, among in places.items()]
-
-    for entry in measured:
-        dataset = entry.planned.dataset
-        if dataset and entry.slot.setting("data_dir") and (entry.cells or entry.values):
-            name, sizes = dataset.config.name, f"{len(dataset.train):,} train and {len(dataset.test):,} test rows"
-            notes.append(f"{name} is a local copy with {sizes} (paper: {layout.setup.split_sizes[name]}).")
-    return list(dict.fromkeys(notes + (layout.setup.notes if ran else [])))
-
-
-def _changes(entry: Measured) -> list[str]:
-    to_run, in_paper = entry.slot.to_run, entry.slot.in_paper
-    names = [name for name in OPTIONS if _matters(name, entry.cells[0])] + sorted(to_run.params)
-    pairs = {name: (setting_of(to_run, name), setting_of(in_paper, name)) for name in names}
-    return [f"{name} is {_shown(name, a)} (paper: {_shown(name, b)})" for name, (a, b) in pairs.items() if a != b]
-
-
-def _matters(option: str, cell: StoredCell) -> bool:
-    role = {"concept_sample": "judge", "context_window": "llm"}.get(option, option)
-    return option in ("shots", "test_size") or role in cell.result.models
-
-
-def _shown(name: str, value: object) -> str:
-    if value is None:
-        return {"test_size": "all", "annotator": "the LLM"}.get(name, "not set")
-    return str(value)
-
-
-def _where(among: Sequence[Measured], everything: Sequence[Measured]) -> str:
-    text = ""
-    for word, key in (("for", "method"), ("on", "dataset")):
-        names = dict.fromkeys(getattr(entry.slot.to_run, key) for entry in among)
-        if len(names) < len({getattr(entry.slot.to_run, key) for entry in everything}):
-            text += f" {word} {', '.join(names)}"
-    return text
+def place_of(headings: Headings) -> tuple[int, ...]:
+    """Two headings can be equal, and yet be different rows."""
+    return tuple(map(id, headings))

@@ -141,6 +141,7 @@ class _Figures:
         result.concept_sample, result.concept_scores = len(rows), self._scores(reference, "concept")
         if (labelled := method.bank_labels(texts, context)) is not None:
             metrics.bank_f1 = two_sided_f1(labelled, self._detected[judged])
+            result.bank_outcomes = ["".join(map(str, column)) for column in (2 * labelled + self._detected[judged]).T]
         metrics.diversity = diversity(context.embedder.encode(self._names))
         return reference
 

@@ -6,7 +6,7 @@ split_sizes:
   medabs: 5,000 used, and 2,888
   movie_genre: 4,000 used; its 7,600 test rows appear to be AG News's
 notes:
-  - The prompts and the banks are ours; docs/methods lists each method's departures. With 50 shots or more, a tenth of them serve as dev rows.
+  - The prompts and the banks are ours; docs/methods lists each method's departures. Where a class has 50 shots or more, a tenth of the shots serve as dev rows.
 
 rules:
   - options:
@@ -26,10 +26,16 @@ rules:
   - {when: {method: *bank_methods, dataset: [ledgar]}, params: {n_concepts: 78}}
   - {when: {method: *bank_methods, dataset: [medabs]}, params: {n_concepts: 57}}
   - {when: {method: *bank_methods, dataset: [movie_genre]}, params: {n_concepts: 68}}
+  - {when: {tag: [matched], method: &whole_bank [c3m, cbllm]}, params: {n_concepts: 12}}
+  - {when: {tag: [matched], method: *whole_bank, dataset: [medabs]}, params: {n_concepts: 15}}
+  - {when: {tag: [matched], method: *whole_bank, dataset: [dbpedia]}, params: {n_concepts: 18}}
+  # People labelled its concepts, so no judge is needed.
+  - {when: {dataset: [cebab-2]}, options: {concepts: dataset, concept_labels: true, concept_sample: 0}}
   # The authors' code starts from three concepts a class.
   - {when: {tag: [floor]}, params: {min_concepts: 12}}
   - {when: {tag: [floor], dataset: [medabs]}, params: {min_concepts: 15}}
   - {when: {tag: [floor], dataset: [dbpedia]}, params: {min_concepts: 18}}
+  - {when: {tag: [floor], dataset: [cebab-2]}, params: {min_concepts: 6}}
 
 scales:
   cpu:
@@ -43,7 +49,10 @@ scales:
           concept_sample: 200
       - {when: {dataset: [dbpedia]}, options: {shots: 112}}
       - {when: {dataset: [medabs]}, options: {shots: 134}}
-      - {when: {method: *backbone_methods}, params: {max_tokens: 128, n_concepts: 24}}
+      - {when: {dataset: [cebab-2]}, options: {shots: 150, test_size: 500, concept_sample: 0, seeds: [0, 1, 2]}}
+      - {when: {method: *backbone_methods, tag: [null, floor]}, params: {max_tokens: 128, n_concepts: 24}}
+      - {when: {method: [ctcbm]}, params: {n_concepts: 24}}
+      - {when: {tag: [matched]}, options: {concept_sample: 0}}
       - when: {backbone: [microsoft/deberta-large, google/gemma-2-2b]}
         skip: DeBERTa-large and Gemma-2-2B are too large for the cpu scale.
   smoke:

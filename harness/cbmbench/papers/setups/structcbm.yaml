@@ -38,7 +38,8 @@ scales:
       - {when: {dataset: [sst2], shots: [10], method: [structcbm, roberta, distilbert]}, options: {seeds: [0, 1, 2]}}
       - when: {method: [structcbm]}
         params: {tuning_mode: efficiency}
-      - when: {method: *backbone_methods}
+      - {when: {tag: [matched]}, options: {test_size: 500, seeds: [0, 1, 2]}}
+      - when: {method: *backbone_methods, tag: [null, with LLM classifiers]}
         params: {max_tokens: 128}
       # Each concept has its own pass and mask, and BERT-base has eight times the weights to mask.
       - when: {method: [sparsecbm]}
@@ -62,12 +63,13 @@ scales:
       - options: {annotator: "local:google/flan-t5-small", context_window: 1536, test_size: 10}
       - {when: {shots: [5, 10]}, options: {shots: 2}}
       - {when: {shots: [all]}, options: {shots: 4}}
-      - when: {method: *backbone_methods}
+      - when: {method: [finetune, roberta, distilbert, c3m, cbllm, sparsecbm]}
         params: {backbone: *encoder, max_tokens: 32, epochs: 1, min_steps: 4, n_concepts: 5}
       - when: {method: [distilbert]}  # or its rows would read the same as RoBERTa's
         params: {backbone: distilbert/distilbert-base-uncased}
       - when: {method: [sparsecbm]}
         params: {pruning_steps: 1, fisher_batches: 1}
+      - {when: {tag: [matched]}, params: {concepts_per_call: 2}}
       - when: {method: [tbm]}
         params: {rounds: 1}
       - when: {method: [structcbm]}

@@ -1,0 +1,28 @@
+title: main results, with one encoder, text length and limit on concepts
+every:
+  tag: matched
+  options: {embedder: &encoder sentence-transformers/all-MiniLM-L6-v2}
+  params: {backbone: *encoder, max_tokens: 256}
+rows:
+  - - {name: Class names, method: class-names}
+    - {name: Probe, method: probe}
+    - {name: Fine-tuned, method: finetune}
+    - {name: SetFit, method: setfit}
+    - {name: CB-LLM, method: cbllm}
+    - {name: C3M, method: c3m}
+    - {name: SparseCBM, method: sparsecbm}
+    - {name: StructCBM, method: structcbm, params: {max_prototype_proposals: 3, max_discriminative_proposals: 1}}
+    - {name: AnchorCBM, method: anchorcbm}
+columns:
+  # Six concepts a class, and one for each ordered pair of classes.
+  - - {name: SST-2, dataset: sst2, params: {n_concepts: 14, concepts_per_call: 7}}
+    - {name: AG News, dataset: agnews, params: {n_concepts: 36, concepts_per_call: 9}}
+    - {name: MedAbs, dataset: medabs, params: {n_concepts: 50, concepts_per_call: 10}}
+    - {name: FinaQuery, dataset: finaquery, params: {n_concepts: 104, concepts_per_call: 13}}
+  - - {name: Acc, figure: accuracy}
+    - {name: "#c", figure: n_concepts}
+notes:
+  - This table is not in the paper. Every method has all-MiniLM-L6-v2, and reads at most 256 tokens. TBM has no encoder, and is left out.
+  - >-
+    Every concept method asks for six concepts a class and one for each ordered pair of classes. StructCBM and AnchorCBM
+    reject some, and StructCBM's tuning can add a few.
