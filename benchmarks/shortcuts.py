@@ -12,6 +12,7 @@ from benchmarks.annotation import MODELS, scorer_type
 from benchmarks.common import Figure, concepts_of, in_turns, sample, timed
 from cbmbench.models.backend import Pair
 from cbmbench.models.checkpoints import find_checkpoint
+from cbmbench.models.local.int8 import FbgemmLinear, int8_layer
 from cbmbench.models.local.loading import pack_weights
 from cbmbench.models.runtime import choose_precision, has_native_int8, language_model_precision, torch_dtype
 
@@ -39,6 +40,9 @@ def packing() -> Iterator[Figure]:
         ours = seconds(pack_weights(linear_layers("int8"), "int8"), inputs.float())
         ratio = seconds(products, inputs[0].to(torch.int8)) / ours
         yield Figure("… its int8 layer, times as fast as `torch._int_mm`", ratio, source, at_least=1.1)
+        if int8_layer(writes=True) is FbgemmLinear:
+            ratio = ours / seconds(pack_weights(linear_layers("int8"), "int8", writes=True), inputs.float())
+            yield Figure("FBGEMM's int8 layer, times as fast as oneDNN's", ratio, source, at_least=1.1)
 
 
 def measure(data_dir: Path) -> Iterator[Figure]:

@@ -8,7 +8,7 @@ from cbmbench import InputError
 from cbmbench.models.checkpoints import find_checkpoint
 from cbmbench.models.local.engine import Engine, Job
 from cbmbench.models.local.engines import choose_engine, is_tested
-from cbmbench.models.local.int8 import InputQuantizer, Int8Linear
+from cbmbench.models.local.int8 import FbgemmLinear, InputQuantizer, Int8Linear
 from cbmbench.models.local.loading import load_packed
 from cbmbench.models.runtime import choose_precision, has_native_int8
 from conftest import demo_task
@@ -30,6 +30,16 @@ def test_a_product_is_close_even_beside_a_huge_channel_and_does_not_depend_on_th
         exact, found = linear(inputs), in_int8(linear)(inputs)
         assert ((found - exact).norm(dim=-1) < 0.03 * exact.norm(dim=-1)).all()
         assert in_int8(linear)(inputs[1, 2:3]) == pytest.approx(found[1, 2:3], abs=1e-5)
+
+
+@needs_avx2
+@pytest.mark.parametrize("rows", [1, 5, 300])
+def test_both_libraries_give_the_same_product_so_they_share_their_cached_answers(rows):
+    torch.manual_seed(rows)
+    linear, inputs = torch.nn.Linear(200, 130), torch.randn(rows, 200)
+    with torch.inference_mode():
+        other = FbgemmLinear(linear.weight, linear.bias, InputQuantizer())
+        assert other(inputs) == pytest.approx(in_int8(linear)(inputs), rel=1e-6, abs=1e-6)
 
 
 @needs_avx2

@@ -9,6 +9,7 @@ import torch
 
 IMPLEMENTATION = "cbmbench_shared_prefix"
 FEW_QUERIES = 16
+HAS_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
 HIDDEN = -3e4  # finite in every precision, so that a segment that is all hidden gives no NaN
 
 
@@ -135,8 +136,9 @@ def _attend_to(
     """Gives the mixture of the values, and the log of the softmax's normaliser, by query and head."""
     (count, heads, size), groups = queries.shape, held.shape[1]
     grouped = queries.transpose(0, 1).reshape(1, groups, -1, size)
-    # Arithmetic in 16 bits is the slower, but for a few queries the time goes to reading.
-    dtype = held.dtype if grouped.shape[2] <= FEW_QUERIES and not softcap else queries.dtype
+    # Arithmetic in 16 bits is the slower, but for a few queries the time goes to reading. That needs AVX-512.
+    is_narrow = grouped.shape[2] <= FEW_QUERIES and not softcap and (HAS_AVX512 or not queries.is_cpu)
+    dtype = held.dtype if is_narrow else queries.dtype
     grouped, (keys, values) = grouped.to(dtype), held.to(dtype).split(1)
     mask = None if mask is None else mask.to(dtype).repeat(heads // groups, 1)
     if queries.is_cpu and not softcap:

@@ -11,6 +11,7 @@ from transformers import AttentionInterface, GenerationConfig
 
 from cbmbench.models.local.attention import IMPLEMENTATION, attend
 from cbmbench.models.local.engine import Engine, Job
+from cbmbench.models.runtime import has_native_bf16
 
 log = logging.getLogger(__name__)
 
@@ -78,7 +79,9 @@ def choose_engine(model: Any, precision: str, name: str) -> Engine | PlainEngine
 
 
 def _engine(model: Any, precision: str) -> Engine:
-    return Engine(model, kept_in=torch.float16 if precision == "int8" else None)
+    # Where the processor has bf16, attention over it is twice as fast as over the finer fp16.
+    narrow = torch.bfloat16 if has_native_bf16("cpu") else torch.float16
+    return Engine(model, kept_in=narrow if precision == "int8" else None)
 
 
 def _engine_matches(model: Any, precision: str) -> bool:

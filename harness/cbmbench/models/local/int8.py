@@ -1,6 +1,7 @@
 """A linear layer that multiplies in 8-bit integers, with a scale for each output and for each token."""
 
 import math
+import warnings
 from functools import cache
 
 import torch
@@ -32,18 +33,45 @@ class Int8Linear(torch.nn.Module):
     def __init__(self, weight: torch.Tensor, bias: torch.Tensor | None, quantize: InputQuantizer) -> None:
         super().__init__()
         levels, scales = _rotated_levels(weight, WEIGHT_LEVELS)
-        self.packed = torch.ops.onednn.qlinear_prepack(levels, [64, weight.shape[1]])
         self.scales, self.zeros = scales.flatten(), torch.zeros(len(weight), dtype=torch.long)
+        self.packed = self._pack(levels)
         self.bias = None if bias is None else bias.float()
         self.weight = torch.empty(0)  # T5 reads its dtype
         self._quantize = quantize
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
         unsigned, scales = self._quantize(inputs)
-        outputs = torch.ops.onednn.qlinear_pointwise(
-            unsigned, 1.0, ZERO, self.packed, self.scales, self.zeros, None, 1.0, 0, torch.float32, "none", [], ""
-        ).mul_(scales)
+        outputs = self._multiply(unsigned).mul_(scales)
         return (outputs if self.bias is None else outputs.add_(self.bias)).view(*inputs.shape[:-1], -1)
+
+    def _pack(self, levels: torch.Tensor) -> object:
+        return torch.ops.onednn.qlinear_prepack(levels, [64, levels.shape[1]])
+
+    def _multiply(self, unsigned: torch.Tensor) -> torch.Tensor:
+        return torch.ops.onednn.qlinear_pointwise(
+            unsigned, 1.0, ZERO, self.packed, self.scales, self.zeros, None, 1.0, 0, torch.float32, "none", [], ""
+        )
+
+
+class FbgemmLinear(Int8Linear):
+    """The same product from another library."""
+
+    def _pack(self, levels: torch.Tensor) -> object:
+        with warnings.catch_warnings(action="ignore"):  # that quantized tensors are deprecated
+            weight = torch._make_per_channel_quantized_tensor(levels, self.scales.double(), self.zeros, 0)
+        return torch.ops.quantized.linear_prepack(weight, None)
+
+    def _multiply(self, unsigned: torch.Tensor) -> torch.Tensor:
+        product = torch.ops.quantized.linear_with_input_q_dq_qweight_dq_output_fp32
+        return product(unsigned.float().sub_(ZERO), 1.0, ZERO, self.packed)
+
+
+def int8_layer(writes: bool) -> type[Int8Linear]:
+    """Without VNNI, oneDNN packs the weights again at every call, which is most of the time of writing a token."""
+    features = torch.cpu.get_capabilities()
+    has_vnni = features.get("avx512_vnni") or features.get("avx_vnni")
+    has_fbgemm = hasattr(torch, "_make_per_channel_quantized_tensor")
+    return FbgemmLinear if writes and has_fbgemm and not has_vnni else Int8Linear
 
 
 def _rotated_levels(matrix: torch.Tensor, largest: int) -> tuple[torch.Tensor, torch.Tensor]:

@@ -8,7 +8,7 @@ import torch
 from safetensors import safe_open
 
 from cbmbench.models.checkpoints import Checkpoint
-from cbmbench.models.local.int8 import InputQuantizer, Int8Linear
+from cbmbench.models.local.int8 import InputQuantizer, int8_layer
 from cbmbench.models.local.shortcuts import streamline
 from cbmbench.models.runtime import choose_device, emulate_if_needed, torch_dtype
 
@@ -37,17 +37,17 @@ def load_packed(
     model = checkpoint.load(loader, dtype=dtype, **options).to(choose_device(device)).eval().requires_grad_(False)
     streamline(model)
     if may_pack(model.config):
-        pack_weights(model, precision, checkpoint)
+        pack_weights(model, precision, checkpoint, writes=model.can_generate() and not model.config.is_encoder_decoder)
     return model.float() if precision == "int8" else model
 
 
-def pack_weights(model: Any, precision: str, checkpoint: Checkpoint | None = None) -> Any:
+def pack_weights(model: Any, precision: str, checkpoint: Checkpoint | None = None, writes: bool = False) -> Any:
     device = next(model.parameters()).device
     multiplied_in = "fp32" if emulate_if_needed(precision, str(device)) else precision
     if device.type != "cpu" or not _can_pack(multiplied_in):
         return model
     pack: Callable[[torch.Tensor, torch.Tensor | None], torch.nn.Module] = (
-        partial(Int8Linear, quantize=InputQuantizer())
+        partial(int8_layer(writes), quantize=InputQuantizer())
         if precision == "int8"
         else partial(_PackedLinear, dtype=torch_dtype(multiplied_in))
     )
