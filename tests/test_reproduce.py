@@ -11,7 +11,8 @@ from cbmbench.data.dataset import find_config
 from cbmbench.papers.catalogue import table_ids
 from cbmbench.papers.layout import Choices, lay_out
 from cbmbench.papers.plan import slot_settings
-from cbmbench.papers.spec import SCALES, read_table
+from cbmbench.papers.spec import SCALES, Rule, read_setup, read_table
+from cbmbench.results import read_cells
 from cbmbench.runner.experiment import expand
 from conftest import ROOT, SMALL_ANNOTATOR, SMALL_LLM, predictions_of
 from scripted_server import DEMO
@@ -91,6 +92,26 @@ def test_replacing_one_model_leaves_the_others():
     ]
 
 
+def test_each_cell_runs_in_the_precision_that_its_set_up_gives_it(cli, data, monkeypatch):
+    setup, precisions = read_setup("structcbm"), {"probe": "fp32", "class-names": "bf16"}
+    setup.rules.extend(Rule(when={"method": [name]}, options={"precision": at}) for name, at in precisions.items())
+    monkeypatch.setattr("cbmbench.papers.layout.read_setup", lambda paper: setup)
+    trims = ["--only", "probe", "--only", "class-names", "-d", "sst2"]
+    cli("reproduce", "structcbm-2-matched", *trims, "--scale", "smoke", "--data-dir", data, "--out", "run")
+    results = [cell.result for cell in read_cells(Path("run"))]
+    assert {result.method: result.models["embedder"].precision for result in results} == precisions
+
+
+def test_the_column_with_peoples_labels_asks_only_for_the_labels_that_they_left_out(cli, shared_data):
+    trims = ["-d", "cebab-2", "--scale", "smoke", "--data-dir", shared_data]
+    planned = cli("reproduce", "ctcbm-8", *trims, "--dry-run", "--format", "json").json()
+    fits = [record for record in planned if record["part"] == "method"]
+    assert [record["calls"] for record in fits] == [[0, 0]] * 2
+    texts, concepts = 8, 8
+    assert all(record["judgements"][0] == record["judgements"][1] < texts * concepts for record in fits)
+    assert all(record["variant"].endswith("+ concept labels") for record in fits)
+
+
 def test_a_table_stands_beside_the_paper_with_an_added_method(smoke, server):
     trimmed = ["structcbm-2", "--only", "llm-direct", "--add-method", "probe", "-d", "sst2", "-d", "finaquery"]
     server.answer = lambda prompt: "negative"
@@ -128,7 +149,7 @@ def test_a_table_run_in_parts_is_printed_whole_from_its_stored_cells(smoke, serv
     assert [record for record in whole.json() if record["runs"]] == parts[0].json() + parts[1].json()
     assert {record["text"] for record in whole.json() if not record["runs"]} == {"not run"}
     assert "Not run: The run folder lacks these cells." in smoke("structcbm-2", "--stored").out
-    assert re.search("left out: .*TBM.*MedAbs", Path("run/structcbm-2.md").read_text())
+    assert re.search("left out: .*MedAbs.*TBM", Path("run/structcbm-2.md").read_text())
 
 
 @pytest.mark.slow

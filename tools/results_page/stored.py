@@ -9,7 +9,7 @@ from cbmbench.papers.plan import slot_settings
 from cbmbench.papers.spec import read_table
 from cbmbench.results import CELLS_FOLDER, RESULT_FILE, StoredCell, read_cells
 from cbmbench.runner.experiment import expand
-from cbmbench.runner.plan import cell_id
+from cbmbench.runner.plan import cell_id, listed_id, with_concept_labels
 
 FOLDER = "papers"
 SCALE = "cpu"
@@ -46,7 +46,11 @@ class StoredTable:
         if slot is None:
             return []
         settings = slot_settings(slot)
-        ids = [cell_id(expand(settings)[0], str(slot.to_run.dataset), seed, settings) for seed in settings.seeds]
+        variant = expand(settings)[0]
+        ids = [cell_id(variant, str(slot.to_run.dataset), seed, settings) for seed in settings.seeds]
+        if settings.concepts:
+            listed = with_concept_labels(variant) if settings.concept_labels else variant
+            ids = [listed_id(plain, Path(settings.concepts).name, listed) for plain in ids]
         return [self.finished[cell_name] for cell_name in ids] if self.finished.keys() >= set(ids) else []
 
     def slot(self, dataset: str, *marks: object) -> Slot | None:

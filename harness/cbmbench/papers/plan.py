@@ -12,9 +12,10 @@ from cbmbench.data.sampling import Sample
 from cbmbench.errors import InputError
 from cbmbench.files import digest
 from cbmbench.papers.layout import Layout, Slot, default_params, needs_cells
+from cbmbench.runner.concept_lists import ConceptList
 from cbmbench.runner.experiment import expand, make_settings
 from cbmbench.runner.models import LLM_ROLES, Models
-from cbmbench.runner.plan import Cell, check_cell, sample_for
+from cbmbench.runner.plan import Cell, check_cell, sample_for, with_list
 from cbmbench.runner.settings import Settings
 
 
@@ -51,11 +52,14 @@ class Planner:
             return Planned(slot, reason=dataset)
         if not needs_cells(slot.to_run):
             return Planned(slot, dataset)
-        cells = [
+        given = ConceptList.of(settings.concepts, dataset) if settings.concepts else None
+        plain = [
             Cell.of(variant, dataset, seed, self._sample(dataset, settings, seed), settings)
             for variant in variants
             for seed in dict.fromkeys(settings.seeds)
         ]
+        # With `concept_labels`, a slot shows only the variant that learns from them.
+        cells = [list(with_list(cell, given))[-1] for cell in plain]
         if reason := next(filter(None, (self._refusal(cell, retired) for cell in cells)), None):
             return Planned(slot, dataset, reason=reason)
         return Planned(slot, dataset, [self.cells.setdefault(cell.id, cell) for cell in cells])

@@ -123,6 +123,15 @@ def cell_id(variant: Variant, dataset: str, seed: int, settings: Settings) -> st
     return f"{name}-{digest([variant.method, variant.name, explicit, rows, models])[:10]}"
 
 
+def listed_id(plain_id: str, list_name: str, variant: Variant) -> str:
+    """Of a cell that is given a concept list."""
+    return f"{plain_id.rpartition('-')[0]}-{digest([plain_id, list_name, variant.name])[:10]}"
+
+
+def with_concept_labels(variant: Variant) -> Variant:
+    return replace(variant, name=f"{variant.name} + concept labels")
+
+
 def plan(settings: Settings, store: Store, models: Models, will_call: bool) -> list[Cell]:
     if not settings.methods or not settings.datasets:
         raise InputError("Name at least one method (-m) and one data set (-d). 'cbmbench list methods' shows them.")
@@ -152,7 +161,7 @@ def prepared(plain: Sequence[Cell], dataset: Dataset, settings: Settings, store:
     given = ConceptList.of(settings.concepts, dataset) if settings.concepts else None
     cells = []
     variants = (varied for planned in plain for varied in _with_unlabelled(planned, dataset))
-    for cell in (listed for varied in variants for listed in _with_list(varied, given)):
+    for cell in (listed for varied in variants for listed in with_list(varied, given)):
         cell = replace(cell, settings=languages.settings.model_copy(update={"shots": cell.settings.shots}))
         try:
             warnings = languages.check(check_cell(cell, store, chosen))
@@ -206,14 +215,14 @@ def _with_unlabelled(cell: Cell, dataset: Dataset) -> Iterator[Cell]:
     yield replace(cell, id=name, variant=variant, sample=sample)
 
 
-def _with_list(cell: Cell, given: ConceptList | None) -> Iterator[Cell]:
+def with_list(cell: Cell, given: ConceptList | None) -> Iterator[Cell]:
     """The cell with the run's concept list, and then its variant that learns from people's concept labels."""
     if given is None or not cell.method_says("takes_concepts"):
         yield cell
         return
 
     def listed(variant: Variant, **labels: Any) -> Cell:
-        name = f"{cell.id.rpartition('-')[0]}-{digest([cell.id, given.name, variant.name])[:10]}"
+        name = listed_id(cell.id, given.name, variant)
         return replace(cell, id=name, variant=variant, concept_list=given).with_task(concepts=given.concepts, **labels)
 
     yield listed(cell.variant)
@@ -227,8 +236,7 @@ def _with_list(cell: Cell, given: ConceptList | None) -> Iterator[Cell]:
                 "Fill in their columns, and name the concepts as the config does."
             )
         rows = [tuple(None if np.isnan(label) else bool(label) for label in row) for row in labels]
-        variant = replace(cell.variant, name=f"{cell.variant.name} + concept labels")
-        yield listed(variant, concept_labels=dict(zip(cell.sample.task.texts, rows, strict=True)))
+        yield listed(with_concept_labels(cell.variant), concept_labels=dict(zip(cell.sample.task.texts, rows, strict=True)))
 
 
 def controls_of(cell: Cell, fitted: Sequence[Concept], accuracy: float | None) -> Iterator[Cell]:

@@ -28,7 +28,7 @@ from cbmbench.stored_run import Run
 
 log = logging.getLogger(__name__)
 
-MODEL_SETTINGS = {"llm", "annotator", "judge", "embedder", "context_window", "reasoning_effort"}
+MODEL_SETTINGS = {"llm", "annotator", "judge", "embedder", "context_window", "reasoning_effort", "precision"}
 
 
 def run(experiment: str | Path | None = None, **options: Any) -> Run:

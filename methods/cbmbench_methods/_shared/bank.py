@@ -1,6 +1,6 @@
 """C3M's concept bank: the LLM proposes concepts class by class, and the annotator labels the training rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 from math import ceil
 from pathlib import Path
@@ -35,13 +35,22 @@ def training_labels(task: Task, texts: Sequence[str], concepts: Sequence[Concept
     """People's labels where the task gives them, and the annotator's for the rest."""
     if not task.concept_labels:
         return annotate(texts, concepts, context)
-    labels = np.array([task.concept_labels.get(text, [None] * len(concepts)) for text in texts], dtype=float)
+    labels = _people_labels(task, texts, len(concepts))
+    for rows, columns in _unlabelled_blocks(labels):
+        labels[np.ix_(rows, columns)] = annotate([texts[at] for at in rows], [concepts[at] for at in columns], context)
+    return labels == 1
+
+
+def _people_labels(task: Task, texts: Sequence[str], n_concepts: int) -> np.ndarray:
+    labels = [task.concept_labels.get(text, [None] * n_concepts) for text in texts]
+    return np.array(labels, dtype=float).reshape(len(texts), n_concepts)
+
+
+def _unlabelled_blocks(labels: np.ndarray) -> Iterator[tuple[list[int], list[int]]]:
+    """The rows that lack the same columns, with those columns."""
     unknown = np.isnan(labels)
     for columns in np.unique(unknown[unknown.any(axis=1)], axis=0):
-        rows = np.flatnonzero((unknown == columns).all(axis=1)).tolist()
-        asked = [concepts[at] for at in np.flatnonzero(columns).tolist()]
-        labels[np.ix_(rows, columns)] = annotate([texts[row] for row in rows], asked, context)
-    return labels == 1
+        yield np.flatnonzero((unknown == columns).all(axis=1)).tolist(), np.flatnonzero(columns).tolist()
 
 
 class Bank:
@@ -95,8 +104,8 @@ class Bank:
         fewest = [concept.description for concept in self.given] or ["a"]
         most = fewest if self.given else [f"{number} {LONG_DESCRIPTION}" for number in range(self.size)]
         works = [
-            annotator.estimate([(group, fewest) for group in annotated], "annotate").times(1, 0),
-            annotator.estimate([(group, most) for group in annotated], "annotate").times(0, 1),
+            annotator.estimate(self._questions(annotated, fewest), "annotate").times(1, 0),
+            annotator.estimate(self._questions(annotated, most), "annotate").times(0, 1),
         ]
         if not self.given:
             first, later = (
@@ -106,6 +115,14 @@ class Bank:
             works.append(self._context.llm.estimate(later, "propose concepts").times(0, self._rounds + SPARE_ROUNDS))
         one_text = annotator.estimate([([max(texts, key=len)], most)], "annotate")
         return Estimate(fit=works, bank_labels=[one_text], n_concepts=(len(self.given) or 1, self.size))
+
+    def _questions(self, groups: Sequence[Sequence[str]], concepts: Sequence[str]) -> list[tuple[list[str], list[str]]]:
+        """The texts and concepts that people have not labelled."""
+        return [
+            ([texts[at] for at in rows], [concepts[at] for at in columns])
+            for texts in groups
+            for rows, columns in _unlabelled_blocks(_people_labels(self._task, texts, len(concepts)))
+        ]
 
     def _request(self, label: str, tried: Sequence[str], sample: int) -> Request:
         count, temperature = CONCEPTS_PER_PROPOSAL, self._params.temperature

@@ -21,4 +21,6 @@ percent: true
 notes:
   - The floor is the authors' three concepts a class, which their counts follow. Their figure stands beside both variants.
   - Accuracy on the judged texts, after setting up to that many wrong concepts a text to the judge's label.
-  - CEBaB is not in the paper. People labelled its eight concepts (Abraham et al. 2022); CT-CBM learns from those labels, and concepts are set to them.
+  - >-
+    CEBaB is not in the paper. People labelled its eight concepts (Abraham et al. 2022), and concepts are set to their
+    labels. CT-CBM learns from them too; the annotator fills in the two thirds of the training labels that they left out.
