@@ -85,11 +85,13 @@ class Answers:
 
     def remember(self, identity: ModelIdentity) -> None:
         """Keep a model's endpoint, revision and precision for `--replay`."""
-        self._identities.set(identity.name, compact_json(identity.as_record()))
+        for key in (f"{identity.name} in {identity.precision}", identity.name):
+            self._identities.set(key, compact_json(identity.as_record()))
 
-    def recall(self, name: str) -> ModelIdentity | None:
-        found = self._identities.get_many([name])
-        return ModelIdentity(**json.loads(found[name])) if found else None
+    def recall(self, name: str, precision: str = "auto") -> ModelIdentity | None:
+        """In that precision if the model has answered in it, and otherwise in its latest."""
+        found = self._identities.get_many([exact := f"{name} in {precision}", name])
+        return ModelIdentity(**json.loads(found.get(exact) or found[name])) if found else None
 
     def thinking(self, identity: ModelIdentity) -> Thinking | None:
         """None if the model has not answered yet, or needed no more than it was asked to."""

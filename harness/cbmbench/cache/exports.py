@@ -22,20 +22,22 @@ class UsedKeys:
     def __init__(self, run: Path | None) -> None:
         self._file = LogFile(run and run / USED_KEYS_FILE, "journal")
         self.keys: set[str] = set()
-        self.models: dict[str, ModelIdentity] = {}
+        self.models: list[ModelIdentity] = []  # oldest first
+        self._latest: dict[str, ModelIdentity] = {}
         for record in self._file.read():
             self._take(record["keys"], [ModelIdentity(**fields) for fields in record["models"]])
 
     def add(self, keys: Iterable[str], models: Iterable[ModelIdentity] = ()) -> None:
         new_keys = [key for key in keys if key not in self.keys]
-        new_models = [model for model in models if self.models.get(model.name) != model]
+        new_models = [model for model in models if self._latest.get(model.name) != model]
         if new_keys or new_models:
             self._file.append({"keys": new_keys, "models": [model.as_record() for model in new_models]})
             self._take(new_keys, new_models)
 
     def _take(self, keys: list[str], models: list[ModelIdentity]) -> None:
         self.keys.update(keys)
-        self.models.update({model.name: model for model in models})
+        self.models += models
+        self._latest.update({model.name: model for model in models})
 
 
 @dataclass(frozen=True)
@@ -68,11 +70,17 @@ def export_answers(run: Path, answers: Answers, target: Path) -> int:
     if used_keys.keys and not entries:
         raise InputError(f"The cache holds none of the answers of {run}. Give the --cache-dir that it used.")
     earlier_models, earlier = _read_export(own) if own.is_file() else ([], {})
-    models, entries = {model.name: model for model in earlier_models} | used_keys.models, earlier | entries
-    header = stamp("answers") | {"models": [models[name].as_record() for name in sorted(models)], "count": len(entries)}
+    models, entries = _one_for_each_precision([*earlier_models, *used_keys.models]), earlier | entries
+    header = stamp("answers") | {"models": [model.as_record() for model in models], "count": len(entries)}
     lines: list[object] = [header, *({"key": key} | dict(sorted(entries[key].items())) for key in sorted(entries))]
     write_text(target, "".join(compact_json(line) + "\n" for line in lines))
     return len(entries)
+
+
+def _one_for_each_precision(models: list[ModelIdentity]) -> list[ModelIdentity]:
+    """By name, and a model's latest precision last, since an import takes that one as its default."""
+    places = {(model.name, model.precision): place for place, model in enumerate(models)}
+    return sorted((models[place] for place in sorted(places.values())), key=lambda model: model.name)
 
 
 def import_answers(source: Path, answers: Answers) -> Imported:

@@ -133,7 +133,7 @@ class Models:
 
     def _recalled(self, role: str) -> ModelIdentity:
         name = self.settings.model_for(role)
-        if found := self._answers.recall(name):
+        if found := self._answers.recall(name, self.settings.precision):
             return replace(found, reasoning_effort=self._effort(name))
         raise InputError(
             f"--replay: the cache has no answers of {name}. Run 'cbmbench cache import FILE' first, "

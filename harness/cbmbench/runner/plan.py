@@ -236,7 +236,9 @@ def with_list(cell: Cell, given: ConceptList | None) -> Iterator[Cell]:
                 "Fill in their columns, and name the concepts as the config does."
             )
         rows = [tuple(None if np.isnan(label) else bool(label) for label in row) for row in labels]
-        yield listed(with_concept_labels(cell.variant), concept_labels=dict(zip(cell.sample.task.texts, rows, strict=True)))
+        yield listed(
+            with_concept_labels(cell.variant), concept_labels=dict(zip(cell.sample.task.texts, rows, strict=True))
+        )
 
 
 def controls_of(cell: Cell, fitted: Sequence[Concept], accuracy: float | None) -> Iterator[Cell]:
