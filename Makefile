@@ -43,9 +43,8 @@ references: .venv/installed-dev
 	  $(BIN)/cbmbench cache export $$shard; \
 	done
 
-# The stored answers are bf16's, so every machine asks for that.
 TABLES ?= $(basename $(notdir $(wildcard results/papers/*.md)))
-REPRODUCE = $(BIN)/cbmbench reproduce $$table --scale cpu --precision bf16 --data-dir $(DATA_DIR) --out results/papers
+REPRODUCE = $(BIN)/cbmbench reproduce $$table --scale cpu --data-dir $(DATA_DIR) --out results/papers
 
 results: .venv/installed-dev
 	$(BIN)/cbmbench cache import results/papers

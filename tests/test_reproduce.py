@@ -190,6 +190,12 @@ def test_human_rows_wait_for_a_filled_sheet(smoke, server):
     assert (smoke("structcbm-6", "--stored").code, Path("run/structcbm-6.md").read_text()) == (0, rated)
 
 
+def test_a_table_names_the_default_annotator_of_a_local_llm(cli, shared_data):
+    where = ["--data-dir", shared_data, "--out", stored_table("structcbm-8")]
+    printed = cli("reproduce", "structcbm-8", "-d", "sst2", "--scale", "cpu", "--stored", *where).out
+    assert "annotator is local:google/flan-t5-large (paper: the LLM)" in printed
+
+
 def test_a_retired_model_is_priced_but_not_called(cli, data):
     asked = ["reproduce", "structcbm-2", "--only", "llm-direct", "-d", "sst2", "--scale", "paper", "--data-dir", data]
     (forecast,) = cli(*asked, "--dry-run", "--format", "json").json()

@@ -4,7 +4,12 @@ import re
 import pytest
 
 import cbmbench
+from cbmbench.cache.exports import export_of, import_answers
+from cbmbench.cache.store import Store
+from cbmbench.papers.plan import slot_settings
+from cbmbench.runner.models import LLM_ROLES, Models
 from conftest import ROOT, predictions_of, text_of
+from tools.results_page.stored import StoredTable
 
 RESULTS = ROOT / "results"
 RUNS = sorted(folder.parent for pattern in ("*/cells", "few-shot/*/cells") for folder in RESULTS.glob(pattern))
@@ -46,6 +51,20 @@ def test_a_stored_run_opens_and_matches_its_predictions(run, cli):
 def test_stored_answers_import_and_none_is_stored_twice(cli):
     imported = cli("cache", "import", *EXPORTS)
     assert (imported.code, imported.out.count(", 0 already there")) == (0, len(EXPORTS))
+
+
+def test_a_replay_takes_each_papers_cell_in_its_own_precision(tmp_path):
+    precisions = set()
+    with Store(tmp_path) as store:
+        import_answers(export_of(RESULTS / "papers"), store.answers)
+        for table in (StoredTable(RESULTS, name) for name in ("structcbm-2", "ctcbm-2")):
+            for slot in table.slots:
+                models = Models(slot_settings(slot).model_copy(update={"replay": True}), store.answers)
+                for cell in table.cells_of(slot):
+                    used = {role: model for role, model in cell.result.models.items() if role in LLM_ROLES}
+                    assert {role: models.identity(role) for role in used} == used
+                    precisions |= {model.precision for model in used.values()}
+    assert len(precisions) > 1
 
 
 def test_the_stored_runs_stay_small():

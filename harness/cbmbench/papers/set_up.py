@@ -38,6 +38,8 @@ def set_up_section(layout: Layout, measured: Sequence[Measured]) -> str:
     rows += [["seeds", listed, "", _where(among, ran).strip()] for listed, among in seeds.items()]
     for row in rows:
         row[3] = row[3] or ("elsewhere" if sum(other[0] == row[0] for other in rows) > 1 else "everywhere")
+    if rows and not layout.spec.in_paper:
+        return Table(["Setting", "Here", "Where"], [[*row[:2], row[3]] for row in rows], 3, notes).markdown()
     if rows:
         return Table(["Setting", "Here", "In the paper", "Where"], rows, 4, notes).markdown()
     return "\n".join(f"- {markdown_text(note)}" for note in notes)
@@ -70,7 +72,12 @@ def _settings(entry: Measured) -> list[Setting]:
     to_run, in_paper = entry.slot.to_run, entry.slot.in_paper
     names = [name for name in OPTIONS if _matters(name, entry.cells[0])]
     names += [name for name in sorted(to_run.params) if setting_of(to_run, name) != setting_of(in_paper, name)]
-    return [Setting(name, *(_shown(name, setting_of(side, name)) for side in (to_run, in_paper))) for name in names]
+    settings = [Setting(name, *(_shown(name, setting_of(side, name)) for side in (to_run, in_paper))) for name in names]
+    # Left unset, the annotator is the LLM only if that is hosted.
+    models = entry.cells[0].result.models
+    if "annotator" in models and (annotator := models["annotator"].name) != entry.slot.setting("llm"):
+        return [setting._replace(here=annotator) if setting.name == "annotator" else setting for setting in settings]
+    return settings
 
 
 def _matters(option: str, cell: StoredCell) -> bool:

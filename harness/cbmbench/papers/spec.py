@@ -51,6 +51,7 @@ class TableSpec(_Strict):
     rows: list[list[Heading]]
     columns: list[list[Heading]]
     published: str = ""
+    in_paper: bool = True
     percent: bool = False
     plot: bool = False
     notes: list[str] = []

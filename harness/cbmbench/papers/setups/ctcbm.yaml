@@ -44,6 +44,7 @@ scales:
           llm: local:HuggingFaceTB/SmolLM2-1.7B-Instruct
           annotator: local:google/flan-t5-base
           judge: local:google/flan-t5-base
+          precision: bf16  # on every processor, so that stored annotations are found
           shots: 167
           test_size: 1000
           concept_sample: 200

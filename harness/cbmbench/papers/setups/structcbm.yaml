@@ -30,12 +30,18 @@ scales:
       openai:gpt-4o: local:HuggingFaceTB/SmolLM2-360M-Instruct
       qwen:qwen-plus: local:HuggingFaceTB/SmolLM2-135M-Instruct
     rules:
-      - options: {annotator: "local:google/flan-t5-base", context_window: null, test_size: 1000}
+      - options: {context_window: null, test_size: 1000}
+      # The default annotator is flan-t5-large. On SST-2, flan-t5-base accepts hardly any discriminative concept.
+      # A pinned precision lets every processor find the stored answers.
+      - when: {dataset: [agnews, medabs, finaquery], tag: [null, with LLM classifiers]}
+        options: &cheaper {annotator: "local:google/flan-t5-base", precision: bf16}
+      - {when: {method: [roberta, distilbert, llm-direct, llm-icl, tbm]}, options: *cheaper}
+      - {when: {method: [cbllm, c3m, sparsecbm], tag: [with LLM classifiers]}, options: *cheaper}
       # The LLM classifiers take seconds a text, and all methods of a table get the same rows.
       - {when: {tag: [with LLM classifiers]}, options: {test_size: 500}}
       - {when: {tag: [with LLM classifiers], dataset: [medabs]}, options: {test_size: 200}}
-      # Three seeds where a cell takes a few minutes.
-      - {when: {dataset: [sst2], shots: [10], method: [structcbm, roberta, distilbert]}, options: {seeds: [0, 1, 2]}}
+      - when: {dataset: [sst2], shots: [1, 5, 10], method: [structcbm, roberta, distilbert]}
+        options: {seeds: [0, 1, 2]}
       - when: {method: [structcbm]}
         params: {tuning_mode: efficiency}
       - {when: {tag: [matched]}, options: {test_size: 500, seeds: [0, 1, 2]}}

@@ -1,4 +1,5 @@
 title: main results, with one encoder, text length and number of concepts
+in_paper: false
 every:
   tag: matched
   options: {embedder: &encoder sentence-transformers/all-MiniLM-L6-v2}
