@@ -84,7 +84,7 @@ def contributions(similarities: np.ndarray, structure: Structure, top_m: int, to
     candidates = candidate_mask(prototype_support(similarities.astype(float), structure, top_m), top_k)
     for target, rival, rows in _contests(structure, candidates):
         if pair := structure.pairs.get((target, rival)):
-            best = np.array(pair)[similarities[np.ix_(rows, pair)].argmax(axis=1)]
+            best = np.array(pair)[similarities[rows[:, None], pair].argmax(axis=1)]
             evidence = similarities[rows] * (np.arange(similarities.shape[1]) == best[:, None])
         else:
             evidence = shares[rows, :, target]
