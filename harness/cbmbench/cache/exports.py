@@ -23,13 +23,13 @@ class UsedKeys:
         self._file = LogFile(run and run / USED_KEYS_FILE, "journal")
         self.keys: set[str] = set()
         self.models: list[ModelIdentity] = []  # oldest first
-        self._latest: dict[str, ModelIdentity] = {}
         for record in self._file.read():
             self._take(record["keys"], [ModelIdentity(**fields) for fields in record["models"]])
 
     def add(self, keys: Iterable[str], models: Iterable[ModelIdentity] = ()) -> None:
         new_keys = [key for key in keys if key not in self.keys]
-        new_models = [model for model in models if self._latest.get(model.name) != model]
+        latest = {model.name: model for model in self.models}
+        new_models = [model for model in models if latest.get(model.name) != model]
         if new_keys or new_models:
             self._file.append({"keys": new_keys, "models": [model.as_record() for model in new_models]})
             self._take(new_keys, new_models)
@@ -37,7 +37,6 @@ class UsedKeys:
     def _take(self, keys: list[str], models: list[ModelIdentity]) -> None:
         self.keys.update(keys)
         self.models += models
-        self._latest.update({model.name: model for model in models})
 
 
 @dataclass(frozen=True)

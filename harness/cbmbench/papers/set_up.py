@@ -72,12 +72,12 @@ def _settings(entry: Measured) -> list[Setting]:
     to_run, in_paper = entry.slot.to_run, entry.slot.in_paper
     names = [name for name in OPTIONS if _matters(name, entry.cells[0])]
     names += [name for name in sorted(to_run.params) if setting_of(to_run, name) != setting_of(in_paper, name)]
-    settings = [Setting(name, *(_shown(name, setting_of(side, name)) for side in (to_run, in_paper))) for name in names]
+    here = {name: setting_of(to_run, name) for name in names}
     # Left unset, the annotator is the LLM only if that is hosted.
     models = entry.cells[0].result.models
     if "annotator" in models and (annotator := models["annotator"].name) != entry.slot.setting("llm"):
-        return [setting._replace(here=annotator) if setting.name == "annotator" else setting for setting in settings]
-    return settings
+        here["annotator"] = annotator
+    return [Setting(name, _shown(name, here[name]), _shown(name, setting_of(in_paper, name))) for name in names]
 
 
 def _matters(option: str, cell: StoredCell) -> bool:
