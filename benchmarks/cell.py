@@ -10,14 +10,15 @@ from benchmarks.common import Figure
 from benchmarks.release import ColdRun, cold_run
 
 DATASETS = {"agnews": "AG News", "medabs": "Medical Abstracts"}
-# On long texts the release takes hours, so it is stopped then, and the ratio is a lower bound.
-MOST_RELEASE_SECONDS = 75 * 60
+TARGET = 2
 
 
 def run_cell(dataset: str, data_dir: Path, released: bool) -> ColdRun:
+    """On long texts the release takes hours, so it is stopped once it has had an hour and the target is decided."""
+    limit = max(3600, 1.05 * TARGET * run_cell(dataset, data_dir, released=False).seconds) if released else None
     arguments = ["run", "-m", "structcbm", "-d", dataset, "--data-dir", str(data_dir.resolve())]
     arguments += ["--test-size", "500", "--concept-sample", "0", "--seeds", "0", "--device", "cpu"]
-    return cold_run(f"{dataset}-0", arguments, released, MOST_RELEASE_SECONDS if released else None)
+    return cold_run(f"{dataset}-0", arguments, released, limit)
 
 
 def measure(data_dir: Path) -> Iterator[Figure]:
@@ -25,7 +26,7 @@ def measure(data_dir: Path) -> Iterator[Figure]:
         theirs, ours = (run_cell(dataset, data_dir, released) for released in (True, False))
         bound, stopped = ("", "") if theirs.finished else ("at least ", ", when it was stopped")
         source = f"{ours.seconds / 60:.1f} against {theirs.seconds / 60:.1f} minutes{stopped}"
-        yield Figure(f"A cell on {title}, {bound}times as fast", theirs.seconds / ours.seconds, source, at_least=2)
+        yield Figure(f"A cell on {title}, {bound}times as fast", theirs.seconds / ours.seconds, source, at_least=TARGET)
         source = f"against {theirs.peak_gigabytes:.1f}{stopped}"
         yield Figure("… peak memory, GB", ours.peak_gigabytes, source, at_most=7)
         accuracies = [result["metrics"]["accuracy"] for run in (ours, theirs) for result in run.results]
