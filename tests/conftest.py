@@ -11,6 +11,7 @@ import yaml
 from filelock import FileLock
 
 import cbmbench
+from cbmbench.accounting.ledger import Ledger
 from cbmbench.accounting.usage import Tracker
 from cbmbench.cache.store import Store
 from cbmbench.cli.app import main
@@ -153,6 +154,14 @@ def tickets(count):
         for label in [list(TOPICS)[number % 3]]
     ]
     return write_dataset(rows[:12], rows[12:], "tickets")
+
+
+def direct(count, hosted, *options):
+    return ["run", "-m", "llm-direct", "-d", tickets(count), *flags(hosted), *options]
+
+
+def paid(folder):
+    return sum(entry.usd for entry in Ledger(Path(folder)).entries())
 
 
 def predictions_of(cell):

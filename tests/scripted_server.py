@@ -97,6 +97,12 @@ class ScriptedServer(ThreadingHTTPServer):
     def tokens_reported(self):
         return tuple(sum(usage[name] for usage in self.reported) for name in ("prompt_tokens", "completion_tokens"))
 
+    def billed(self):
+        """Dollars at $1 a million tokens read, and $2 a million written or thought."""
+        prompts = self.tokens_reported()[0]
+        total = sum(use.get("total_tokens") or use["prompt_tokens"] + use["completion_tokens"] for use in self.reported)
+        return (prompts + 2 * (total - prompts)) / 1e6
+
     def handle_error(self, request, client_address):
         pass  # clients hang up on purpose
 

@@ -1,3 +1,4 @@
+import csv
 import json
 import signal
 import subprocess
@@ -11,12 +12,7 @@ import pytest
 import cbmbench
 from cbmbench import Request
 from cbmbench.accounting.ledger import Ledger
-from conftest import flags, predictions_of, tickets
-
-
-def server_bill(server):
-    tokens_in, tokens_out = server.tokens_reported()
-    return (tokens_in + 2 * tokens_out) / 1e6
+from conftest import direct, flags, predictions_of, tickets
 
 
 def start(*arguments):
@@ -43,9 +39,9 @@ def test_the_budget_holds_with_32_in_flight_and_a_higher_one_carries_on(usage_at
         stopped = cli(*command, "--budget", 0.014)
         assert stopped.code == 3
         assert "higher --budget" in stopped.err
-        assert 0.013 < server_bill(server) <= 0.014
+        assert 0.013 < server.billed() <= 0.014
     assert 28 <= server.most_in_flight <= 32
-    assert cli("table", "run", "--format", "json").json()[0]["paid_usd"] == pytest.approx(server_bill(server))
+    assert cli("table", "run", "--format", "json").json()[0]["paid_usd"] == pytest.approx(server.billed())
 
     server.latency = 0
     finished = cli(*command, "--budget", 1, "--format", "json")
@@ -120,7 +116,7 @@ def test_processes_that_share_a_cache_buy_each_answer_once(server, hosted):
     cells = [json.loads(process.communicate()[0])[0] for process in processes]
     assert set(Counter(server.prompts).values()) == {1}
     assert [cell["accuracy"] for cell in cells] == [1, 1, 1]
-    assert sum(cell["paid_usd"] for cell in cells) == pytest.approx(server_bill(server))
+    assert sum(cell["paid_usd"] for cell in cells) == pytest.approx(server.billed())
 
 
 def test_identical_requests_are_sent_once(server, hosted, make_context):
@@ -134,3 +130,25 @@ def test_two_runs_cannot_share_a_folder(hosted):
     Path("run").mkdir()
     with FileLock("run/.lock"), pytest.raises(cbmbench.InputError, match="Another run"):
         cbmbench.run(methods="llm-direct", datasets="demo", out="run", **hosted)
+
+
+def test_predict_keeps_the_paid_rows_and_its_budget_covers_earlier_commands(server, hosted, cli):
+    cli(*direct(1, hosted, "--out", "run"))
+    server.reported.clear()
+    Path("new.csv").write_text("text\n" + "".join(f"Case {number} is about fees.\n" for number in range(60)))
+    command = ["predict", "run", "new.csv", "--base-url", server.url, "--price", "1,2"]
+
+    def labels(file):
+        return [row["predicted"] for row in csv.DictReader(Path(file).read_text("utf-8-sig").splitlines())]
+
+    for budget in (0.001, 0.001, 0.002):
+        assert cli(*command, "--out", "out.csv", "--budget", budget).code == 3
+        assert (len(labels("out.csv")), labels("out.csv").count("billing")) == (60, len(server.reported))
+        assert budget / 2 < server.billed() <= budget
+    for name in ("whole.csv", "whole.partial.csv"):
+        Path(name).write_text("earlier labels")
+    assert cli(*command, "--out", "whole.csv", "--budget", 0.002).code == 3
+    assert Path("whole.csv").read_text() == Path("whole.partial.csv").read_text() == "earlier labels"
+    assert labels("whole.partial.partial.csv") == labels("out.csv")
+    assert cli(*command, "--out", "out.csv", "--budget", 1).code == 0
+    assert (labels("out.csv"), len(server.reported)) == (["billing"] * 60, 60)
