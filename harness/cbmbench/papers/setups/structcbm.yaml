@@ -35,11 +35,11 @@ scales:
       # A pinned precision lets every processor find the stored answers.
       - when: {dataset: [agnews, medabs, finaquery], tag: [null, with LLM classifiers]}
         options: &cheaper {annotator: "local:google/flan-t5-base", precision: bf16}
-      - {when: {method: [roberta, distilbert, llm-direct, llm-icl, tbm]}, options: *cheaper}
+      - {when: {method: [roberta, distilbert, llm-direct, llm-icl]}, options: *cheaper}
       # The LLM classifiers take seconds a text, and all methods of a table get the same rows.
       - {when: {tag: [with LLM classifiers]}, options: {test_size: 500}}
       - {when: {tag: [with LLM classifiers], dataset: [medabs]}, options: {test_size: 200}}
-      - when: {dataset: [sst2], shots: [1, 5, 10], method: [structcbm, cbllm, c3m, sparsecbm, roberta, distilbert]}
+      - when: {dataset: [sst2], shots: [1, 5, 10], method: [structcbm, tbm, cbllm, c3m, sparsecbm, roberta, distilbert]}
         options: {seeds: [0, 1, 2]}
       - when: {method: [structcbm]}
         params: {tuning_mode: efficiency}
