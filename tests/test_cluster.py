@@ -100,8 +100,7 @@ def test_one_budget_and_one_concurrency_hold_over_all_workers(cluster, hosted, s
     command = ["run", "-m", "llm-icl", "-d", tickets(40), "--shots", "1", "--seeds", "0,1,2", "--out", "run"]
     command += [*flags(hosted), "--scheduler", cluster.address, "--concurrency", "3"]
     assert cli(*command, "--budget", "0.005").code == 3
-    tokens_in, tokens_out = server.tokens_reported()
-    assert 0.003 < (tokens_in + 2 * tokens_out) / 1e6 <= 0.005
+    assert 0.003 < server.billed() <= 0.005
     assert cli(*command, "--budget", "1").code == 0
     assert len(server.prompts) == len({json.dumps(body["messages"]) for body in server.requests}) == 120
     assert server.most_in_flight == 3

@@ -27,8 +27,7 @@ def test_cost_splits_by_phase_and_step_and_bills_the_judge_apart(server, hosted,
         ("llm-icl", "predict", "classify"),
     }
     methods, judge = report["totals"]["methods"], report["totals"]["judge"]
-    tokens_in, tokens_out = server.tokens_reported()
-    assert methods["paid_usd"] + judge["paid_usd"] == pytest.approx((tokens_in + 2 * tokens_out) / 1e6)
+    assert methods["paid_usd"] + judge["paid_usd"] == pytest.approx(server.billed())
     assert methods["cost_usd"] == pytest.approx(structcbm["cost_usd"] + icl["cost_usd"])
     assert methods["saved_usd"] == 0 < judge["cost_usd"]
     outlook = next(row for row in report["outlooks"] if row["variant"] == structcbm["variant"])
