@@ -13,17 +13,17 @@ DATASETS = {"agnews": "AG News", "medabs": "Medical Abstracts"}
 TARGET = 2
 
 
-def run_cell(dataset: str, data_dir: Path, released: bool) -> ColdRun:
-    """On long texts the release takes hours, so it is stopped once it has had an hour and the target is decided."""
-    limit = max(3600, 1.05 * TARGET * run_cell(dataset, data_dir, released=False).seconds) if released else None
+def run_cell(dataset: str, data_dir: Path, released: bool, most_seconds: float | None = None) -> ColdRun:
     arguments = ["run", "-m", "structcbm", "-d", dataset, "--data-dir", str(data_dir.resolve())]
     arguments += ["--test-size", "500", "--concept-sample", "0", "--seeds", "0", "--device", "cpu"]
-    return cold_run(f"{dataset}-0", arguments, released, limit)
+    return cold_run(f"{dataset}-0", arguments, released, most_seconds)
 
 
 def measure(data_dir: Path) -> Iterator[Figure]:
     for dataset, title in DATASETS.items():
-        theirs, ours = (run_cell(dataset, data_dir, released) for released in (True, False))
+        ours = run_cell(dataset, data_dir, released=False)
+        # On long texts the release takes hours, so it is stopped once it has had an hour and the target is decided.
+        theirs = run_cell(dataset, data_dir, released=True, most_seconds=max(3600, 1.05 * TARGET * ours.seconds))
         bound, stopped = ("", "") if theirs.finished else ("at least ", ", when it was stopped")
         source = f"{ours.seconds / 60:.1f} against {theirs.seconds / 60:.1f} minutes{stopped}"
         yield Figure(f"A cell on {title}, {bound}times as fast", theirs.seconds / ours.seconds, source, at_least=TARGET)
