@@ -246,11 +246,13 @@ for loader in (transformers.AutoModel, transformers.AutoTokenizer):
 def test_a_gzipped_run_opens_and_its_export_grows(hosted, cli):
     cells = cbmbench.run(methods="llm-direct", datasets="demo", test_size=6, out="run", **hosted).cells
     cli("cache", "export", "run")
-    for file in [Path("run/answers.jsonl"), *Path("run").glob("cells/*/predictions.jsonl")]:
-        file.with_suffix(".jsonl.gz").write_bytes(gzip.compress(file.read_bytes()))
+    for file in [Path("run/answers.jsonl"), *Path().glob("run/cells/*/predictions.jsonl"), *Path().rglob("rows.json")]:
+        Path(f"{file}.gz").write_bytes(gzip.compress(file.read_bytes()))
         file.unlink()
     Path("run/used.jsonl").unlink()
     assert cbmbench.load_run("run").cells == cells
+    again = cbmbench.run(methods="llm-direct", datasets="demo", rows_from="run", out="again", **hosted)
+    assert again.cells[0]["n_test"] == 6
     assert "6 new answers" in cli("cache", "import", "run", "--cache-dir", "other").out
     assert "Wrote 6 answers" in cli("cache", "export", "run").out
     assert "gzip that" in cli("cache", "export", "run", "more.jsonl.gz").err

@@ -247,13 +247,17 @@ class StoredCell:
             raise damaged(path)
         return rows
 
+    @property
+    def rows_file(self) -> Path:
+        return plain_or_gzipped(self.folder / ROWS_FILE)
+
     def row_hashes(self) -> dict[str, list[str]]:
         try:
-            hashes = {part: str(text).split() for part, text in read_record(self.folder / ROWS_FILE, "rows").items()}
+            hashes = {part: str(text).split() for part, text in read_record(self.rows_file, "rows").items()}
         except DamagedFileError:
             hashes = {}
         if len(hashes.get("scored", ())) != self.result.n_test:
-            raise damaged(self.folder / ROWS_FILE)
+            raise damaged(self.rows_file)
         return hashes
 
     def text_ids(self) -> list[str]:

@@ -39,7 +39,7 @@ def sample_as_in(run: Path, dataset: Dataset, settings: Settings, seed: int) -> 
         cell
         for cell in read_cells(run)
         if (cell.result.dataset, cell.result.shots, cell.result.seed, cell.result.eval_split) == asked
-        and (cell.folder / ROWS_FILE).is_file()
+        and cell.rows_file.is_file()
     ]
     if not alike:
         raise InputError(
@@ -57,7 +57,7 @@ def sample_as_in(run: Path, dataset: Dataset, settings: Settings, seed: int) -> 
     missing = [f"{part} row {at}" for part in found for at, row in enumerate(found[part], start=1) if row is None]
     if missing:
         raise InputError(
-            f"--rows-from: this copy of {name} lacks {len(missing):,} rows of {source.folder / ROWS_FILE}: "
+            f"--rows-from: this copy of {name} lacks {len(missing):,} rows of {source.rows_file}: "
             f"{abridged(missing)}. Use a copy that has them, or leave --rows-from out."
         )
     train, dev, scored = ([row for row in rows if row] for rows in found.values())
