@@ -132,6 +132,24 @@ def test_a_model_with_any_file_missing_altered_or_added_is_refused_by_name(name,
             cbmbench.load_model("kept")
 
 
+def test_cells_keep_equal_weights_once_and_damage_does_not_spread(tiny_bert):
+    def weights(test_size, seeds):
+        method = {"method": "finetune", "params": {"backbone": tiny_bert, "epochs": 1, "min_steps": 1}}
+        cells = cbmbench.run(
+            methods=[method], datasets="demo", shots=2, seeds=seeds, test_size=test_size, out="run"
+        ).cells
+        return [Path(cell["path"], "model/encoder/model.safetensors") for cell in cells]
+
+    first, other_seed = weights(4, [0, 1])
+    (same,) = weights(5, [0])
+    assert same != first and same.samefile(first) and not other_seed.samefile(first)
+    whole = first.read_bytes()
+    shutil.rmtree(first.parents[2])
+    assert cbmbench.load_model(same.parents[1]).predict(["Where is my parcel?"])
+    same.write_bytes(whole[:-4] + b"flaw")
+    assert weights(6, [0])[0].read_bytes() == whole
+
+
 def test_cached_features_depend_on_the_tokenizer(fitted_run, make_context):
     from cbmbench_methods._shared.encoder import Encoder
 

@@ -1,5 +1,6 @@
 """Hashes, atomic writes, append-only logs and format versions."""
 
+import filecmp
 import gzip
 import hashlib
 import json
@@ -9,8 +10,8 @@ import shutil
 import threading
 import uuid
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -169,6 +170,18 @@ def publish(draft: Path, target: Path) -> None:
         draft.rename(target)
     finally:
         _settle(old)
+
+
+def link_to_equal(file: Path, others: Iterable[Path]) -> None:
+    """Make the file a hard link to the first of the others that has the same bytes."""
+    for other in others:
+        link = _draft_beside(file)
+        with suppress(OSError):  # on a file system without links, the copy stays
+            link.hardlink_to(other)  # before comparing, since another process may replace it
+            if filecmp.cmp(link, file, shallow=False):
+                link.replace(file)
+                return
+        link.unlink(missing_ok=True)
 
 
 def recover_folders(parent: Path) -> None:

@@ -17,7 +17,7 @@ from cbmbench.errors import (
     UnusableAnswersError,
     stop_if_disk_full,
 )
-from cbmbench.files import draft_folder, publish
+from cbmbench.files import draft_folder, link_to_equal, publish
 from cbmbench.results import FAILED_RERUN_FILE, Result, usage_by_step
 from cbmbench.runner.context import CellContext
 from cbmbench.runner.measure import measure
@@ -75,7 +75,14 @@ def store_cell(draft: Path, folder: Path) -> None:
         log.warning("The earlier result of %s on %s is kept in %s.", result.variant, result.dataset, folder)
         result.write(folder, FAILED_RERUN_FILE)
     else:
+        _share_weights(draft, folder.parent)
         publish(draft, folder)
+
+
+def _share_weights(draft: Path, cells: Path) -> None:
+    """Dozens of cells can have one fine-tuned backbone, and a copy for each would fill the disk."""
+    for file in list(draft.glob("model/*/**/*.safetensors")):
+        link_to_equal(file, (cell / file.relative_to(draft) for cell in cells.glob("[!.]*")))
 
 
 def _is_finished(folder: Path) -> bool:
