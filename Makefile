@@ -71,8 +71,8 @@ confidence: .venv/installed-dev
 
 # The references stay plain, so that a change to them shows in a diff.
 compress:
-	find results -path results/regression -prune -o \( -name predictions.jsonl -o -name answers.jsonl -o -name rows.json \) \
-	  -exec gzip -9nf {} +
+	find results -path results/regression -prune -o \
+	  \( -name predictions.jsonl -o -name answers.jsonl -o -name rows.json -o -name result.json \) -exec gzip -9nf {} +
 
 results-page: .venv/installed-dev
 	set -e; for table in $(TABLES); do $(REPRODUCE) --stored > /dev/null; done

@@ -264,11 +264,12 @@ for loader in (transformers.AutoModel, transformers.AutoTokenizer):
 def test_a_gzipped_run_opens_and_its_export_grows(hosted, cli):
     cells = cbmbench.run(methods="llm-direct", datasets="demo", test_size=6, out="run", **hosted).cells
     cli("cache", "export", "run")
-    for file in [Path("run/answers.jsonl"), *Path().glob("run/cells/*/predictions.jsonl"), *Path().rglob("rows.json")]:
+    for file in [Path("run/answers.jsonl"), *Path("run").glob("cells/*/*.json*")]:
         Path(f"{file}.gz").write_bytes(gzip.compress(file.read_bytes()))
         file.unlink()
     Path("run/used.jsonl").unlink()
     assert cbmbench.load_run("run").cells == cells
+    assert "1 of 1 cells are up to date" in cli(*DIRECT, *flags(hosted)).err
     again = cbmbench.run(methods="llm-direct", datasets="demo", rows_from="run", out="again", **hosted)
     assert again.cells[0]["n_test"] == 6
     assert "6 new answers" in cli("cache", "import", "run", "--cache-dir", "other").out

@@ -44,7 +44,7 @@ class Observed:
 
 def stored_cells() -> list[Result]:
     """For each method, data set and seed, the fit that asked the most of its models: the others are ablations."""
-    results = [Result.read(file.parent) for run in RUNS for file in sorted(Path(run).rglob(RESULT_FILE))]
+    results = [Result.read(file.parent) for run in RUNS for file in sorted(Path(run).rglob(f"{RESULT_FILE}*"))]
     plain = [r for r in results if r.status == "ok" and r.usage and not r.concept_list and not r.control]
     plain.sort(key=lambda r: (r.shots in (10, "all"), sum(u.input_tokens for u in r.usage)))
     return list({(result.method, result.dataset, result.seed): result for result in plain}.values())

@@ -165,12 +165,16 @@ class Result(BaseModel):
     @classmethod
     def read(cls, folder: Path, name: str = RESULT_FILE) -> "Result":
         try:
-            return cls.model_validate(read_record(folder / name, "result"))
+            return cls.model_validate(read_record(plain_or_gzipped(folder / name), "result"))
         except (ValidationError, DamagedFileError):
-            raise damaged(folder / name) from None
+            raise damaged(plain_or_gzipped(folder / name)) from None
 
     def write(self, folder: Path, name: str = RESULT_FILE) -> None:
         write_record(folder / name, "result", self.model_dump(mode="json"))
+
+
+def has_result(folder: Path) -> bool:
+    return plain_or_gzipped(folder / RESULT_FILE).is_file()
 
 
 def damaged(file: Path) -> DamagedFileError:
@@ -322,7 +326,7 @@ def read_cells(
     failed comes as that failure.
     """
     if ids is None:
-        stored = (RESULT_FILE, f"{PREDICTIONS_FILE}*")
+        stored = (f"{RESULT_FILE}*", f"{PREDICTIONS_FILE}*")
         ids = sorted({file.parent.name for name in stored for file in (run / CELLS_FOLDER).glob(f"[!.]*/{name}")})
     if not ids:
         raise InputError(f"{run} holds no results. Give a folder that 'cbmbench run --out' wrote.")

@@ -18,7 +18,7 @@ from cbmbench.inference.run_texts import RunTexts
 from cbmbench.inference.saved_model import SavedModel, open_context
 from cbmbench.metrics.concept_check import Verdict, verdicts_of
 from cbmbench.metrics.scores import levels
-from cbmbench.results import RESULT_FILE, StoredCell
+from cbmbench.results import StoredCell, has_result
 from cbmbench.runner.context import CellContext
 from cbmbench.tables.formats import NOT_APPLICABLE, Table, as_csv, as_json
 from cbmbench.tables.workbooks import Sheet, write_workbook
@@ -88,7 +88,7 @@ class ConceptReview:
         """Without `texts`, it looks for those of the model's run."""
         self._method = method = model.concept_method()
         self._seed = model.info.seed
-        cell = StoredCell.read(model.folder.parent) if (model.folder.parent / RESULT_FILE).is_file() else None
+        cell = StoredCell.read(model.folder.parent) if has_result(model.folder.parent) else None
         self._texts, self._activations = list[str](), np.empty((0, len(method.concepts)))
         try:
             if texts is None and cell is None:

@@ -15,7 +15,7 @@ from cbmbench.accounting.pace import run_seconds_left
 from cbmbench.cache.store import Store
 from cbmbench.errors import DamagedFileError, InputError
 from cbmbench.files import digest, recover_folders
-from cbmbench.results import CELLS_FOLDER, FAILED_RERUN_FILE, FIT_CELL, RESULT_FILE, Result, StoredCell, read_cells
+from cbmbench.results import CELLS_FOLDER, FAILED_RERUN_FILE, FIT_CELL, Result, StoredCell, has_result, read_cells
 from cbmbench.runner.execute import execute
 from cbmbench.runner.experiment import make_settings
 from cbmbench.runner.model_files import LIBRARY_FILE, read_info, training_files
@@ -128,7 +128,7 @@ def _claimed(folder: Path) -> Iterator[None]:
 
 
 def _is_fresh(cell: Cell, folder: Path, models: Models) -> bool:
-    if not (folder / RESULT_FILE).is_file():
+    if not has_result(folder):
         return False
     (folder / FAILED_RERUN_FILE).unlink(missing_ok=True)  # this attempt takes its place
     try:
@@ -181,7 +181,7 @@ def _is_taken(run: Path, cell: Cell) -> bool:
     """The same content elsewhere is the same file moved, and other content at the same path is that file edited."""
     folder = run / CELLS_FOLDER / cell.id
     try:
-        stored = Result.read(folder) if (folder / RESULT_FILE).is_file() else None
+        stored = Result.read(folder) if has_result(folder) else None
     except DamagedFileError:
         return _may_be_of_another_file(run, cell)
     content = cell.data_fingerprint, cell.file_contents
