@@ -87,6 +87,14 @@ def test_choosing_the_easy_concepts_is_no_better_detection():
     )
 
 
+def test_random_draws_count_as_their_mean_and_not_as_more_texts():
+    labelled = np.random.default_rng(0).random((100, 2)) < 0.4
+    perfect, wrong = (detecting(0, labelled, detected, "ab") for detected in (labelled, labelled[::-1]))
+    once = gaps.detection([perfect], [wrong])
+    assert gaps.detection([perfect], [wrong, perfect]).value == pytest.approx(once.value / 2)
+    assert gaps.detection([perfect], [wrong] * 10).error == pytest.approx(once.error)
+
+
 def test_the_interval_of_detection_is_as_wide_as_its_spread_over_texts():
     random, found = np.random.default_rng(0), []
     for _ in range(100):

@@ -188,6 +188,14 @@ CLAIMS = {
             also_with_floor=True,
         ),
         Claim(
+            "CIG gives better detection than random importance",
+            "ctcbm-7",
+            detection_of_the_chosen,
+            WHOLE,
+            [("No floor", "random")],
+            also_with_floor=True,
+        ),
+        Claim(
             "Setting up to four concepts a text to people's labels raises accuracy",
             "ctcbm-8",
             interventions,

@@ -1,6 +1,7 @@
 """Differences between two methods' cells, which have the same seeds. None where a result lacks what one needs."""
 
 from collections.abc import Collection, Sequence
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -65,16 +66,18 @@ def _two_sided_f1(counts: np.ndarray) -> np.ndarray:
 
 
 def _detection(ours: Cells, rival: Cells, shared: bool) -> Gap | None:
+    """Several random draws of one seed count as one: their mean."""
     sides: tuple[list[pd.Series], list[pd.Series]] = [], []
-    for cells in zip(ours, rival, strict=True):
-        results = [cell.result for cell in cells]
+    pairs = product((cell.result for cell in ours), (cell.result for cell in rival))
+    for results in (pair for pair in pairs if pair[0].seed == pair[1].seed):
         descriptions = [{concept.description for concept in result.concepts} for result in results]
         compared = (set.intersection if shared else set.union)(*descriptions)
         if not compared or not all(result.bank_outcomes for result in results):
             return None
         for side, result in zip(sides, results, strict=True):
             side.append(_by_text(result, compared))
-    return paired_gap(pd.concat(sides[0]), pd.concat(sides[1]))
+    first, second = (pd.concat(side).groupby(level=["seed", "row", "text"]).mean() for side in sides)
+    return paired_gap(first, second)
 
 
 def _by_text(result: Result, descriptions: Collection[str]) -> pd.Series:

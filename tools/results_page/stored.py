@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache, cached_property
+from itertools import product
 from pathlib import Path
 
 from cbmbench.papers.layout import Choices, Slot, lay_out
@@ -30,7 +31,7 @@ class StoredTable:
     @cached_property
     def finished(self) -> dict[str, StoredCell]:
         return _finished_cells(
-            folder := self.results / FOLDER, frozenset(folder.glob(f"{CELLS_FOLDER}/*/{RESULT_FILE}"))
+            folder := self.results / FOLDER, frozenset(folder.glob(f"{CELLS_FOLDER}/*/{RESULT_FILE}*"))
         )
 
     @property
@@ -42,15 +43,15 @@ class StoredTable:
         return list(dict.fromkeys(str(slot.to_run.dataset) for slot in self.slots))
 
     def cells_of(self, slot: Slot | None) -> list[StoredCell]:
-        """One for each of the scale's seeds, or none."""
+        """One for each of the scale's seeds and random draws, or none."""
         if slot is None:
             return []
         settings = slot_settings(slot)
-        variant = expand(settings)[0]
-        ids = [cell_id(variant, str(slot.to_run.dataset), seed, settings) for seed in settings.seeds]
-        if settings.concepts:
+        ids = []
+        for variant, seed in product(expand(settings), settings.seeds):
+            plain = cell_id(variant, str(slot.to_run.dataset), seed, settings)
             listed = with_concept_labels(variant) if settings.concept_labels else variant
-            ids = [listed_id(plain, Path(settings.concepts).name, listed) for plain in ids]
+            ids.append(listed_id(plain, Path(settings.concepts).name, listed) if settings.concepts else plain)
         return [self.finished[cell_name] for cell_name in ids] if self.finished.keys() >= set(ids) else []
 
     def slot(self, dataset: str, *marks: object) -> Slot | None:

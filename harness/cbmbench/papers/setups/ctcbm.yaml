@@ -39,6 +39,8 @@ rules:
 
 scales:
   cpu:
+    replace:
+      google/gemma-2-2b: HuggingFaceTB/SmolLM2-135M-Instruct
     rules:
       - options:
           llm: local:HuggingFaceTB/SmolLM2-1.7B-Instruct
@@ -48,14 +50,19 @@ scales:
           shots: 167
           test_size: 1000
           concept_sample: 200
+      # Annotation takes most of the time, so three seeds get fewer rows, and int8.
+      - when: {dataset: [agnews]}
+        options: {shots: 100, test_size: 500, concept_sample: 100, precision: int8, seeds: [0, 1]}
+      - {when: {source: [topics, union]}, options: {seeds: [0]}, params: {max_topic_concepts: 24}}
+      - {when: {backbone: [google/gemma-2-2b]}, options: {seeds: [0]}}
       - {when: {dataset: [dbpedia]}, options: {shots: 112}}
       - {when: {dataset: [medabs]}, options: {shots: 134}}
       - {when: {dataset: [cebab-2]}, options: {shots: 150, test_size: 500, concept_sample: 0, seeds: [0, 1, 2]}}
       - {when: {method: *backbone_methods, tag: [null, floor]}, params: {max_tokens: 128, n_concepts: 24}}
       - {when: {method: [ctcbm]}, params: {n_concepts: 24}}
       - {when: {tag: [matched]}, options: {concept_sample: 0}}
-      - when: {backbone: [microsoft/deberta-large, google/gemma-2-2b]}
-        skip: DeBERTa-large and Gemma-2-2B are too large for the cpu scale.
+      - when: {backbone: [microsoft/deberta-large]}
+        skip: DeBERTa-large is too large for the cpu scale.
   smoke:
     replace:
       google-bert/bert-base-uncased: &encoder sentence-transformers/all-MiniLM-L6-v2
