@@ -52,7 +52,7 @@ scales:
           concept_sample: 200
       # Annotation takes most of the time, so three seeds get fewer rows, and int8.
       - when: {dataset: [agnews]}
-        options: {shots: 100, test_size: 500, concept_sample: 100, precision: int8, seeds: [0, 1]}
+        options: {shots: 100, test_size: 500, concept_sample: 100, precision: int8, seeds: [0, 1, 2]}
       - {when: {source: [topics, union]}, options: {seeds: [0]}, params: {max_topic_concepts: 24}}
       - {when: {backbone: [google/gemma-2-2b]}, options: {seeds: [0]}}
       - {when: {dataset: [dbpedia]}, options: {shots: 112}}
