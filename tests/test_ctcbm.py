@@ -10,7 +10,7 @@ import cbmbench
 from cbmbench import Concept, write_library
 from cbmbench.results import Result
 from cbmbench_methods._shared.heads import HeadParams, Rows, concept_vectors, elastic_net, train_heads
-from cbmbench_methods._shared.topics import TopicBank
+from cbmbench_methods._shared.topics import TopicBank, dense_clusters
 from cbmbench_methods.ctcbm import scores, selection
 from cbmbench_methods.ctcbm.params import CTCBMParams
 from cbmbench_methods.toolkit.linear import LinearHead
@@ -115,6 +115,13 @@ def test_a_discovered_bank_has_named_clusters_that_label_new_texts(server, hoste
     server.answer = lambda prompt: json.dumps({"topics": ["late couriers"]})
     (column,) = np.flatnonzero(bank.labels(["Something new."], context)[0])
     assert topic_of(bank.concepts[column].description) == "delivery"
+
+
+def test_a_few_outlying_topics_do_not_merge_all_the_others():
+    random = np.random.default_rng(0)
+    near, far = random.random((1000, 5)), 100 + random.random((14, 5)) / 10
+    sizes = [len(cluster) for cluster in dense_clusters(np.r_[near, far])]
+    assert len(sizes) > 2 and max(sizes) < 500
 
 
 def test_topics_that_form_no_clusters_are_the_concepts(server, hosted, make_context):

@@ -60,15 +60,22 @@ def cluster_topics(vectors: np.ndarray, seed: int) -> list[list[int]]:
     """Each cluster's topics, those nearest its centre first. Noise is left out."""
     if len(vectors) <= UMAP_NEIGHBORS:
         return []
-    from sklearn.cluster import HDBSCAN
     from umap import UMAP
 
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="umap")
         reducer = UMAP(UMAP_NEIGHBORS, DIMENSIONS, random_state=seed, compatibility_layout=True)
         points = reducer.fit_transform(vectors)
+    return dense_clusters(points)
+
+
+def dense_clusters(points: np.ndarray) -> list[list[int]]:
+    """None holds more than half of the points. Else a few outlying topics make HDBSCAN take all others as one."""
+    from sklearn.cluster import HDBSCAN
+
     # scikit-learn counts the point itself among min_samples; the paper's hdbscan package does not.
-    found = HDBSCAN(MIN_CLUSTER_SIZE, min_samples=MIN_CLUSTER_SIZE + 1, copy=True).fit_predict(points)
+    clusterer = HDBSCAN(MIN_CLUSTER_SIZE, MIN_CLUSTER_SIZE + 1, max_cluster_size=len(points) // 2, copy=True)
+    found = clusterer.fit_predict(points)
     clusters = [np.flatnonzero(found == cluster) for cluster in range(found.max() + 1)]
     return [
         cluster[np.linalg.norm(points[cluster] - points[cluster].mean(axis=0), axis=1).argsort()].tolist()
