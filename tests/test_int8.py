@@ -10,8 +10,8 @@ from cbmbench.models.local.engine import Engine, Job
 from cbmbench.models.local.engines import choose_engine, is_tested
 from cbmbench.models.local.int8 import FbgemmLinear, InputQuantizer, Int8Linear
 from cbmbench.models.local.loading import load_packed
-from cbmbench.models.runtime import choose_precision, has_native_int8
-from conftest import demo_task
+from cbmbench.models.runtime import choose_device, choose_precision, has_native_int8
+from conftest import SMALL_ANNOTATOR, demo_task
 
 needs_avx2 = pytest.mark.skipif(not has_native_int8("cpu"), reason="needs a processor with AVX2")
 
@@ -58,6 +58,15 @@ def test_int8_is_for_language_models_and_has_answers_of_its_own(make_context):
     wanted, found = (context.annotator.margins([group], "step")[0] for context in (exact, rounded))
     assert 0 < abs(found - wanted).mean() < 0.2 * wanted.std()
     assert (rounded.precision, rounded.models.identity("embedder").precision) == ("fp32", "fp32")
+
+
+@needs_avx2
+def test_int8_takes_the_cpu_although_there_is_a_gpu(make_context, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    for cached in (choose_device, choose_precision):
+        cached.cache_clear()
+    context = make_context(annotator=SMALL_ANNOTATOR, precision="int8")
+    assert (context.device, context.models.identity("annotator").precision) == ("cpu", "int8")
 
 
 def test_int8_is_refused_on_a_processor_without_its_kernels(monkeypatch):

@@ -164,10 +164,11 @@ class Result(BaseModel):
 
     @classmethod
     def read(cls, folder: Path, name: str = RESULT_FILE) -> "Result":
+        file = plain_or_gzipped(folder / name)
         try:
-            return cls.model_validate(read_record(plain_or_gzipped(folder / name), "result"))
+            return cls.model_validate(read_record(file, "result"))
         except (ValidationError, DamagedFileError):
-            raise damaged(plain_or_gzipped(folder / name)) from None
+            raise damaged(file) from None
 
     def write(self, folder: Path, name: str = RESULT_FILE) -> None:
         write_record(folder / name, "result", self.model_dump(mode="json"))
@@ -175,6 +176,11 @@ class Result(BaseModel):
 
 def has_result(folder: Path) -> bool:
     return plain_or_gzipped(folder / RESULT_FILE).is_file()
+
+
+def result_files(run: Path) -> list[Path]:
+    """Of the run's finished cells, plain or gzipped."""
+    return sorted(run.glob(f"{CELLS_FOLDER}/[!.]*/{RESULT_FILE}*"))
 
 
 def damaged(file: Path) -> DamagedFileError:

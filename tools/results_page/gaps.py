@@ -6,7 +6,15 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from cbmbench.metrics.statistics import Gap, effective_size, gap_over_seeds, outcomes, paired_gap, unpaired_gap
+from cbmbench.metrics.statistics import (
+    Gap,
+    effective_size,
+    gap_over_seeds,
+    mean_over_draws,
+    outcomes,
+    paired_gap,
+    unpaired_gap,
+)
 from cbmbench.results import Result, StoredCell
 from cbmbench.tables.leaderboard import outcomes_of
 
@@ -66,7 +74,6 @@ def _two_sided_f1(counts: np.ndarray) -> np.ndarray:
 
 
 def _detection(ours: Cells, rival: Cells, shared: bool) -> Gap | None:
-    """Several random draws of one seed count as one: their mean."""
     sides: tuple[list[pd.Series], list[pd.Series]] = [], []
     pairs = product((cell.result for cell in ours), (cell.result for cell in rival))
     for results in (pair for pair in pairs if pair[0].seed == pair[1].seed):
@@ -76,8 +83,7 @@ def _detection(ours: Cells, rival: Cells, shared: bool) -> Gap | None:
             return None
         for side, result in zip(sides, results, strict=True):
             side.append(_by_text(result, compared))
-    first, second = (pd.concat(side).groupby(level=["seed", "row", "text"]).mean() for side in sides)
-    return paired_gap(first, second)
+    return paired_gap(*map(mean_over_draws, sides))
 
 
 def _by_text(result: Result, descriptions: Collection[str]) -> pd.Series:

@@ -8,7 +8,7 @@ from pathlib import Path
 from cbmbench.papers.layout import Choices, Slot, lay_out
 from cbmbench.papers.plan import slot_settings
 from cbmbench.papers.spec import read_table
-from cbmbench.results import CELLS_FOLDER, RESULT_FILE, StoredCell, read_cells
+from cbmbench.results import StoredCell, read_cells, result_files
 from cbmbench.runner.experiment import expand
 from cbmbench.runner.plan import cell_id, listed_id, with_concept_labels
 
@@ -30,9 +30,7 @@ class StoredTable:
 
     @cached_property
     def finished(self) -> dict[str, StoredCell]:
-        return _finished_cells(
-            folder := self.results / FOLDER, frozenset(folder.glob(f"{CELLS_FOLDER}/*/{RESULT_FILE}*"))
-        )
+        return _finished_cells(folder := self.results / FOLDER, frozenset(result_files(folder)))
 
     @property
     def has_page(self) -> bool:

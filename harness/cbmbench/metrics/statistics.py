@@ -33,6 +33,11 @@ def outcomes(seed: int, text_ids: Sequence[str], right: Sequence[float]) -> pd.S
     return pd.Series(right, index, dtype=float)
 
 
+def mean_over_draws(parts: Sequence[pd.Series]) -> pd.Series:
+    """Joins outcomes. Several random draws of one seed, which some papers' tables have, count as one: their mean."""
+    return pd.concat(parts).groupby(level=["seed", "row", "text"]).mean()
+
+
 def seeds_of(values: pd.Series) -> set[int]:
     return set(values.index.unique("seed"))
 

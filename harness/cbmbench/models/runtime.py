@@ -32,7 +32,7 @@ def choose_device(asked: str) -> str:
 def choose_precision(asked: str, device: str) -> str:
     """bf16 only where the hardware has it: emulated, it is slower than fp32."""
     if asked == "int8" and not has_native_int8(choose_device(device)):
-        raise InputError("--precision int8 needs --device cpu, and an x86 processor with AVX2. Leave it out.")
+        raise InputError("int8 needs --device cpu, and an x86 processor with AVX2. Give --precision auto.")
     if asked != "auto":
         return asked
     return "bf16" if has_native_bf16(choose_device(device)) else "fp32"

@@ -11,6 +11,7 @@ from pydantic import (
     Field,
     NonNegativeInt,
     PositiveInt,
+    ValidationInfo,
     field_validator,
 )
 
@@ -101,7 +102,7 @@ class Settings(_Strict):
     context_window: PositiveInt | None = None
     embedder: str = DEFAULT_EMBEDDER
     precision: Literal["auto", "fp32", "bf16", "int8"] = "auto"
-    device: str = "auto"
+    device: str = Field("auto", validate_default=True)
 
     price: Annotated[list[str], BeforeValidator(_listed)] = []
     budget: Annotated[float, Field(ge=0)] | None = None
@@ -121,6 +122,12 @@ class Settings(_Strict):
         if value is not None and not all(value.partition(":")):
             raise ValueError(f"write PROVIDER:MODEL, such as openai:gpt-6-luna or {DEFAULT_LLM}, not '{value}'")
         return value
+
+    @field_validator("device")
+    @classmethod
+    def _int8_on_the_cpu(cls, value: str, earlier: ValidationInfo) -> str:
+        """A saved model or a paper's scale can ask for int8 on a machine with a GPU."""
+        return "cpu" if value == "auto" and earlier.data.get("precision") == "int8" else value
 
     @field_validator("shots", mode="before")
     @classmethod

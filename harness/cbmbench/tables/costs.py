@@ -10,7 +10,7 @@ import pandas as pd
 
 from cbmbench.accounting.ledger import Ledger, LedgerEntry
 from cbmbench.accounting.prices import Price
-from cbmbench.results import CELLS_FOLDER, METHOD_PHASES, RESULT_FILE, StepUsage, StoredCell, read_cells, total
+from cbmbench.results import METHOD_PHASES, StepUsage, StoredCell, read_cells, result_files, total
 from cbmbench.tables.formats import NOT_APPLICABLE, Table, as_json, check_format, dollars
 
 COUNTS = {"calls": "Calls", "judgements": "Judgements", "input_tokens": "Tokens in", "output_tokens": "Tokens out"}
@@ -43,7 +43,7 @@ def run_costs(run: Path, baseline: str, price_as: tuple[str, Price] | None = Non
     """With `price_as`, every model's tokens are priced as that one's; what was paid stays as it was."""
     entries = Ledger(run).entries()
     # An interrupted run has a bill before it has a result.
-    no_results = entries and not any((run / CELLS_FOLDER).glob(f"*/{RESULT_FILE}*"))
+    no_results = entries and not result_files(run)
     cells = {cell.folder.name: cell for cell in ([] if no_results else read_cells(run))}
     steps = [_step(row, cells.get(row["cell"]), price_as) for row in _needed_and_paid(cells, entries)]
     finished = [cell for cell in cells.values() if cell.result.status == "ok"]

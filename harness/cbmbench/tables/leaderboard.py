@@ -5,7 +5,16 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from cbmbench.metrics.statistics import LEVEL, Gap, accuracy_interval, holm, paired_gap, paired_test, seeds_of
+from cbmbench.metrics.statistics import (
+    LEVEL,
+    Gap,
+    accuracy_interval,
+    holm,
+    mean_over_draws,
+    paired_gap,
+    paired_test,
+    seeds_of,
+)
 from cbmbench.results import StoredCell
 from cbmbench.tables import truth
 from cbmbench.tables.figures import figure_text
@@ -65,8 +74,7 @@ def standings(groups: Sequence[Group]) -> list[Standing]:
 
 
 def outcomes_of(cells: Sequence[StoredCell]) -> pd.Series:
-    """Several random draws of one seed, which some of the papers' tables have, count as one: their mean."""
-    return pd.concat([cell.outcomes() for cell in cells]).groupby(level=["seed", "row", "text"]).mean()
+    return mean_over_draws([cell.outcomes() for cell in cells])
 
 
 def _ranked(entrants: dict[Group, pd.Series], contest: int) -> list[Standing]:
