@@ -49,6 +49,7 @@ REPRODUCE = $(BIN)/cbmbench reproduce $$table --scale cpu --data-dir $(DATA_DIR)
 results: .venv/installed-dev
 	$(BIN)/cbmbench cache import results/papers
 	set -e; for table in $(TABLES); do $(REPRODUCE) $(TRIM); $(BIN)/cbmbench cache export results/papers; done
+	$(BIN)/python -m tools.drop_activations
 	$(MAKE) compress results-page
 
 truth: .venv/installed-dev

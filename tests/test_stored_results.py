@@ -1,5 +1,7 @@
 import json
 import re
+import shutil
+from dataclasses import replace
 
 import pytest
 
@@ -7,8 +9,10 @@ import cbmbench
 from cbmbench.cache.exports import export_of, import_answers
 from cbmbench.cache.store import Store
 from cbmbench.papers.plan import slot_settings
+from cbmbench.results import StoredCell
 from cbmbench.runner.models import LLM_ROLES, Models
 from conftest import ROOT, predictions_of, text_of
+from tools.drop_activations import drop_activations
 from tools.results_page.stored import StoredTable
 
 RESULTS = ROOT / "results"
@@ -71,6 +75,14 @@ def test_the_stored_runs_stay_small():
     files = [file for file in RESULTS.rglob("*") if file.is_file()]
     kept = [file for file in files if "model" not in file.parts[len(RESULTS.parts) :] or file.name == "library.json"]
     assert sum(file.stat().st_size for file in kept) < 40e6
+
+
+def test_dropping_activations_leaves_the_rest_of_a_cell(tmp_path):
+    table = StoredTable(RESULTS, "structcbm-2")
+    stored = table.cells_of(table.slot("sst2", "StructCBM"))[0]
+    drop_activations(copy := shutil.copytree(stored.folder, tmp_path / "cell"))
+    assert stored.predictions()[0].activations
+    assert StoredCell.read(copy).predictions() == [replace(row, activations=None) for row in stored.predictions()]
 
 
 def test_no_cell_is_stored_twice():

@@ -42,15 +42,17 @@ class StoredTable:
 
     def cells_of(self, slot: Slot | None) -> list[StoredCell]:
         """One for each of the scale's seeds and random draws, or none."""
-        if slot is None:
-            return []
+        ids = self.ids_of(slot) if slot else []
+        return [self.finished[cell_name] for cell_name in ids] if self.finished.keys() >= set(ids) else []
+
+    def ids_of(self, slot: Slot) -> list[str]:
         settings = slot_settings(slot)
         ids = []
         for variant, seed in product(expand(settings), settings.seeds):
             plain = cell_id(variant, str(slot.to_run.dataset), seed, settings)
             listed = with_concept_labels(variant) if settings.concept_labels else variant
             ids.append(listed_id(plain, Path(settings.concepts).name, listed) if settings.concepts else plain)
-        return [self.finished[cell_name] for cell_name in ids] if self.finished.keys() >= set(ids) else []
+        return ids
 
     def slot(self, dataset: str, *marks: object) -> Slot | None:
         """A mark is a heading's name, a method or a number of shots. None where the scale skips the slot."""
