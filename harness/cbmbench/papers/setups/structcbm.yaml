@@ -33,14 +33,17 @@ scales:
       - options: {context_window: null, test_size: 1000}
       # The default annotator is flan-t5-large. On SST-2, flan-t5-base accepts hardly any discriminative concept.
       # A pinned precision lets every processor find the stored answers.
-      - when: {dataset: [agnews, medabs, finaquery], tag: [null, with LLM classifiers]}
+      - when: {dataset: [medabs, finaquery], tag: [null, with LLM classifiers]}
         options: &cheaper {annotator: "local:google/flan-t5-base", precision: bf16}
+      - {when: {dataset: [agnews]}, options: {annotator: "local:google/flan-t5-base", precision: int8}}
       - {when: {method: [roberta, distilbert, llm-direct, llm-icl]}, options: *cheaper}
       # The LLM classifiers take seconds a text, and all methods of a table get the same rows.
       - {when: {tag: [with LLM classifiers]}, options: {test_size: 500}}
       - {when: {tag: [with LLM classifiers], dataset: [medabs]}, options: {test_size: 200}}
-      - when: {dataset: [sst2], shots: [1, 5, 10], method: [structcbm, tbm, cbllm, c3m, sparsecbm, roberta, distilbert]}
-        options: {seeds: [0, 1, 2]}
+      - when: {dataset: [sst2, agnews], shots: [1, 5, 10], method: [structcbm, tbm, cbllm, c3m, sparsecbm]}
+        options: &three_seeds {seeds: [0, 1, 2]}
+      - {when: {dataset: [sst2], shots: [10], method: [roberta, distilbert]}, options: *three_seeds}
+      - {when: {dataset: [agnews], shots: [1, 5]}, options: {seeds: [0]}}
       - when: {method: [structcbm]}
         params: {tuning_mode: efficiency}
       - {when: {tag: [matched]}, options: {test_size: 500, seeds: [0, 1, 2]}}
