@@ -43,7 +43,9 @@ scales:
       - when: {dataset: [sst2, agnews], shots: [1, 5, 10], method: [structcbm, tbm, cbllm, c3m, sparsecbm]}
         options: &three_seeds {seeds: [0, 1, 2]}
       - {when: {dataset: [sst2], shots: [10], method: [roberta, distilbert]}, options: *three_seeds}
-      - {when: {dataset: [agnews], shots: [1, 5]}, options: {seeds: [0]}}
+      - {when: {dataset: [agnews], shots: [1, 5]}, options: &one_seed {seeds: [0]}}
+      - {when: {llm: ["openai:gpt-4o", "qwen:qwen-plus"]}, options: *one_seed}
+      - {when: {embedder: [sentence-transformers/all-MiniLM-L6-v2]}, options: *one_seed}
       - when: {method: [structcbm]}
         params: {tuning_mode: efficiency}
       - {when: {tag: [matched]}, options: {test_size: 500, seeds: [0, 1, 2]}}
