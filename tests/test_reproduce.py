@@ -14,7 +14,7 @@ from cbmbench.papers.plan import slot_settings
 from cbmbench.papers.spec import SCALES, Rule, read_setup, read_table
 from cbmbench.results import read_cells
 from cbmbench.runner.experiment import expand
-from conftest import ROOT, SMALL_ANNOTATOR, SMALL_LLM, predictions_of
+from conftest import ROOT, SMALL_ANNOTATOR, SMALL_EMBEDDER, SMALL_LLM, predictions_of, tickets
 from scripted_server import DEMO
 from tools.results_page.stored import StoredTable
 
@@ -265,12 +265,14 @@ def test_the_leaderboard_marks_only_real_differences(cli):
 
 
 def test_the_ranking_across_data_sets_needs_the_same_settings_on_each(cli):
-    # The paper's setup gives Medical Abstracts a batch size of its own.
-    mixed = cli("leaderboard", stored_table("structcbm-3")).out
+    def leaderboard(folder, **on_tickets):
+        for dataset, params in (("demo", {}), (tickets(30), on_tickets)):
+            methods = ["majority", {"method": "probe", "params": params}]
+            cbmbench.run(methods=methods, datasets=dataset, shots=4, embedder=SMALL_EMBEDDER, out=folder)
+        return cli("leaderboard", folder).out
+
+    mixed, alike = leaderboard("mixed", c=5), leaderboard("alike")
     assert "No ranking across data sets" in mixed
     assert "Mean rank" not in mixed
-
-    shutil.copytree("structcbm-3", "alike", ignore=shutil.ignore_patterns("*-medabs-*"))
-    alike = cli("leaderboard", "alike").out
-    assert re.search(r"\| structcbm +\| +0\.\d+ \| +1\.0 \| +2 of 2", alike)
+    assert re.search(r"\| probe +\| +0\.\d+ \| +1\.0 \| +2 of 2", alike)
     assert "No ranking" not in alike
