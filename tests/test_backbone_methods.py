@@ -125,3 +125,16 @@ def test_seed_concepts_start_the_bank_and_steer_the_proposals(server, hosted, ma
     assert concepts[0] == mine
     assert [concept.label for concept in concepts[1:]] == ["billing", "delivery", "account"]
     assert all("other than: Rudeness" in prompt for prompt in server.prompts)
+
+
+def test_training_asks_the_hub_for_no_kernels(tiny_bert, make_context, monkeypatch):
+    """transformers asks only on a GPU, but decides to on any device."""
+    asked = []
+    monkeypatch.setattr("transformers.modeling_utils.kernelize", lambda model, **_: asked.append(model))
+    context = make_context()
+    Backbone.pretrained(tiny_bert, 16, context).model.train()
+    Backbone.load(Path(tiny_bert), 16, context).model.train()
+    context.embedder.trainable_copy().train()
+    assert not asked
+    transformers.AutoModel.from_pretrained(tiny_bert).train()
+    assert asked

@@ -14,6 +14,9 @@ from cbmbench.integrity import missing_model_files
 
 log = logging.getLogger(__name__)
 
+# On a GPU, transformers would fetch compiled kernels from the hub when training starts, and fail without a network.
+NO_HUB_KERNELS = {"use_kernels": False}
+
 
 @dataclass(frozen=True)
 class Checkpoint:
@@ -29,11 +32,12 @@ class Checkpoint:
         """Call `loader.from_pretrained` for exactly these weights. What is on disk loads without the network."""
         is_tokenizer = "Tokenizer" in loader.__name__
         on_disk = not any(missing_model_files(self.folder, weights=not is_tokenizer, tokenizer=is_tokenizer))
-        return self._load(loader.from_pretrained, on_disk, options)
+        return self._load(loader.from_pretrained, on_disk, options if is_tokenizer else NO_HUB_KERNELS | options)
 
-    def load_sentence_transformer(self, **options: Any) -> Any:
+    def load_sentence_transformer(self, device: str, **model_options: Any) -> Any:
         from sentence_transformers import SentenceTransformer
 
+        options = {"device": device, "model_kwargs": NO_HUB_KERNELS | model_options}
         return self._load(SentenceTransformer, self._has_embedder(), options)
 
     def weight_files(self) -> list[Path]:

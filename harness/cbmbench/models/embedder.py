@@ -105,9 +105,7 @@ def _shared_model(identity: ModelIdentity, device: str) -> Any:
 def _load(identity: ModelIdentity, precision: str, device: str) -> Any:
     emulate_if_needed(precision, device)
     checkpoint = find_checkpoint(identity.model, identity.revision)
-    model = checkpoint.load_sentence_transformer(
-        device=choose_device(device), model_kwargs={"dtype": torch_dtype(precision)}
-    )
+    model = checkpoint.load_sentence_transformer(choose_device(device), dtype=torch_dtype(precision))
     if identity.prompt:  # as its default, so that a tuned copy is saved with it
         model.prompts["cbmbench"], model.default_prompt_name = identity.prompt, "cbmbench"
     return model

@@ -35,7 +35,8 @@ class Backbone:
     def load(cls, folder: Path, max_tokens: int, context: Context) -> "Backbone":
         from transformers import AutoModel, AutoTokenizer
 
-        return cls(AutoModel.from_pretrained(folder), AutoTokenizer.from_pretrained(folder), max_tokens, context)
+        model = AutoModel.from_pretrained(folder, use_kernels=False)  # as `checkpoint.load`, so that none is downloaded
+        return cls(model, AutoTokenizer.from_pretrained(folder), max_tokens, context)
 
     def save(self, folder: Path) -> None:
         self.model.save_pretrained(folder)
