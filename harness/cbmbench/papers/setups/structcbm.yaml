@@ -40,7 +40,7 @@ scales:
       # The LLM classifiers take seconds a text, and all methods of a table get the same rows.
       - {when: {tag: [with LLM classifiers]}, options: {test_size: 500}}
       - {when: {tag: [with LLM classifiers], dataset: [medabs]}, options: {test_size: 200}}
-      - {when: {dataset: [sst2, agnews], shots: [1, 5, 10]}, options: {seeds: [0, 1, 2]}}
+      - {when: {dataset: [sst2, agnews]}, options: {seeds: [0, 1, 2]}}
       - {when: {dataset: [agnews], shots: [1, 5]}, options: &one_seed {seeds: [0]}}
       - {when: {llm: ["openai:gpt-4o", "qwen:qwen-plus"]}, options: *one_seed}
       - {when: {embedder: [sentence-transformers/all-MiniLM-L6-v2]}, options: *one_seed}
