@@ -102,6 +102,22 @@ def test_each_cell_runs_in_the_precision_that_its_set_up_gives_it(cli, data, mon
     assert {result.method: result.models["embedder"].precision for result in results} == precisions
 
 
+@pytest.mark.parametrize(
+    ("avx2", "options", "precision"),
+    [
+        (True, {}, "int8"),
+        (True, {"device": "cuda"}, "auto"),
+        (False, {}, "auto"),
+        (False, {"replay": True}, "int8"),
+        (False, {"precision": "int8"}, "int8"),
+    ],
+)
+def test_a_scale_takes_int8_only_where_it_can_run(monkeypatch, avx2, options, precision):
+    monkeypatch.setattr("torch.cpu._is_avx2_supported", lambda: avx2)
+    slots = lay_out(read_table("structcbm-3"), Choices("cpu", datasets=["sst2"], options=options)).slots
+    assert {slot.setting("precision") for slot in slots} == {precision}
+
+
 def test_the_column_with_peoples_labels_asks_only_for_the_labels_that_they_left_out(cli, shared_data):
     trims = ["-d", "cebab-2", "--scale", "smoke", "--data-dir", shared_data]
     planned = cli("reproduce", "ctcbm-8", *trims, "--dry-run", "--format", "json").json()

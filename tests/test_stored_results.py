@@ -61,14 +61,16 @@ def test_a_replay_takes_each_papers_cell_in_its_own_precision(tmp_path):
     precisions = set()
     with Store(tmp_path) as store:
         import_answers(export_of(RESULTS / "papers"), store.answers)
-        for table in (StoredTable(RESULTS, name) for name in ("structcbm-2", "ctcbm-2")):
-            for slot in table.slots:
-                models = Models(slot_settings(slot).model_copy(update={"replay": True}), store.answers)
+        for table in (StoredTable(RESULTS, page.stem) for page in RESULTS.glob("papers/*.md")):
+            for slot in [slot for slot in table.slots if slot.to_run.dataset and slot.to_run.method]:
+                settings = slot_settings(slot).model_copy(update={"replay": True})
+                assert settings.precision != "auto"  # which would follow the machine, and the order of the export
+                models = Models(settings, store.answers)
                 for cell in table.cells_of(slot):
-                    used = {role: model for role, model in cell.result.models.items() if role in LLM_ROLES}
+                    used = {role: model for role, model in cell.result.models.items() if role in (*LLM_ROLES, "torch")}
                     assert {role: models.identity(role) for role in used} == used
                     precisions |= {model.precision for model in used.values()}
-    assert len(precisions) > 1
+    assert precisions == {"int8", "bf16", "fp32"}
 
 
 def test_the_stored_runs_stay_small():

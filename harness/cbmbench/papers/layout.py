@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from itertools import product
 from typing import Any
 
+from cbmbench.models.runtime import has_native_int8
 from cbmbench.papers.spec import Heading, Rule, Scale, Setup, TableSpec, read_setup
 from cbmbench.runner.settings import Settings
 from cbmbench.runner.user_methods import method_class
@@ -123,8 +124,16 @@ def _at_scale(in_paper: Heading, scale: Scale, choices: Choices) -> tuple[Headin
     known = default_params(to_run.method)
     params = {name: value for name, value in replaced(to_run.params).items() if name in known}
     params |= choices.params.get(to_run.method or "", {})
-    update = {"params": params, "options": replaced(to_run.options) | dict(choices.options)}
-    return to_run.model_copy(update=update), skipped
+    options = replaced(to_run.options)
+    if options.get("precision") == "int8" and not _can_take_int8(choices.options):
+        options["precision"] = "auto"
+    return to_run.model_copy(update={"params": params, "options": options | dict(choices.options)}), skipped
+
+
+def _can_take_int8(options: Mapping[str, Any]) -> bool:
+    """A replay runs no language model, so any machine can."""
+    device = options.get("device", "auto")
+    return bool(options.get("replay")) or has_native_int8("cpu" if device == "auto" else device)
 
 
 def kind_of(to_run: Heading) -> tuple[str, str]:

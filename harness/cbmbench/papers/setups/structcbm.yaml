@@ -30,20 +30,19 @@ scales:
       openai:gpt-4o: local:HuggingFaceTB/SmolLM2-360M-Instruct
       qwen:qwen-plus: local:HuggingFaceTB/SmolLM2-135M-Instruct
     rules:
-      - options: {context_window: null, test_size: 1000}
+      # Every cell has a pinned precision, so that every processor finds the stored answers and trains alike.
+      - options: {context_window: null, test_size: 1000, precision: int8}
       # The default annotator is flan-t5-large. On SST-2, flan-t5-base accepts hardly any discriminative concept.
-      # A pinned precision lets every processor find the stored answers.
       - when: {dataset: [medabs, finaquery], tag: [null, with LLM classifiers]}
         options: &cheaper {annotator: "local:google/flan-t5-base", precision: bf16}
-      - {when: {dataset: [agnews]}, options: {annotator: "local:google/flan-t5-base", precision: int8}}
+      - {when: {dataset: [agnews]}, options: {annotator: "local:google/flan-t5-base"}}
       - {when: {method: [roberta, distilbert, llm-direct, llm-icl]}, options: *cheaper}
       # The LLM classifiers take seconds a text, and all methods of a table get the same rows.
       - {when: {tag: [with LLM classifiers]}, options: {test_size: 500}}
       - {when: {tag: [with LLM classifiers], dataset: [medabs]}, options: {test_size: 200}}
       - {when: {dataset: [sst2, agnews]}, options: {seeds: [0, 1, 2]}}
-      - {when: {dataset: [agnews], shots: [1, 5]}, options: &one_seed {seeds: [0]}}
-      - {when: {llm: ["openai:gpt-4o", "qwen:qwen-plus"]}, options: *one_seed}
-      - {when: {embedder: [sentence-transformers/all-MiniLM-L6-v2]}, options: *one_seed}
+      # int8 changes too many of the smaller LLMs' answers.
+      - {when: {llm: ["openai:gpt-4o", "qwen:qwen-plus"]}, options: {precision: bf16}}
       - when: {method: [structcbm]}
         params: {tuning_mode: efficiency}
       - {when: {tag: [matched]}, options: {test_size: 500, seeds: [0, 1, 2]}}
