@@ -30,7 +30,7 @@ scales:
       openai:gpt-4o: local:HuggingFaceTB/SmolLM2-360M-Instruct
       qwen:qwen-plus: local:HuggingFaceTB/SmolLM2-135M-Instruct
     rules:
-      # Every cell has a pinned precision, so that every processor finds the stored answers and trains alike.
+      # Every cell has a pinned precision, so that every processor finds the stored answers.
       - options: {context_window: null, test_size: 1000, precision: int8}
       # The default annotator is flan-t5-large. On SST-2, flan-t5-base accepts hardly any discriminative concept.
       - when: {dataset: [medabs, finaquery], tag: [null, with LLM classifiers]}
@@ -41,7 +41,7 @@ scales:
       - {when: {tag: [with LLM classifiers]}, options: {test_size: 500}}
       - {when: {tag: [with LLM classifiers], dataset: [medabs]}, options: {test_size: 200}}
       - {when: {dataset: [sst2, agnews]}, options: {seeds: [0, 1, 2]}}
-      # int8 changes too many of the smaller LLMs' answers.
+      # The smaller LLMs have not been shown to be sound in int8.
       - {when: {llm: ["openai:gpt-4o", "qwen:qwen-plus"]}, options: {precision: bf16}}
       - when: {method: [structcbm]}
         params: {tuning_mode: efficiency}
