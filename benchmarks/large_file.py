@@ -10,7 +10,7 @@ import cbmbench
 from benchmarks.common import SMALL_EMBEDDER, Figure, concepts_of, peak_gigabytes, sample, timed
 from cbmbench.data.dataset import find_config
 from cbmbench.data.loading import load_dataset
-from cbmbench.html.page import write_report
+from cbmbench.html.page import report_page
 
 ROWS = 200_000
 PREDICTIONS = 7600
@@ -33,6 +33,5 @@ def measure(data_dir: Path) -> Iterator[Figure]:
         data = {"datasets": "agnews", "data_dir": data_dir, "eval_split": "dev", "test_size": PREDICTIONS}
         models = {"embedder": SMALL_EMBEDDER, "concept_sample": 0, "cache_dir": scratch / "cache"}
         run = cbmbench.run(methods=[{"method": "structcbm", "params": params}, "probe"], out=scratch, **data, **models)
-        write_report([run.path], scratch / "report.html", None, None, {"cache_dir": scratch / "cache"})
-        size = (scratch / "report.html").stat().st_size / 1e6
+        size = len(report_page([run.path], None, None, {"cache_dir": scratch / "cache"}).encode()) / 1e6
         yield Figure(f"A report on {PREDICTIONS:,} predictions, MB", size, "`structcbm` and `probe`", at_most=10)

@@ -1,3 +1,4 @@
+import csv
 import json
 import logging
 import os
@@ -140,6 +141,12 @@ def write_dataset(train, test, name="made-up", **config):
     files = {split: f"{name}-{split}.jsonl" for split in ("train", "test")}
     Path(f"{name}.yaml").write_text(yaml.safe_dump({"description": "Made-up texts.", "files": files, **config}))
     return f"{name}.yaml"
+
+
+def write_csv(name, rows, header="text,label"):
+    with Path(name).open("w", encoding="utf-8", newline="") as stream:
+        csv.writer(stream).writerows([header.split(","), *rows])
+    return name
 
 
 def demo_task(shots):

@@ -188,6 +188,7 @@ _BROKEN_REPLIES = {
     "429": (429, '{"error": {"message": "Slow down", "code": "rate_limit_exceeded"}}', {"Retry-After": "0"}),
     "500": (500, '{"error": {"message": "Oops"}}'),
     "503": (503, "<html>Unavailable</html>"),
+    "proxy": (403, "<html>Access denied</html>", {"Content-Type": "text/html"}),
     "blank": (200, "\n\n"),
     "html": (200, "<html>Sign in to this network</html>", {"Content-Type": "text/html"}),
     "error object": (200, '{"error": {"message": "Upstream failed"}}'),

@@ -1,4 +1,5 @@
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -48,16 +49,17 @@ def test_the_predicted_class_is_the_likeliest_even_if_another_scores_higher():
 
 
 def test_texts_without_a_known_word_or_a_near_neighbour_are_novel(make_context):
-    embedder, texts = make_context().embedder, demo_task(10).texts
+    embedder, task = make_context().embedder, demo_task(10)
     new = ["My parcel has not arrived.", "asdf qwer zxcv", "The Jurassic is the second period of the Mesozoic."]
-    by_words, among_themselves = KnownTexts.of(texts, None)
+    by_words, among_themselves = KnownTexts.of(task, None)
     assert (by_words.are_novel(new, None).tolist(), among_themselves.any()) == ([False, True, False], False)
-    known, among_themselves = KnownTexts.of(texts, embedder)
+    known, among_themselves = KnownTexts.of(task, embedder)
     assert (known.are_novel(new, embedder).tolist(), among_themselves.sum()) == ([False, True, True], 1)
 
 
 def test_words_say_nothing_where_texts_share_none():
-    known, among_themselves = KnownTexts.of(["荷物が届かない", "請求書をください", "パスワードを忘れた"], None)
+    task = replace(demo_task(1), texts=("荷物が届かない", "請求書をください", "パスワードを忘れた"))
+    known, among_themselves = KnownTexts.of(task, None)
     assert not among_themselves.any() and not known.are_novel(["荷物はどこですか"], None).any()
 
 

@@ -33,12 +33,11 @@ HUB = {
     "ledgar": ("text", "label", list(range(5)), LEDGAR, 4, "Amendments"),
     "ledgar-100": ("text", "label", list(range(5)), LEDGAR, 5, "Adjustments"),
     "movie_genre": ("text", "genre", [" drama ", " comedy ", " horror", "western ", "documentary"], None, 4, "comedy"),
-    "intents": ("text", "label", ["alarm_set", "weather_query", "social_post"], None, 2, "weather_query"),
+    "intents": ("text", "label", ["alarm set", "weather query", "social post"], None, 2, "weather_query"),
     "trec": ("text", "coarse_label", [5, 4, 3, 2, 1, 0], TREC, 6, "numeric value"),
-    "hwu64": ("text", "label", ["alarm_set", "weather_query", "social_post"], None, 3, "alarm_set"),
-    "financial_phrasebank": ("sentence", "label", [0, 1, 2], ["negative", "neutral", "positive"], 3, None),
+    "hwu64": ("text", "label", ["alarm set", "weather query", "social post"], None, 3, "alarm_set"),
 }
-WITHOUT_TEST_SPLIT = {"finaquery": (12, 4), "financial_phrasebank": (18, 6)}  # their train and test rows
+WITHOUT_TEST_SPLIT = {"finaquery": (12, 4)}  # their train and test rows
 
 
 @pytest.fixture(autouse=True)
@@ -73,7 +72,8 @@ def exported(config, cli):
 
 
 def test_every_built_in_data_set_has_a_hub_test():
-    assert {offer.name for offer in plugins.offers("data set")} == {*HUB, "demo", "cebab", "cebab-2", "goemotions"}
+    elsewhere = {"demo", "cebab", "cebab-2", "goemotions", "financial_phrasebank"}
+    assert {offer.name for offer in plugins.offers("data set")} == {*HUB, *elsewhere}
 
 
 @pytest.mark.parametrize("name", HUB)
@@ -100,7 +100,7 @@ def test_cebab_from_the_hub_has_aspects_and_families(name, labels, cli):
             "description": [f"{split} text {n}" for n in range(6)],
             "review_majority": [*"12345", "no majority"],
             "original_id": [split] * 6,
-            "edit_type": [None, "food", "food", "food", "noise", "food"],
+            "edit_type": ["None", "food", "food", "food", "noise", "food"],
             "food_aspect_majority": ["Negative", "unknown", "Positive", "no majority", "Negative", ""],
         } | {f"{aspect}_aspect_majority": ["Positive"] * 6 for aspect in ("service", "ambiance", "noise")}
         datasets.Dataset.from_dict(columns).to_parquet(f"hub/{split}.parquet")

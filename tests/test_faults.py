@@ -11,7 +11,7 @@ from cbmbench import Request
 from cbmbench.accounting.ledger import Ledger
 from cbmbench.errors import CbmbenchError
 from cbmbench.models.hosted import backend, providers
-from conftest import flags, predictions_of, tickets
+from conftest import direct, flags, predictions_of, tickets
 
 LOST = ["500", "503", "blank", "html", "error object", "drop", "half", "hang", "drip"]
 BILLED = ["empty", "null", "cut off"]
@@ -150,10 +150,10 @@ def test_a_server_that_is_down_costs_nothing(hosted, cli):
     assert result.json()[0]["paid_usd"] == 0
 
 
-def test_a_server_that_cuts_prompts_is_found_out(server, hosted, make_context):
-    server.usage = lambda prompt, text: {"prompt_tokens": 100, "completion_tokens": 1}
-    context = make_context(**hosted)
-    context.llm.ask([Request("word " * 50)], "step")
-    assert not context.usage.warnings
-    context.llm.ask([Request("word " * 500)], "step")
-    assert "--context-window" in context.usage.warnings[0]
+def test_a_server_that_cuts_prompts_fails_the_cell_until_it_is_mended(server, hosted, cli):
+    whole, command = server.usage, direct(40, hosted, "--out", "run")
+    server.usage = lambda prompt, text: {"prompt_tokens": len(prompt.split()) - 1, "completion_tokens": 1}
+    done = cli(*command)
+    assert (done.code, len(server.requests)) == (1, 16) and "--context-window" in done.err
+    server.usage = whole
+    assert (cli(*command).code, len(server.requests)) == (0, 16 + 40)

@@ -1,5 +1,6 @@
 import csv
 import datetime
+import itertools
 import json
 import re
 import shutil
@@ -13,11 +14,11 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 
 import cbmbench
+from cbmbench.accounting import usage
 from cbmbench.data.concept_sheets import read_checked_pairs, read_concept_sheet
 from cbmbench.data.readers import read_records
 from cbmbench.data.records import Source
-from cbmbench.runner import validation
-from conftest import SMALL_EMBEDDER, demo_task, flags, predictions_of
+from conftest import SMALL_EMBEDDER, demo_task, flags, predictions_of, write_csv
 
 COLUMNS = ("--text-column", "message", "--label-column", "team")
 QUICK = ("--set", "anchorcbm.ground=false")
@@ -86,15 +87,40 @@ def test_copies_of_a_text_are_no_further_evidence(cli):
     assert int(re.search(r"at least (\d+)%", printed)[1]) <= 80  # Wilson's bound for 15 of 15
 
 
-def test_slow_or_dear_fits_are_scored_on_held_out_rows_unless_folds_are_given(fit, hosted, monkeypatch, server):
-    dear = ("-m", "llm-direct", *flags(hosted | {"price": "1000,1000"}), "--format", "json")
-    least, most = fit(*dear, "--dry-run").json()[0]["calls"]
-    cell = fit(*dear).json()
-    assert (cell["eval_split"], cell["n_train"], cell["n_test"]) == ("held-out", 100, 20)
-    assert least <= cell["calls"] == 20 <= most
-    monkeypatch.setattr(validation, "AFFORDABLE_SECONDS", 0)
-    assert fit("-m", "probe", "--format", "json").json()["n_test"] == 20
-    assert fit("-m", "probe", "--folds", 2, "--format", "json").json()["n_test"] == 100
+def test_the_size_of_the_job_chooses_the_folds_and_the_clock_does_not(fit, hosted, monkeypatch):
+    large = ("-m", "llm-icl", *flags(hosted), "--format", "json")
+    least, most = fit(*large, "--dry-run").json()[0]["calls"]
+    for _ in ("cold", "cached"):
+        shutil.rmtree("model", ignore_errors=True)
+        cell = fit(*large).json()
+        assert (cell["eval_split"], cell["n_train"], cell["n_test"]) == ("held-out", 100, 20)
+        assert least <= cell["calls"] == 20 == most
+    assert fit(*large, "--folds", 2).json()["n_test"] == 100
+    hours = itertools.count(step=3600)
+    monkeypatch.setattr(usage.time, "monotonic", lambda: next(hours))
+    assert fit("-m", "probe", "--format", "json").json()["n_test"] == 100
+
+
+def test_a_deleted_model_is_fitted_again_and_a_table_shows_every_fit(cli, fit):
+    assert fit("-m", "probe").code == 0
+    shutil.rmtree("model/cells/fit/model")
+    assert "up to date" not in fit("-m", "probe").err and cbmbench.load_model("model").classes
+    fit("-m", "probe", "--folds", 4, out="four")
+    fit("-m", "probe", "--unsure-below", 0.9, out="strict")
+    rows = cli("table", "model", "four", "strict", "--format", "json", "--columns", "unsure_share").json()
+    assert [row["variant"] for row in rows] == [
+        f"probe (folds {folds}, unsure below {below})" for folds, below in ((5, 0.7), (4, 0.7), (5, 0.9))
+    ]
+
+
+@pytest.mark.parametrize("method", ["probe", "anchorcbm", "finetune", "sparsecbm", "llm-direct", "tbm"])
+def test_a_text_that_is_not_read_whole_is_unsure(method, cli, fitted_run, server):
+    text = "My parcel was late, and the courier lost it. " * 800 + "That is settled, but the invoice is wrong."
+    write_csv("new.csv", [(text, ""), ("My parcel was late.", "")])
+    done = cli("predict", fitted_run.path, "new.csv", "-m", method, "--format", "jsonl", "--base-url", server.url)
+    long, short = (json.loads(line) for line in done.out.splitlines())
+    assert (long["unsure"], long["unsure_because"]) == (True, "not read whole")
+    assert short["unsure_because"] != "not read whole"
 
 
 def test_only_an_earlier_model_of_the_same_file_is_replaced_and_only_by_a_finished_one(cli, fit, hosted):
@@ -185,7 +211,6 @@ def test_edited_concepts_and_a_persons_labels_come_back(cli, fit, hosted):
     assert all(row["weight"] > 0 and row["verdict"] != "unchecked" and len(row["top_texts"]) == 3 for row in listed)
     assert listed[0]["name"] in cli("concepts", "model").out
     assert cli("concepts", "model", "--out", "concepts.xlsx").code == 0
-    assert "may hold someone's edits" in cli("concepts", "model", "--out", "concepts.xlsx").err
     model = cbmbench.load_model("model")
     assert read_concept_sheet(Path("concepts.xlsx")) == list(model.concepts)
 
@@ -212,7 +237,7 @@ def test_edited_concepts_and_a_persons_labels_come_back(cli, fit, hosted):
         for row in cli("concepts", "model", "--format", "json").json()
     }
     assert (scored[names[0]], scored["Renamed"], scored["Badge"]) == ((1, 6), (0, 6), (None, None))
-    assert "other than earlier labels" in cli("predict", "model", "next-week.csv", "--out", "concepts.xlsx").err
+    assert "someone's work" in cli("predict", "model", "next-week.csv", "--out", "concepts.xlsx").err
     book["Pairs"]["D2"] = None
     book.save("concepts.xlsx")
     assert "flatters it" in fit(*QUICK, *flags(hosted), "--concepts", "concepts.xlsx").out

@@ -144,7 +144,7 @@ NOT_A_COLUMN = [
     {"text": TEXTS},
     set(TEXTS),
     None,
-    [PARCEL, None],
+    [PARCEL, 7],
     [["a", "b"]],
     pd.DataFrame({"a": TEXTS, "b": 1}),
 ]

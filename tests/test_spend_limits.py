@@ -147,7 +147,7 @@ def test_predict_keeps_the_paid_rows_and_its_budget_covers_earlier_commands(serv
         assert budget / 2 < server.billed() <= budget
     for name in ("whole.csv", "whole.partial.csv"):
         Path(name).write_text("earlier labels")
-    assert cli(*command, "--out", "whole.csv", "--budget", 0.002).code == 3
+    assert cli(*command, "--out", "whole.csv", "--overwrite", "--budget", 0.002).code == 3
     assert Path("whole.csv").read_text() == Path("whole.partial.csv").read_text() == "earlier labels"
     assert labels("whole.partial.partial.csv") == labels("out.csv")
     assert cli(*command, "--out", "out.csv", "--budget", 1).code == 0

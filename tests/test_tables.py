@@ -75,7 +75,7 @@ def test_a_method_judged_by_its_own_annotator_is_marked(hosted):
 def test_a_warning_that_variants_share_stands_once():
     rows = [("word " * 600, "a"), ("short", "b")]
     variants = [{"method": "probe", "label": label} for label in ("one", "two")]
-    options = PROBE | {"datasets": write_dataset(rows, [(f"{text}.", label) for text, label in rows]), "shots": 1}
+    options = PROBE | {"datasets": write_dataset(rows, [("other " * 600, "a"), ("brief", "b")]), "shots": 1}
     (line,) = [line for line in cbmbench.run(methods=variants, **options).table().splitlines() if "were cut" in line]
     assert line.startswith("- one, two on made-up: 1 of 2 texts")
 

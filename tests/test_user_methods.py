@@ -57,6 +57,16 @@ def test_a_class_in_a_file_runs_and_goes_stale_with_it_and_its_helpers(cli, meth
     assert not [file for file in Path("run/cells").rglob("*.json") if "mine.py" in file.read_text()]
 
 
+def test_a_saved_model_notices_an_edit_of_its_code(cli, method_file, tmp_path):
+    cli("run", "-m", method_file, "-d", "demo", "--out", "run")
+    Path("new.csv").write_text("text\nHello.\n")
+    Path("code", f"{tmp_path.name}.py").write_text("PLACE = 0  # the first class")
+    assert cli("predict", "run", "new.csv").code == 0
+    Path("code", f"{tmp_path.name}.py").write_text("PLACE = 1")
+    refused, told = cli("predict", "run", "new.csv"), cli("predict", "run", "new.csv", "-m", method_file)
+    assert (refused.code, told.code) == (2, 0) and "was edited" in refused.err and "differs" in told.err
+
+
 def test_a_saved_model_runs_only_a_file_that_this_user_has_named(cli, method_file, monkeypatch):
     cli("run", "-m", method_file, "-d", "demo", "--out", "run")
     Path("new.csv").write_text("text\nHello.\n")

@@ -123,8 +123,9 @@ def test_altered_weights_are_refused():
 
 def test_predict_never_overwrites_the_training_file(cli):
     shutil.copytree(model_of("probe"), "moved")
-    for model in (model_of("probe"), "moved"):
-        assert "fitted on" in cli("predict", model, "copies.jsonl", "--out", "tickets.jsonl").err
+    command = ["copies.jsonl", "--out", "tickets.jsonl"]
+    assert "fitted on" in cli("predict", model_of("probe"), *command, "--overwrite").err
+    assert "someone's work" in cli("predict", "moved", *command).err
 
 
 def test_an_emptied_cache_is_noticed(stored):
@@ -144,3 +145,10 @@ def test_a_new_seed_joins_the_row_of_the_stored_one(stored, cli):
     cbmbench.run(methods=stored["methods"][:1], out="run", seeds=1, **stored["options"])
     assert "probe,3,test,9,2," in cli("table", "run", "--format", "csv").out
     assert "ran on different versions" in cli("table", "run").out
+
+
+def test_a_model_without_digests_is_refused_with_an_added_embedder():
+    shutil.copytree(model_of("probe"), "moved")
+    shutil.copytree(Path(model_of("anchorcbm"), "embedder"), "moved/embedder")
+    with pytest.raises(cbmbench.InputError, match="was added"):
+        cbmbench.load_model("moved")

@@ -15,6 +15,7 @@ label_column: review_majority
 blank_values: [no majority]
 family_column: original_id
 edit_column: edited
+public: true
 labelled_by: crowd workers, five for each label
 licence: CC BY 4.0
 citation: "Abraham et al. 2022, CEBaB: Estimating the Causal Effects of Real-World Concepts on NLP Model Behavior"

@@ -6,6 +6,7 @@ text_column: content
 labels: [Company, EducationalInstitution, Artist, Athlete, OfficeHolder, MeanOfTransportation, Building,
   NaturalPlace, Village, Animal, Plant, Album, Film, WrittenWork]
 seen_by: [google/flan-t5]
+public: true
 licence: CC BY-SA 3.0
 citation: Zhang, Zhao and LeCun 2015, Character-level Convolutional Networks for Text Classification
 folder: dbpedia

@@ -4,4 +4,5 @@ files:
   train: demo/train.jsonl
   test: demo/test.jsonl
 labels: [billing, delivery, account]
+public: true
 labelled_by: a language model, which also wrote the texts

@@ -13,6 +13,7 @@ labels:
   - Savings & Emergency Funds
   - Estate Planning & Legacy
 test_fraction: 0.25
+public: true
 labelled_by: a language model
 licence: see the data set's card
 citation: Akhil Theerthala, PersonalFinance_v2

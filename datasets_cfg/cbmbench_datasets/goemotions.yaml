@@ -11,6 +11,7 @@ label_groups:
   joy: [admiration, amusement, approval, caring, desire, excitement, gratitude, joy, love, optimism, pride, relief]
   sadness: [disappointment, embarrassment, grief, remorse, sadness]
   surprise: [confusion, curiosity, realization, surprise]
+public: true
 labelled_by: crowd workers
 licence: Apache-2.0
 citation: "Demszky et al. 2020, GoEmotions: A Dataset of Fine-Grained Emotions"

@@ -1,7 +1,9 @@
 # HWU64: requests to a voice assistant, 8 of its intents, each also a concept
 description: Requests to a voice assistant are sorted by their intent.
 hub: FastFit/hwu_64
+hub_label_spaces: _
 folder: hwu64
+public: true
 labelled_by: crowd workers
 licence: none stated
 citation: Liu et al. 2019, Benchmarking Natural Language Understanding Services for Building Conversational Agents

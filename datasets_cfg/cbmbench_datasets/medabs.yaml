@@ -10,5 +10,6 @@ labels:
   - nervous system diseases
   - cardiovascular diseases
   - general pathological conditions
+public: true
 licence: CC BY-SA 3.0
 citation: Schopf, Braun and Matthes 2022, Evaluating Unsupervised Text Classification

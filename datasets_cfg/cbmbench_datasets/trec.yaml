@@ -1,6 +1,7 @@
 # TREC: questions, 6 kinds of answer
 description: Questions are sorted by the kind of answer that they ask for.
 hub: CogComp/trec
+revision: refs/convert/parquet
 label_column: coarse_label
 label_groups:
   abbreviation: [ABBR]
@@ -9,6 +10,7 @@ label_groups:
   human: [HUM]
   location: [LOC]
   numeric value: [NUM]
+public: true
 labelled_by: the authors
 licence: none stated
 citation: Li and Roth 2002, Learning Question Classifiers

@@ -40,7 +40,7 @@ class ReplayMissError(CbmbenchError):
     """A replay needs an answer that the cache lacks."""
 
 
-class InputError(CbmbenchError):
+class InputError(CbmbenchError, ValueError):
     """Something the user gave cannot be used. The message names the cause and the mend."""
 
     exit_code = 2
@@ -79,6 +79,13 @@ def stop_if_disk_full(folder: Path) -> Iterator[None]:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise disk_full(Path(error.filename).parent if error.filename else folder) from None
         raise
+
+
+def cause_of(error: Exception) -> str:
+    """The message for any error. Running out of memory has one of its own, also on a GPU."""
+    if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":
+        return "There is too little memory. Give fewer rows or a smaller model, or close other programs."
+    return str(error) if isinstance(error, CbmbenchError) else f"{type(error).__name__}: {error}"
 
 
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:

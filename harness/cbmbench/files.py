@@ -13,13 +13,13 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TextIO
+from typing import IO, Any
 
 from cbmbench.errors import DamagedFileError, InputError, unambiguous
 
 FORMAT_VERSIONS = dict.fromkeys(
     ("answers", "artifact", "cache", "journal", "ledger", "library", "model", "result", "rows", "sources"), 1
-) | {"model": 2, "sources": 2}
+) | {"model": 2, "sources": 3}
 
 _REPLACED = ".replaced-"
 
@@ -127,27 +127,44 @@ def read_record(path: Path, kind: str) -> dict[str, Any]:
 
 
 def write_record(path: Path, kind: str, record: dict[str, Any]) -> None:
-    write_text(path, json.dumps(stamp(kind) | record, indent=1, ensure_ascii=False, allow_nan=False) + "\n")
+    write_text(path, record_text(kind, record))
+
+
+def record_text(kind: str, record: dict[str, Any]) -> str:
+    return json.dumps(stamp(kind) | record, indent=1, ensure_ascii=False, allow_nan=False) + "\n"
 
 
 def write_text(path: Path, text: str) -> None:
-    with writing(path) as stream:
-        stream.write(text)
+    with replacing(path) as stream:
+        stream.write(text.encode(errors="backslashreplace"))
 
 
 @contextmanager
-def writing(path: Path, encoding: str = "utf-8") -> Iterator[TextIO]:
+def replacing(path: Path) -> Iterator[IO[bytes]]:
     """The file is replaced only once all is written."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = _draft_beside(path)
     try:
-        with draft.open("w", encoding=encoding, errors="backslashreplace", newline="") as stream:
+        with draft.open("wb") as stream:
             yield stream
             stream.flush()
             os.fsync(stream.fileno())  # else a power cut can leave the new name with an empty file
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def default_cache_dir() -> Path:
+    from platformdirs import user_cache_path
+
+    return Path(os.environ.get("CBMBENCH_CACHE_DIR") or user_cache_path("cbmbench")).absolute()
+
+
+def give_usual_modes(folder: Path) -> None:
+    """Make its files as readable as the folder is. safetensors writes for the owner alone, whatever the umask."""
+    for file in filter(Path.is_file, folder.rglob("*")):
+        with suppress(OSError):  # some file systems have no modes
+            file.chmod(folder.stat().st_mode & 0o666)
 
 
 @contextmanager
@@ -164,6 +181,7 @@ def draft_folder(parent: Path) -> Iterator[Path]:
 def publish(draft: Path, target: Path) -> None:
     """Until the draft is in place, the old folder is kept under a name that `recover_folders` knows."""
     old = target.with_name(f"{_REPLACED}{target.name}")
+    give_usual_modes(draft)
     try:
         if target.exists():
             target.rename(old)

@@ -9,6 +9,7 @@ from pathlib import Path
 from cbmbench.files import content_digest
 
 TEXT_SUFFIXES = (".json", ".txt", ".md", ".jinja")
+DOCUMENT_SUFFIXES = (".txt", ".md", ".csv", ".tsv", ".jsonl", ".xlsx", ".docx", ".pdf", ".html", ".png", "LICENSE")
 SYSTEM_FILES = ("Thumbs.db", "desktop.ini")
 EMBEDDER_FILES = ("modules.json", "config_sentence_transformers.json", "sentence_bert_config.json", "1_Pooling")
 
@@ -18,22 +19,32 @@ def file_digests(folder: Path) -> dict[str, str]:
     return {file.relative_to(folder).as_posix(): _digest(file, *_state(file)) for file in _files(folder)}
 
 
-def find_change(folder: Path, expected: Mapping[str, str]) -> str | None:
-    """A sentence on the first file that differs. An added file counts only in a subfolder, where libraries look."""
+def find_change(folder: Path, expected: Mapping[str, str], listing: str = "") -> str | None:
+    """A sentence on the first file that differs. The digests' own `listing`, and added documents, do not count."""
     found = file_digests(folder)
     for name in expected:
         if found.get(name) != expected[name]:
             return f"{folder / name} is {'cut short or altered' if name in found else 'missing'}."
-    subfolders = {name.partition("/")[0] for name in expected if "/" in name}
-    added = [name for name in found if name not in expected and name.partition("/")[0] in subfolders]
+    added = [
+        name
+        for name in found
+        if name not in (listing, *expected) and ("/" in name or not name.endswith(DOCUMENT_SUFFIXES))
+    ]
     return f"{folder / added[0]} was added." if added else None
 
 
-def find_damage(folder: Path) -> str | None:
-    """For a folder stored without digests: a sentence on a file that does not parse, or that a model needs."""
+def find_damage(folder: Path, sizes: Mapping[str, int]) -> str | None:
+    """For a folder stored with the `sizes` of its weights alone: a sentence on a file that is damaged, gone or new."""
     from safetensors import SafetensorError, safe_open
 
+    for name, size in sizes.items():
+        if not (folder / name).is_file() or (folder / name).stat().st_size != size:
+            return f"{folder / name} is missing or cut short."
     for file in _files(folder):
+        if file.is_dir() or (
+            file.suffix in (".safetensors", ".bin") and file.relative_to(folder).as_posix() not in sizes
+        ):
+            return f"{file} was added."
         try:
             if file.suffix == ".json":
                 json.loads(file.read_bytes())
@@ -73,7 +84,8 @@ def missing_model_files(folder: Path, weights: bool = True, tokenizer: bool = Tr
 
 
 def _files(folder: Path) -> list[Path]:
-    files = sorted(file for file in folder.rglob("*") if file.is_file())
+    """A link to a folder counts as one file, since a library would follow it."""
+    files = sorted(file for file in folder.rglob("*") if file.is_file() or (file.is_symlink() and file.is_dir()))
     return [file for file in files if not file.name.startswith(".") and file.name not in SYSTEM_FILES]
 
 
@@ -86,7 +98,7 @@ def _state(file: Path) -> tuple[int, int, int]:
 def _digest(file: Path, *_state: int) -> str:
     if file.suffix in TEXT_SUFFIXES:  # git on Windows changes their line ends
         return hashlib.sha256(file.read_bytes().replace(b"\r\n", b"\n")).hexdigest()[:32]
-    return content_digest(file)
+    return "link" if file.is_dir() else content_digest(file)
 
 
 def _weights_digest(folder: Path) -> str:

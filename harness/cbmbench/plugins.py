@@ -84,8 +84,9 @@ def find(kind: str, name: str) -> Offer:
     return matches[0]
 
 
-def load_class(kind: str, name: str, base: type) -> Any:
-    loaded = _load(kind, name)
+def load_class(kind: str, name: str, base: type, from_file: bool = False) -> Any:
+    """The class that a plugin offers under that name. Give `from_file` only for a name that the user typed."""
+    loaded = _load(kind, name) if from_file else _load_offer(kind, name)
     if not (isinstance(loaded, type) and issubclass(loaded, base)):
         raise InputError(f"The {kind} '{name}' must be a subclass of cbmbench.{base.__name__}.")
     return loaded
@@ -114,6 +115,10 @@ def _load(kind: str, name: str) -> Any:
             ]
             raise InputError(f"{place[0]}: {unknown_name(kind, place[1], defined)}")
         return getattr(module, place[1])
+    return _load_offer(kind, name)
+
+
+def _load_offer(kind: str, name: str) -> Any:
     offer = find(kind, name)
     try:
         return pkgutil.resolve_name(offer.target)

@@ -111,6 +111,7 @@ class Result(BaseModel):
     n_test: int
     overlap: dict[str, int]
     metrics: Metrics = Metrics()
+    unsure_below: float | None = None  # of a model from `fit`
     concept_sample: int | None = None
     concepts: list[Concept] = []
     concept_scores: list[ConceptScore] = []

@@ -75,9 +75,9 @@ class C3M(EncoderBottleneck[C3MParams]):
 
     def _fit_over_black_box(self, task: Task, labels: np.ndarray, context: Context) -> None:
         self.encoder = black_box(task, self.params, context)
-        train = dev = Rows(self.encoder.features(task.texts, context), task.targets, labels)
+        train = dev = Rows(self.encoder.training_features(task.texts, context), task.targets, labels)
         if task.dev_texts:  # only their classes are needed, so they are not annotated
-            dev = Rows(self.encoder.features(task.dev_texts, context), dev_targets(task), np.empty((0, 0)))
+            dev = Rows(self.encoder.training_features(task.dev_texts, context), dev_targets(task), np.empty((0, 0)))
         trained = train_heads(train, dev, self.params, context.seed)
         self.layer, self.head = trained.layer, trained.head
 

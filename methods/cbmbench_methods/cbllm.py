@@ -81,7 +81,7 @@ class CBLLM(EncoderBottleneck[CBLLMParams]):
             scores = corrected(scores, own_class)
         layer = (self._over_black_box if self.params.black_box else self._end_to_end)(task, scores, context)
 
-        features = self.encoder.features(task.texts, context)
+        features = self.encoder.training_features(task.texts, context)
         self.layer = ConceptLayer(standardised(layer, features), "relu")
         activations = self.layer(features)
         c = 1 / (len(features) * self.params.sparsity_penalty)
@@ -91,7 +91,7 @@ class CBLLM(EncoderBottleneck[CBLLMParams]):
     def _over_black_box(self, task: Task, scores: np.ndarray, context: Context) -> LinearHead:
         params = self.params
         self.encoder = black_box(task, params, context)
-        features, targets = torch.tensor(self.encoder.features(task.texts, context)), torch.tensor(scores)
+        features, targets = torch.tensor(self.encoder.training_features(task.texts, context)), torch.tensor(scores)
         torch.manual_seed(context.seed)
         layer = torch.nn.Linear(features.shape[1], scores.shape[1])
         optimizer = torch.optim.Adam(layer.parameters(), params.head_learning_rate, fused=True)

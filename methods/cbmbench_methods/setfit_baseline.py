@@ -2,13 +2,16 @@
 
 import contextlib
 import io
+import os
 import shutil
 import tempfile
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from pydantic import PositiveFloat, PositiveInt
 
@@ -77,9 +80,31 @@ class SetFit(Method[SetFitParams]):
                 report_to="none",
                 show_progress_bar=False,
             )
-            trainer = setfit.Trainer(model=model, args=arguments, callbacks=[Progress()])
-            with warnings.catch_warnings():
+            with _on_one_device(context.device), warnings.catch_warnings():
+                trainer = setfit.Trainer(model=model, args=arguments, callbacks=[Progress()])
                 warnings.filterwarnings("ignore", "'pin_memory' argument")
                 texts = [default_prompt(model.model_body) + text for text in task.texts]
                 trainer.train_embeddings(texts, task.targets.tolist(), args=arguments)
         model.model_body.save(str(folder), create_model_card=False)
+
+
+@contextlib.contextmanager
+def _on_one_device(name: str) -> Iterator[None]:
+    """setfit builds its inner trainer's arguments itself, and those would take every GPU, each with a whole batch."""
+    import torch
+    from setfit import trainer
+
+    class Arguments(trainer.SentenceTransformerTrainingArguments):
+        n_gpu = int(name.startswith("cuda"))
+
+        @property
+        def device(self) -> torch.device:
+            _ = super().device  # which also sets accelerate up
+            return torch.device(name)
+
+    arguments = partial(Arguments, use_cpu=name == "cpu")
+    with (
+        patch.object(trainer, "SentenceTransformerTrainingArguments", arguments),
+        patch.dict(os.environ, ACCELERATE_TORCH_DEVICE=name),
+    ):
+        yield

@@ -8,3 +8,4 @@ class_descriptions:
   Sports: Updates and stories about various sports events, competitions, teams, athletes, and their results.
   Business: Articles about companies, markets, earnings, mergers and acquisitions, and economic policies.
   Sci/Tech: The latest developments in science and technology, including computers, software, the internet, and space.
+public: true

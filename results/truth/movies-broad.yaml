@@ -9,3 +9,4 @@ class_descriptions:
   comedy: Stories with humorous situations, quirky characters, misunderstandings, satire, or romantic mishaps.
   horror: Plots involving killers, monsters, ghosts, curses, or other terrifying and supernatural threats.
   western: Tales of the American frontier, featuring cowboys, outlaws, sheriffs, ranchers, or gunfights.
+public: true

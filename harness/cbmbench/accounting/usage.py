@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
@@ -116,6 +116,8 @@ class Tracker:
         self.phase_name = ""
         self.phases: dict[str, Usage] = {}
         self.answer_counts: dict[tuple[str, str], AnswerCount] = {}
+        self.cut_texts: set[str] = set()
+        self.texts_by_cause: dict[str, set[str]] | None = None  # if set, `warn_of_texts` gathers here in silence
         self.title = title
         self._spend = spend
         self._quiet = quiet
@@ -191,6 +193,12 @@ class Tracker:
         for usage in self._open:
             if message not in usage.warnings:
                 usage.warnings.append(message)
+
+    def warn_of_texts(self, texts: Collection[str], total: int, cause: str) -> None:
+        if texts and self.texts_by_cause is not None:
+            self.texts_by_cause.setdefault(cause, set()).update(texts)
+        elif texts:
+            self.warn(f"{len(texts)} of {total} texts {cause}.")
 
     def progress(self, step: str, done: int, total: int) -> None:
         now = time.monotonic()

@@ -6,7 +6,7 @@ from pathlib import Path
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from cbmbench.errors import InputError, invalid
-from cbmbench.files import check_stamp, read_json, stamp, write_record
+from cbmbench.files import check_stamp, read_json, record_text, stamp, write_text
 
 
 class Concept(BaseModel):
@@ -39,4 +39,8 @@ def read_library(path: str | Path) -> list[Concept]:
 
 
 def write_library(path: str | Path, concepts: Sequence[Concept]) -> None:
-    write_record(Path(path), "library", {"concepts": [concept.model_dump() for concept in concepts]})
+    write_text(Path(path), library_text(concepts))
+
+
+def library_text(concepts: Sequence[Concept]) -> str:
+    return record_text("library", {"concepts": [concept.model_dump() for concept in concepts]})

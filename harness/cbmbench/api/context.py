@@ -1,6 +1,6 @@
 """What a method is handed. Whatever goes through the context is cached and counted."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol
 
@@ -90,6 +90,7 @@ class Context(Protocol):
     """Made by the harness, one for each cell."""
 
     seed: int
+    rows_are_public: bool  # if not, nothing that the method saves may give a text away
 
     @property
     def llm(self) -> LLM: ...
@@ -116,6 +117,9 @@ class Context(Protocol):
     def load_embedder(self, folder: Path) -> Embedder:
         """An embedder that the method saved. Its vectors are cached under the hash of its files."""
 
+    def load_checkpoint(self, folder: Path) -> Checkpoint:
+        """A Hugging Face model that the method saved. It loads without running any code that the folder names."""
+
     def folder_digest(self, folder: Path) -> str:
         """A hash of all the files of a saved model, for the `inputs` of an artifact that it shapes."""
 
@@ -128,6 +132,12 @@ class Context(Protocol):
 
     def warn(self, message: str) -> None:
         """Show a warning and store it with the result. Quote no data row."""
+
+    def report_cut(self, cut: Collection[str], total: int, cause: str) -> None:
+        """Say which of `total` texts were not read whole, which makes their labels unsure.
+
+        The warning reads "3 of 10 texts", and then the `cause`.
+        """
 
     def note(self, name: str, value: Note) -> None:
         """Store a figure about the fit with the result."""

@@ -33,12 +33,17 @@ class Task:
     concepts: tuple[Concept, ...] = ()
     concept_labels: Mapping[str, tuple[bool | None, ...]] = field(default_factory=dict)
     unlabelled_texts: tuple[str, ...] = ()  # only for a method that says it takes them
+    families: Mapping[str, str] = field(default_factory=dict)  # by training text, where it has near copies or edits
 
     @property
     def targets(self) -> np.ndarray:
         """Each training row's position in `classes`."""
         positions = {name: position for position, name in enumerate(self.classes)}
         return np.array([positions[label] for label in self.labels])
+
+    def family_of(self, text: str) -> str:
+        """A key that a training text shares with its near copies. Keep those on one side of any split."""
+        return self.families.get(text, text)
 
     def texts_of(self, label: str) -> list[str]:
         return [text for text, text_label in zip(self.texts, self.labels, strict=True) if text_label == label]
@@ -85,6 +90,7 @@ class Method(ABC, Generic[P]):
     params_type: ClassVar[type[Params]] = Params
     traits: ClassVar[Traits] = Traits()
     takes_unlabelled_texts: ClassVar[bool] = False  # it can learn from `task.unlabelled_texts`
+    saves_texts: ClassVar[bool] = False  # `save` writes training texts, which the user is then told
 
     def __init__(self, params: P | None = None) -> None:
         self.params = cast(P, self.params_type()) if params is None else params

@@ -1,14 +1,12 @@
 """Everything that outlives a cell, opened together: answers, vectors, artifacts and a run's accounts."""
 
 import logging
-import os
 import shutil
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
-from platformdirs import user_cache_path
 from pydantic import TypeAdapter, ValidationError
 
 from cbmbench.accounting.ledger import Budget, Ledger
@@ -17,7 +15,7 @@ from cbmbench.cache.answers import Answers
 from cbmbench.cache.database import Database
 from cbmbench.cache.exports import UsedKeys
 from cbmbench.errors import DamagedFileError, InputError
-from cbmbench.files import digest, draft_folder, read_record, write_record
+from cbmbench.files import default_cache_dir, digest, draft_folder, give_usual_modes, read_record, write_record
 from cbmbench.integrity import file_digests, find_change
 
 log = logging.getLogger(__name__)
@@ -57,6 +55,7 @@ class Artifacts:
                 raise error
             record = _USAGE.dump_python(usage, mode="json")
             write_record(draft / "receipt.json", "artifact", record | {"digests": file_digests(draft / "files")})
+            give_usual_modes(draft)
             target = self.folder / key / digest(record["models"])
             if not (target / "receipt.json").exists():
                 shutil.rmtree(target, ignore_errors=True)
@@ -92,10 +91,6 @@ class Store:
     def __exit__(self, *_: object) -> None:
         self.answers.close()
         self.vectors.close()
-
-
-def default_cache_dir() -> Path:
-    return Path(os.environ.get("CBMBENCH_CACHE_DIR") or user_cache_path("cbmbench")).absolute()
 
 
 def _check_cache_format(cache_dir: Path) -> None:

@@ -3,6 +3,7 @@
 import io
 import logging
 import os
+import re
 import sys
 from typing import Annotated, Any
 
@@ -10,7 +11,7 @@ import typer
 from typer.core import TyperCommand, TyperOption
 
 from cbmbench.cli import cache, fit, predict, reproduce, run, tables
-from cbmbench.errors import DEBUG_VARIABLE, CbmbenchError, InputError, configure_libraries
+from cbmbench.errors import DEBUG_VARIABLE, CbmbenchError, InputError, cause_of, configure_libraries
 from cbmbench.version import __version__
 
 
@@ -87,7 +88,17 @@ def _options(
 
 class _Formatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        return ("Warning: " if record.levelno == logging.WARNING else "") + super().format(record)
+        return ("Warning: " if record.levelno == logging.WARNING else "") + _without_controls(super().format(record))
+
+
+class _Terminal(io.TextIOWrapper):
+    def write(self, text: str) -> int:
+        return super().write(_without_controls(text) if isinstance(text, str) else text)
+
+
+def _without_controls(text: str) -> str:
+    """A terminal would obey the control characters in a label or a text, so they are spelt out."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
 class _OnceEach(logging.Filter):
@@ -109,6 +120,8 @@ def main() -> None:
     configure_libraries()
     if isinstance(sys.stdout, io.TextIOWrapper):  # redirected on Windows, it would hold only Western letters
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+        if sys.stdout.isatty():
+            sys.stdout = _Terminal(sys.stdout.buffer, "utf-8", "backslashreplace", line_buffering=True)
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_Formatter())
     log = logging.getLogger("cbmbench")
@@ -117,15 +130,13 @@ def main() -> None:
     log.setLevel(logging.INFO)
     try:
         app(prog_name="cbmbench")
-    except (CbmbenchError, OSError) as error:
+    except (CbmbenchError, OSError, MemoryError) as error:
         if DEBUG_VARIABLE in os.environ:
             raise
         if isinstance(error, OSError):
             log.error(
-                "Error: %s: %s. Check the path and the disk.",
-                error.filename or "Cannot write",
-                error.strerror or error,
+                "Error: %s: %s. Check the path and the disk.", error.filename or "Cannot write", error.strerror or error
             )
-            sys.exit(2)
-        log.error("Error: %s", error)
-        sys.exit(error.exit_code)
+        else:
+            log.error("Error: %s", cause_of(error))
+        sys.exit(error.exit_code if isinstance(error, CbmbenchError) else 2)

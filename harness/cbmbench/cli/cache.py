@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 from typer import Argument
 
-from cbmbench.cli.options import CacheDir
+from cbmbench.cli.options import CacheDir, Overwrite
 
 log = logging.getLogger(__name__)
 
@@ -72,10 +72,11 @@ def cache_import(
 def data_export(
     datasets: Annotated[list[str], Argument(metavar="DATASET...")],
     folder: Annotated[Path, Argument(metavar="DIR")],
+    overwrite: Overwrite = False,
 ) -> None:
     """Download data sets into the layout that --data-dir reads."""
     from cbmbench.data.dataset import find_config
     from cbmbench.data.loading import export_splits
 
     for config in [find_config(name) for name in datasets]:
-        typer.echo(f"Wrote {export_splits(config, folder)}")
+        typer.echo(f"Wrote {export_splits(config, folder, overwrite)}")

@@ -11,6 +11,7 @@ from typer import Argument, Option
 
 from cbmbench.cli import options
 from cbmbench.errors import InputError
+from cbmbench.files import replacing
 
 EXAMPLE_FOLDER = Path(__file__).with_name("example")
 NOT_SETTINGS = ("file", "out", "method", "description", "seed", "dry_run", "format")
@@ -19,6 +20,7 @@ NOT_SETTINGS = ("file", "out", "method", "description", "seed", "dry_run", "form
 def fit(
     file: Annotated[Path, Argument(metavar="FILE", help="CSV, TSV, JSON, JSON Lines, Parquet, xlsx or a YAML config.")],
     out: Annotated[Path | None, Option(metavar="MODEL", help="The folder to write.")] = None,
+    overwrite: options.Overwrite = False,
     method: Annotated[
         str | None, Option("-m", "--method", metavar="NAME", help="A name, or file.py:Class. Default: anchorcbm.")
     ] = None,
@@ -95,7 +97,8 @@ def example(folder: Annotated[Path, Argument(metavar="DIR")] = Path()) -> None:
         raise InputError(f"{folder / taken[0]} exists. Give an empty folder.")
     with (EXAMPLE_FOLDER / "tickets.csv").open(encoding="utf-8", newline="") as stream:
         header, *rows = csv.reader(stream)
-    write_workbook(folder / "tickets.xlsx", [Sheet("Tickets", header, rows, [80, 14])])
+    with replacing(folder / "tickets.xlsx") as workbook:
+        write_workbook(workbook, [Sheet("Tickets", header, rows, [80, 14])])
     for name in names:
         shutil.copyfile(EXAMPLE_FOLDER / name, folder / name)
     typer.echo(f"Wrote tickets.xlsx, {', '.join(names)} to {folder}")

@@ -68,3 +68,4 @@ Replay = Annotated[bool, Option("--replay", help="Use cached answers only.")]
 
 Jobs = Annotated[int | None, Option(metavar="N", help="Cells at once on this machine. Default: 1.")]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run the cells on this Dask cluster.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Also replace what may hold someone's work.")]

@@ -10,6 +10,7 @@ from typer import Argument, Option
 
 from cbmbench.cli import options
 from cbmbench.errors import CbmbenchError, InputError, unambiguous, unknown_name
+from cbmbench.outputs import OutputFile
 
 # What `load_model` takes.
 MODEL_OPTIONS = {"dataset", "seed", "shots", "llm", "base_url", "price", "budget", "max_calls", "concurrency"}
@@ -27,6 +28,7 @@ def predict(
     out: Annotated[
         Path | None, Option(metavar="FILE", help="A .csv, .xlsx or .jsonl file. Default: standard output.")
     ] = None,
+    overwrite: options.Overwrite = False,
     format: Annotated[str | None, Option("--format", metavar="NAME", help="csv, xlsx or jsonl.")] = None,
     text_column: options.TextColumn = None,
     no_header: options.NoHeader = False,
@@ -45,7 +47,7 @@ def predict(
     given = {name: value for name, value in locals().items() if name in MODEL_OPTIONS}
 
     from cbmbench.inference.dry_run import forecast_labelling
-    from cbmbench.inference.predict import FORMATS, Labeller, check_target, source_for
+    from cbmbench.inference.predict import FORMATS, Labeller, output_for, source_for
     from cbmbench.inference.saved_model import load_model
     from cbmbench.tables.formats import check_format
 
@@ -55,16 +57,15 @@ def predict(
         raise InputError("A workbook needs --out with a name that ends in .xlsx, and no other --format.")
     loaded = load_model(model, method, **given)
     source = source_for(loaded, file, text_column or (), encoding, no_header)
-    if out:
-        check_target(out, source, loaded)
+    output = output_for(out, source, loaded, overwrite) if out else None
     if dry_run:
         typer.echo(forecast_labelling(loaded, source, as_record=format == "json"))
         return
     labeller = Labeller(loaded, source)
-    if out:
-        written = labeller.write_file(out, format)
+    if output:
+        labeller.write_file(output, format)
         part = f", {labeller.labelled:,} of them with a label," * bool(labeller.stop)
-        typer.echo(f"Wrote {labeller.survey.rows:,} rows{part} to {written}")
+        typer.echo(f"Wrote {labeller.survey.rows:,} rows{part} to {output.path}")
         if labeller.unsure:
             typer.echo(f"{labeller.unsure:,} of them are marked unsure. Have a person look at those.")
     else:
@@ -150,6 +151,7 @@ def concepts(
     out: Annotated[
         Path | None, Option(metavar="FILE", help="A .xlsx, .csv or .json file to edit, for --concepts.")
     ] = None,
+    overwrite: options.Overwrite = False,
     pairs: Annotated[int, Option(metavar="N", min=0, help="Texts a concept on the workbook's second sheet.")] = 6,
     texts: Annotated[Path | None, Option(metavar="FILE", help="Show these texts. Default: the model's own.")] = None,
     text_column: options.TextColumn = None,
@@ -173,16 +175,15 @@ def concepts(
     check_format(format, ("markdown", "csv", "json"))
     if out and out.suffix.lower() not in EXPORT_SUFFIXES:
         raise InputError(f"--out {out} must end in .xlsx, .csv or .json.")
-    if out and out.exists():
-        raise InputError(f"--out {out} exists, and may hold someone's edits. Give another name, or delete it first.")
+    output = OutputFile(out, overwrite, cache_dir) if out else None
     loaded, shown = load_model(model, method, **given), None
     if texts:
         Survey.of(source := source_for(loaded, texts, text_column or (), encoding, no_header))
         shown = [record.text for record in read_records(source) if record.text]
     review = ConceptReview(loaded, shown, data_dir)
-    if out:
-        review.export(out, pairs)
-    typer.echo(f"Wrote {len(review.concepts)} concepts to {out}" if out else review.text(format))
+    if output:
+        review.export(output, pairs)
+    typer.echo(f"Wrote {len(review.concepts)} concepts to {output.path}" if output else review.text(format))
 
 
 def _forced(option: str) -> tuple[str, bool]:

@@ -42,6 +42,7 @@ def reproduce(
     jobs: options.Jobs = None,
     scheduler: options.Scheduler = None,
     out: options.Out = None,
+    overwrite: options.Overwrite = False,
     cache_dir: options.CacheDir = None,
     format: options.Format = "markdown",
 ) -> None:

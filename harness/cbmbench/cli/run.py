@@ -70,6 +70,7 @@ def run(
     jobs: options.Jobs = None,
     scheduler: options.Scheduler = None,
     out: options.Out = None,
+    overwrite: options.Overwrite = False,
     cache_dir: options.CacheDir = None,
     format: options.Format = "markdown",
 ) -> None:
@@ -96,6 +97,7 @@ def run(
             "no_header",
             "concept_labels",
             "controls",
+            "overwrite",
         )
     }
     settings = make_settings(experiment, given | lists)

@@ -9,6 +9,7 @@ from typer import Argument, Option
 from cbmbench import plugins
 from cbmbench.cli import options
 from cbmbench.errors import InputError, unknown_name
+from cbmbench.outputs import OutputFile
 
 KINDS = {"methods": "method", "datasets": "data set", "llms": "LLM provider", "metrics": "metric", "layouts": "layout"}
 
@@ -84,12 +85,12 @@ def plot(
     out: Annotated[
         Path | None, Option(metavar="FILE", help="A .pdf, .svg or .png file. Default: a PDF in RUN.")
     ] = None,
+    overwrite: options.Overwrite = False,
     price_as: options.PriceAs = None,
     price: options.PriceOfThat = None,
 ) -> None:
     """Draw accuracy against shots, a parameter, cost, interventions or truth."""
     from cbmbench.accounting.prices import stand_in_price
-    from cbmbench.files import draft_folder
     from cbmbench.tables.added import figure_key, read_runs
     from cbmbench.tables.drawing import PLOT_FORMATS
     from cbmbench.tables.figures import find_figure
@@ -101,12 +102,9 @@ def plot(
         raise InputError(f"--out {out} must end in .pdf, .svg or .png.")
     groups = group_cells(read_runs(runs, [figure]))
     axis, shown = against or default_axis(groups), find_figure(figure_key(figure), groups)
-    drawn = plot_against(axis, groups, shown, stand_in_price(price_as, price)).render(format)
-    target = out or runs[0] / f"{shown.key}-against-{axis}.pdf"
-    with draft_folder(target.parent) as draft:
-        (draft / target.name).write_bytes(drawn)
-        (draft / target.name).replace(target)
-    typer.echo(f"Wrote {target}")
+    target = OutputFile(out or runs[0] / f"{shown.key}-against-{axis}.pdf", overwrite or not out)
+    target.write(plot_against(axis, groups, shown, stand_in_price(price_as, price)).render(format))
+    typer.echo(f"Wrote {target.path}")
 
 
 def cost(
@@ -145,6 +143,7 @@ def check(
 def report(
     runs: options.Runs,
     out: Annotated[Path | None, Option(metavar="FILE", help="Default: report.html in the first RUN.")] = None,
+    overwrite: options.Overwrite = False,
     data_dir: options.DataDir = None,
     price_as: options.PriceAs = None,
     price: options.PriceOfThat = None,
@@ -153,8 +152,11 @@ def report(
 ) -> None:
     """Write one HTML file with the runs' summary, leaderboard, concepts and explained mistakes."""
     from cbmbench.accounting.prices import stand_in_price
-    from cbmbench.html.page import write_report
+    from cbmbench.html.page import report_page
 
-    target = out or runs[0] / "report.html"
-    write_report(runs, target, data_dir, stand_in_price(price_as, price), {"device": device, "cache_dir": cache_dir})
-    typer.echo(f"Wrote {target}")
+    if out and out.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"--out {out} must end in .html.")
+    target = OutputFile(out or runs[0] / "report.html", overwrite or not out, cache_dir)
+    page = report_page(runs, data_dir, stand_in_price(price_as, price), {"device": device, "cache_dir": cache_dir})
+    target.write(page.encode(errors="backslashreplace"))
+    typer.echo(f"Wrote {target.path}")

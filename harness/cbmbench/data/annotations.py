@@ -43,6 +43,7 @@ class AnnotationReader:
         """`values` come from `columns_of`."""
         config = self._config
         edited = folded(self._text(values.get(config.edit_column or "")))
+        edited = "" if edited in ("none", *UNKNOWN) else edited
         # An edit's other labels are copied from its original, and are sometimes wrong.
         labels = [
             None if edited and edited != folded(concept.column_name) else self._label(concept, values, number)

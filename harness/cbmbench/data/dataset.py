@@ -43,6 +43,8 @@ class DatasetConfig(BaseModel):
     hub: str | None = None
     hub_config: str | None = None
     revision: str | None = None
+    hub_file: str | None = None
+    hub_label_spaces: str | None = None
     hub_splits: dict[Split, str] = {}
     hub_columns: dict[str, str] = {}
     files: dict[Split, Path] = {}
@@ -61,6 +63,7 @@ class DatasetConfig(BaseModel):
     family_column: str | None = None
     edit_column: str | None = None
     test_fraction: Annotated[float, Field(gt=0, lt=1)] | None = None
+    public: bool = False
     labelled_by: str = ""
     licence: str = ""
     citation: str = ""
@@ -141,7 +144,7 @@ class Annotation(NamedTuple):
     """What a row holds beside its text and class."""
 
     concepts: tuple[bool | None, ...] = ()  # people's labels of the config's concepts; None where unknown
-    family: str = ""  # shared by a text and its edits
+    family: str = ""  # shared by a text, its edits and its near copies
     is_edit: bool = False
 
 
@@ -152,6 +155,32 @@ def family_key(row: Row, annotations: Annotations) -> int:
     """Equal within a family or, for rows without one, for copies of a text."""
     family = annotations[row].family if annotations else ""
     return hash(("family", family)) if family else text_key(row.text)
+
+
+def with_near_copies(rows: Sequence[Row], annotations: Annotations, groups: Sequence[int]) -> Annotations:
+    """The annotations, with each of the rows' `groups` of near copies in one family."""
+    from scipy.cluster.hierarchy import DisjointSet
+
+    shared = {group for at, group in enumerate(groups) if group != at}
+    if not shared:
+        return annotations
+    alone, families = Annotation(), DisjointSet()
+    names = [
+        annotations.get(row, alone).family or (f"copies {group}" if group in shared else "")
+        for row, group in zip(rows, groups, strict=True)
+    ]
+    for name, group in zip(names, groups, strict=True):
+        families.add(name)
+        families.merge(names[group], name)
+    return {
+        row: annotations.get(row, alone)._replace(family=families[name]) if name else annotations.get(row, alone)
+        for row, name in zip(rows, names, strict=True)
+    }
+
+
+def families_of(rows: Sequence[Row], annotations: Annotations) -> dict[str, str]:
+    """As `Task.families` has them."""
+    return {row.text: annotations[row].family for row in rows if annotations and annotations[row].family}
 
 
 def text_key(text: str) -> int:

@@ -3,6 +3,7 @@
 import threading
 from pathlib import Path
 from typing import Any
+from zipfile import ZipFile
 
 from cbmbench.data.dataset import DatasetConfig, Split
 from cbmbench.errors import InputError, abridged
@@ -21,12 +22,27 @@ def read_hub(config: DatasetConfig) -> dict[Split, list[HubRow]]:
     if not Path(hub).is_dir() and not datasets.config.HF_HUB_OFFLINE:
         _check_reachable(config)
     try:
+        if config.hub_file:
+            return {"train": _labelled_lines(config, config.hub_file)}
         loaded = datasets.load_dataset(hub, config.hub_config, revision=config.revision)
     except Exception as error:
-        raise _unavailable(config, type(error).__name__) from None
+        raise _unavailable(config, f"{type(error).__name__}: {' '.join(str(error).split())[:200]}") from None
     splits: tuple[Split, ...] = ("train", "validation", "test")
     names = {split: config.hub_splits.get(split, split) for split in splits}
     return {split: _rows(loaded[name], config) for split, name in names.items() if name in loaded}
+
+
+def _labelled_lines(config: DatasetConfig, name: str) -> list[HubRow]:
+    """The `text@label` lines of ARCHIVE.zip/FILE, for a data set that the hub has only with a loading script."""
+    from huggingface_hub import hf_hub_download
+
+    archive, _, wanted = name.partition(".zip/")
+    with ZipFile(
+        hf_hub_download(str(config.hub), f"{archive}.zip", repo_type="dataset", revision=config.revision)
+    ) as files:
+        member = next((member for member in files.namelist() if f"/{member}".endswith(f"/{wanted}")), wanted)
+        lines = [line.decode(config.encoding or "utf-8") for line in files.read(member).splitlines()]
+    return [(line.rpartition("@")[::2], {}) for line in lines if line.strip()]
 
 
 def _check_reachable(config: DatasetConfig) -> None:
@@ -76,6 +92,8 @@ def _rows(split: Any, config: DatasetConfig) -> list[HubRow]:
         labels = _named(labels, config.labels, config.first_label_id, config)
     elif config.label_groups:
         labels = [_only_group(label, config) if isinstance(label, list) else label for label in labels]
+    if config.hub_label_spaces:
+        labels = [label and label.replace(" ", config.hub_label_spaces) for label in labels]
     rows = zip(*(table[column] for column in config.text_columns), labels, strict=True)
     return [(row, {name: table[column][at] for name, column in others.items()}) for at, row in enumerate(rows)]
 

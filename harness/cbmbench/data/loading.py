@@ -4,17 +4,21 @@ import json
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from cbmbench.data.annotations import AnnotationReader
-from cbmbench.data.dataset import Annotation, Dataset, DatasetConfig, Row, Split
+from cbmbench.data.dataset import Annotation, Annotations, Dataset, DatasetConfig, Row, Split, with_near_copies
+from cbmbench.data.label_checks import conflicts, likely_typos, listed_labels, with_several_labels
 from cbmbench.data.labels import BLANKS, class_key, class_names, folded
+from cbmbench.data.near_copies import copy_groups
 from cbmbench.data.readers import read_records
 from cbmbench.data.records import Record, Source, cell_text, clean_text, is_empty
 from cbmbench.data.sampling import split_off
 from cbmbench.errors import InputError, abridged
-from cbmbench.files import is_same_file, write_text
+from cbmbench.files import is_same_file
+from cbmbench.outputs import OutputFile
 
 SPLITS: tuple[Split, ...] = ("train", "validation", "test")
 MAX_CLASSES = 1000
@@ -35,6 +39,9 @@ class _Split:
     def where(self, row: Row) -> str:
         return f"{self.place} {self.numbers[row.position]}"
 
+    def listed(self, rows: Iterable[Row]) -> str:
+        return f"{self.place} {abridged(self.numbers[row.position] for row in rows)}"
+
     def counts(self, name: str) -> str:
         unit = self.place.rpartition(" ")[2]
         parts = [f"{len(self.rows):,} labelled rows"]
@@ -48,15 +55,28 @@ class _Split:
 def load_dataset(config: DatasetConfig, data_dir: Path | None, to_test: bool = True) -> Dataset:
     """Unless it is `to_test`, it has a train split alone, from which nothing is held out."""
     warnings: list[str] = []
-    origins = _read_splits(config, data_dir, warnings)
+    try:
+        origins = _read_splits(config, data_dir, warnings)
+    except MemoryError:
+        raise InputError(
+            f"{config.name} does not fit in memory. Give a sample of its rows, or close other programs."
+        ) from None
     if not to_test and (others := [split for split in origins if split != "train"]):
         warnings.append(f"Only the train split is used. The {' and '.join(others)} rows are left alone.")
         origins = {split: origin for split, origin in origins.items() if split == "train"}
     kept = config.classes or list(config.label_groups)
-    annotations: dict[Row, Annotation] = {}
     for origin in origins.values():
         _group_labels(origin, config)
-        annotations |= _annotations(origin, config)
+    annotations: Annotations = {
+        row: of_row for origin in origins.values() for row, of_row in _annotations(origin, config).items()
+    }
+    unlabelled = list(origins["train"].unlabelled.values()) if "train" in origins else []
+    # A benchmark's rows stay as they are, so that its figures compare with others'. Edits have their families.
+    if not (config.public and to_test) and not config.edit_column:
+        rows = [row for origin in origins.values() for row in origin.rows]
+        groups = copy_groups([*(row.text for row in rows), *unlabelled]).tolist()
+        annotations = with_near_copies(rows, annotations, groups[: len(rows)])
+        unlabelled = [text for text, group in zip(unlabelled, groups[len(rows) :], strict=True) if group >= len(rows)]
     splits = {split: [row for row in origin.rows if not kept or row.label in kept] for split, origin in origins.items()}
     train, test = splits.get("train", []), splits.get("test", [])
     trained = Counter(row.label for row in train)
@@ -94,10 +114,7 @@ def load_dataset(config: DatasetConfig, data_dir: Path | None, to_test: bool = T
         warnings.append(f"No training row has the class {abridged(untrained)}, so no method can predict it.")
     validation = [row for row in splits.get("validation", []) if row.label in trained]
     classes = tuple(name for name in listed if name in trained)
-    unlabelled, numbered = (
-        list(origins["train"].unlabelled.values()),
-        [(split.rows, split.numbers) for split in origins.values()],
-    )
+    numbered = [(split.rows, split.numbers) for split in origins.values()]
     return Dataset(config, classes, train, validation, test, warnings, unlabelled, numbered, annotations)
 
 
@@ -116,11 +133,12 @@ def _annotations(split: _Split, config: DatasetConfig) -> dict[Row, Annotation]:
     }
 
 
-def export_splits(config: DatasetConfig, data_dir: Path) -> Path:
+def export_splits(config: DatasetConfig, data_dir: Path, overwrite: bool) -> Path:
     folder = data_dir / (config.folder or config.name)
     for split in SPLITS:
         if any(is_same_file(folder / f"{split}.jsonl", file) for file in config.files.values()):
             raise InputError(f"{folder} holds the files of {config.name} itself. Export to another folder.")
+    outputs = {split: OutputFile(folder / f"{split}.jsonl", overwrite) for split in SPLITS}
     for split, origin in _read_splits(config, None, []).items():
         columns = origin.columns or [{}] * len(origin.rows)
         rows = [
@@ -128,7 +146,7 @@ def export_splits(config: DatasetConfig, data_dir: Path) -> Path:
         ]
         rows += [{"text": text, "label": None} for text in origin.unlabelled.values()]
         lines = (json.dumps(row, separators=(",", ":"), default=cell_text) + "\n" for row in rows)
-        write_text(folder / f"{split}.jsonl", "".join(lines))
+        outputs[split].write("".join(lines).encode())
     return folder
 
 
@@ -151,6 +169,8 @@ def _read_splits(config: DatasetConfig, data_dir: Path | None, warnings: list[st
         if split_rows.unlabelled or split_rows.without_text:
             warnings.append(split_rows.counts("file" if len(splits) == 1 else f"{name} split"))
     _name_classes(list(splits.values()), config, warnings)
+    if not config.public:
+        _check_labels(list(splits.values()), config, warnings)
     return splits
 
 
@@ -178,7 +198,10 @@ def _sorted_out(records: Iterable[Record], place: str, config: DatasetConfig) ->
             split.without_text += [number] * (not is_empty(cells.values()))
             continue
         if typed not in labels:
-            labels[typed] = "" if (label := clean_text(typed)) in blanks or not folded(label) else label
+            label = clean_text(typed)
+            if label not in (config.labels or ()) and (listed := listed_labels(label)) is not None and len(listed) < 2:
+                label = clean_text("".join(listed))
+            labels[typed] = "" if label in blanks or not folded(label) else label
             keys.add(class_key(labels[typed]))
             if len(keys - {""}) > MAX_CLASSES or len(label) > MAX_LABEL_CHARACTERS:
                 raise InputError(
@@ -211,3 +234,29 @@ def _name_classes(splits: list[_Split], config: DatasetConfig, warnings: list[st
         warnings.append(
             f"Labels that differ only in case, spaces or a final .0 are one class: read {abridged(merged)}."
         )
+
+
+def _check_labels(splits: list[_Split], config: DatasetConfig, warnings: list[str]) -> None:
+    """Labels that the config names are meant as they are."""
+    sizes = Counter(row.label for split in splits for row in split.rows)
+    named = {*(config.labels or ()), *(config.classes or ()), *chain(*config.label_groups.values())}
+    several, typos = with_several_labels(sizes) - named, dict(likely_typos(sizes))
+    for split in splits:
+        if not (config.classes or config.label_groups) and (
+            rows := [row for row in split.rows if row.label in several]
+        ):
+            raise InputError(
+                f"{len(rows):,} rows hold several labels, such as '{rows[0].label[:60]}': {split.listed(rows)}. "
+                "Keep one label in each, or leave it blank. If that is one class, list it under 'labels' in a config."
+            )
+        for label in typos:
+            if label not in named and (rows := [row for row in split.rows if row.label == label]):
+                warnings.append(
+                    f"The label '{label}' resembles the larger class '{typos[label]}', but is read as a class of "
+                    f"its own. If it is a typo, correct {split.listed(rows)}."
+                )
+        if found := conflicts(split.rows):
+            places = abridged(" and ".join(str(split.numbers[row.position]) for row in rows[:4]) for rows in found)
+            warnings.append(
+                f"{len(found):,} texts have two or more different labels: {split.place} {places}. Keep one for each."
+            )

@@ -17,6 +17,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
+from cbmbench.data.exports import flattened, rows_within, without_survey_headers
 from cbmbench.data.records import (
     ROWS_SEARCHED_FOR_HEADER,
     NumberedRow,
@@ -64,9 +65,9 @@ def read_records(source: Source, warn: Warn = lambda message: None) -> Iterator[
     if not source.is_to_predict:
         _check_size(source)
     if suffix == ".xlsx":
-        return _read_workbook(source, warn)
+        return without_survey_headers(_read_workbook(source, warn), source, warn)
     if suffix in (".csv", ".tsv", ".txt"):
-        return _read_delimited(source)
+        return without_survey_headers(_read_delimited(source), source, warn)
     if not source.has_header:
         raise InputError(f"{source.path} names its columns. Leave out --no-header.")
     return _read_parquet(source) if suffix == ".parquet" else _read_json(source)
@@ -211,40 +212,47 @@ def _malformed_row(source: Source, layout: _Layout) -> InputError:
 def _read_json(source: Source) -> Iterator[Record]:
     """A row may lack a column, as long as some row has it."""
     positions: dict[tuple[str, ...], list[int | None]] = {}
-    first: tuple[int, dict[str, Any]] | None = None
+    first = None
     for number, row in _json_values(source):
         if not isinstance(row, dict):
             raise InputError(f'{source.place} {number} is not valid JSON of the form {{"text": ...}}. Mend it.')
-        first = first or (number, row)
-        if (keys := tuple(row)) not in positions:
+        values = flattened(row)
+        first = first or number
+        if (keys := tuple(values)) not in positions:
             positions[keys] = source.positions(keys, number)
-        wanted = [None if at is None else row[keys[at]] for at in positions[keys]]
+        wanted = [None if at is None else values[keys[at]] for at in positions[keys]]
         yield source.record(number, [json.dumps(value) if type(value) is bool else value for value in wanted], row)
     if first is None:
         raise InputError(f"{source.path} is empty. Check the path.")
     for column, found in zip(source.columns, zip(*positions.values(), strict=True), strict=True):
         if set(found) == {None}:
-            raise source.no_column(column, first[1], first[0])
+            raise source.no_column(column, dict.fromkeys(chain.from_iterable(positions)), first)
 
 
 def _json_values(source: Source) -> Iterator[tuple[int, Any]]:
-    """Of JSON Lines or of one array. What cannot be parsed comes as None."""
+    """The rows of JSON Lines, or of one document. A line that cannot be parsed comes as None."""
     decode = json.JSONDecoder(parse_float=Numeral).decode
+
+    def parsed(line: str) -> Any:
+        with suppress(ValueError, RecursionError):
+            return decode(line.removeprefix("\ufeff"))
+        return None
+
     with _opened(source) as stream:
         lines = ((number, line) for number, line in enumerate(stream, start=1) if line.strip())
-        for at, (number, line) in enumerate(lines):
-            if at == 0 and line.lstrip().startswith("["):
-                _check_size(source)
-                try:
-                    yield from enumerate(decode(line + stream.read()), start=1)
-                except (ValueError, RecursionError) as error:
-                    where = number - 1 + getattr(error, "lineno", 1)
-                    raise InputError(f"{source.path}, line {where}, is not valid JSON. Mend it.") from None
-                return
-            try:
-                yield number, decode(line.removeprefix("\ufeff"))
-            except (ValueError, RecursionError):
-                yield number, None
+        head = list(islice(lines, 2))
+        if not head or (len(head) == 2 and isinstance(parsed(head[0][1]), dict)):
+            yield from ((number, parsed(line)) for number, line in chain(head, lines))
+            return
+    _check_size(source)
+    with _opened(source) as stream:
+        document = stream.read()
+    try:
+        content = decode(document)
+    except (ValueError, RecursionError) as error:
+        where = getattr(error, "lineno", 1) if source.path.suffix.lower() == ".json" else head[0][0]
+        raise InputError(f"{source.path}, line {where}, is not valid JSON. Mend it.") from None
+    yield from enumerate(rows_within(content, source), start=1)
 
 
 def _read_parquet(source: Source) -> Iterator[Record]:
@@ -262,6 +270,8 @@ def _read_parquet(source: Source) -> Iterator[Record]:
             if None in (found := source.positions(names, 1)):
                 raise source.no_column(source.columns[found.index(None)], names, 1)
             yield from records_of(enumerate(chain([names], rows(file))), source)
+    except MemoryError:  # Arrow's own is also an ArrowException
+        raise
     except pyarrow.ArrowException:
         raise InputError(f"{source.path} is not a whole Parquet file. Write it again.") from None
 
@@ -270,6 +280,8 @@ def _read_parquet(source: Source) -> Iterator[Record]:
 def _as_workbook(source: Source) -> Iterator[None]:
     try:
         yield
+    except InputError:
+        raise
     except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError, EOFError):
         raise InputError(
             f"{source.path} is no xlsx workbook, or has a password. Save it again as .xlsx or CSV."

@@ -93,7 +93,8 @@ class Source:
         """`wanted` are the row's values in `columns`."""
         *parts, label = (*wanted, None) if self.is_to_predict else wanted
         if not (type(label) is str and type(parts[0]) is str and len(parts) == 1):
-            if any(isinstance(value, list | dict) for value in wanted):
+            is_object = isinstance(label, dict) and "choices" not in label
+            if is_object or any(isinstance(part, list | dict) for part in parts):
                 return self._bad_cell(number, "has a list or an object as its text or label. Give one value.", cells)
             if isinstance(label, date | time | timedelta) and self.path.suffix.lower() == ".xlsx":
                 cause = f"has the date {label} as its label, which Excel may have made of a label such as 1-2."

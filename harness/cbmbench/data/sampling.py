@@ -8,7 +8,7 @@ from itertools import islice, zip_longest
 from typing import Literal
 
 from cbmbench.api.method import Task
-from cbmbench.data.dataset import Annotation, Annotations, Dataset, Row, family_key, text_key
+from cbmbench.data.dataset import Annotation, Annotations, Dataset, Row, families_of, family_key, text_key
 from cbmbench.errors import InputError, abridged
 
 DEV_FRACTION = 0.1
@@ -173,11 +173,12 @@ def sample_of(
         dev_texts=tuple(row.text for row in dev),
         dev_labels=tuple(row.label for row in dev),
         commonest_class=commonest(row.label for row in dataset.train),
+        families=families_of(train, dataset.annotations),
     )
-    overlap = {"with_training_rows": _count_among(evaluation, train)}
+    overlap = {"with_training_rows": _count_among(evaluation, train, dataset)}
     if eval_split == "test":
         repeated = [row for row in dataset.train if row.position in dataset.repeated_in_held_out]
-        overlap["with_train_split"] = _count_among(evaluation, repeated)
+        overlap["with_train_split"] = _count_among(evaluation, repeated, dataset)
     if any(overlap.values()):
         warnings.append(
             f"{max(overlap.values())} of the {len(evaluation)} {eval_split} texts are also in the train split, "
@@ -294,6 +295,6 @@ def split_off(
     return sorted(part), [row for key, row in zip(keys, rows, strict=True) if key not in chosen]
 
 
-def _count_among(rows: Sequence[Row], others: Sequence[Row]) -> int:
-    known = {text_key(row.text) for row in others}
-    return sum(text_key(row.text) in known for row in rows) if known else 0
+def _count_among(rows: Sequence[Row], others: Sequence[Row], dataset: Dataset) -> int:
+    known = dataset.keys_of(others)
+    return sum(dataset.is_among(row, known) for row in rows) if known else 0

@@ -13,8 +13,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from cbmbench.accounting.prices import Price
 from cbmbench.api.concepts import read_library
-from cbmbench.errors import CbmbenchError, InputError
-from cbmbench.files import write_text
+from cbmbench.errors import CbmbenchError
 from cbmbench.html.concepts import ConceptView, Diagram, Mistake, describe
 from cbmbench.inference.explanation_tables import explanation_sections, trust, verdict
 from cbmbench.inference.run_texts import RunTexts
@@ -52,15 +51,9 @@ class Detail:
         return [(pair, count) for pair, count in self.confusions.most_common() if pair[0] != pair[1]]
 
 
-def write_report(
-    runs: Sequence[Path],
-    target: Path,
-    data_dir: Path | None,
-    price_as: tuple[str, Price] | None,
-    options: Mapping[str, Any],
-) -> None:
-    if target.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"--out {target} must end in .html.")
+def report_page(
+    runs: Sequence[Path], data_dir: Path | None, price_as: tuple[str, Price] | None, options: Mapping[str, Any]
+) -> str:
     cells = read_runs(runs)
     groups = group_cells(cells)
     ranked = standings(groups)
@@ -90,7 +83,7 @@ def write_report(
         class_table=class_table,
         shots_text=shots_text,
     )
-    page = templates.get_template("page.html").render(
+    return templates.get_template("page.html").render(
         name=", ".join(dict.fromkeys(run.resolve().name for run in runs)),
         summaries=[(contest[0].group.first.dataset, contest_summary(contest)) for contest in contests],
         ranked=ranked,
@@ -105,7 +98,6 @@ def write_report(
         left_out=left_out,
         classes_in_a_matrix=CLASSES_IN_A_MATRIX,
     )
-    write_text(target, page)
 
 
 def _images(plot: Plot) -> list[str]:

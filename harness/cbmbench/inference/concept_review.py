@@ -9,18 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from cbmbench.api.concepts import write_library
+from cbmbench.api.concepts import library_text
 from cbmbench.api.method import ConceptMethod
 from cbmbench.data.concept_sheets import CONCEPT_COLUMNS, PAIR_COLUMNS, PAIR_SHEET, TOPIC_SEPARATOR, text_id
 from cbmbench.errors import CbmbenchError, InputError
-from cbmbench.files import writing
 from cbmbench.inference.run_texts import RunTexts
 from cbmbench.inference.saved_model import SavedModel, open_context
 from cbmbench.metrics.concept_check import Verdict, verdicts_of
 from cbmbench.metrics.scores import levels
+from cbmbench.outputs import OutputFile
 from cbmbench.results import StoredCell, has_result
 from cbmbench.runner.context import CellContext
-from cbmbench.tables.formats import NOT_APPLICABLE, Table, as_csv, as_json
+from cbmbench.tables.formats import BYTE_ORDER_MARK, NOT_APPLICABLE, Table, as_csv, as_json
 from cbmbench.tables.workbooks import Sheet, write_workbook
 
 log = logging.getLogger(__name__)
@@ -140,15 +140,21 @@ class ConceptReview:
         ]
         return Table(header, rows, len(header), NOTES).markdown()
 
-    def export(self, path: Path, pairs: int) -> None:
+    def export(self, out: OutputFile, pairs: int) -> None:
         """Only a workbook has the second sheet, with so many `pairs` for each concept."""
-        if path.suffix.lower() == ".xlsx":
-            write_workbook(path, [self._concept_sheet(), *([self._pair_sheet(pairs)] if self._texts and pairs else [])])
-        elif path.suffix.lower() == ".json":
-            write_library(path, self._method.concepts)
-        else:
-            with writing(path, "utf-8-sig") as stream:
-                print(self.text("csv"), file=stream)
+        suffix = out.path.suffix.lower()
+        with out.writing() as stream:
+            if suffix == ".xlsx":
+                write_workbook(
+                    stream, [self._concept_sheet(), *([self._pair_sheet(pairs)] if self._texts and pairs else [])]
+                )
+            else:
+                text = (
+                    library_text(self._method.concepts)
+                    if suffix == ".json"
+                    else f"{BYTE_ORDER_MARK}{self.text('csv')}\n"
+                )
+                stream.write(text.encode(errors="backslashreplace"))
 
     def _concept_sheet(self) -> Sheet:
         """In the model's own order, so that an unedited sheet gives the same fit."""

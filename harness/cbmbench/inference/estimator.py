@@ -11,18 +11,20 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags, TransformerTags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from cbmbench.accounting.usage import ModelIdentity, calls_models
 from cbmbench.api.concepts import Concept
 from cbmbench.api.method import ConceptMethod, Predictions, Task, checked
-from cbmbench.data.dataset import FILE_DESCRIPTION, Row, text_key
+from cbmbench.data.dataset import FILE_DESCRIPTION, Row, families_of, text_key, with_near_copies
 from cbmbench.data.labels import class_names
+from cbmbench.data.near_copies import copy_groups
 from cbmbench.data.records import clean_text
 from cbmbench.data.sampling import JUDGE_SEED, class_shares, commonest, draw_shots, draw_texts, in_turns, spare_count
 from cbmbench.errors import InputError, unknown_name
-from cbmbench.files import draft_folder, publish
+from cbmbench.files import draft_folder, publish, read_record
 from cbmbench.inference.explain import explain
 from cbmbench.inference.inputs import column_of, is_missing, texts_of
 from cbmbench.inference.saved_model import open_context, with_concepts
@@ -33,13 +35,14 @@ from cbmbench.runner.concept_figures import checked_rows, run_check
 from cbmbench.runner.concept_lists import read_concepts, spelt_as
 from cbmbench.runner.context import CellContext
 from cbmbench.runner.experiment import expand, make_settings
+from cbmbench.runner.folds import chosen_folds
 from cbmbench.runner.languages import LanguageCheck
 from cbmbench.runner.measure import calibrate_on_spare_rows
-from cbmbench.runner.model_files import ModelInfo, is_model_alone, require_saving, save_model
+from cbmbench.runner.model_files import MODEL_FILE, ModelInfo, changed_by_someone, require_saving, save_model
 from cbmbench.runner.refusals import Refusals
 from cbmbench.runner.settings import OWN_UNLABELLED
 from cbmbench.runner.user_methods import MethodSpec, method_class, method_name, remember
-from cbmbench.runner.validation import hold_out, planned_folds
+from cbmbench.runner.validation import hold_out
 
 log = logging.getLogger(__name__)
 
@@ -79,6 +82,12 @@ class Classifier(ClassifierMixin, BaseEstimator):
         self.seed = seed
         self.options = options
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string, tags.input_tags.one_d_array, tags.input_tags.two_d_array = True, True, False
+        tags.transformer_tags = TransformerTags(preserves_dtype=[]) if _has_concepts(self) else None
+        return tags
+
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The method's own parameters are `params__NAME`."""
         params = super().get_params(deep=False)
@@ -98,9 +107,17 @@ class Classifier(ClassifierMixin, BaseEstimator):
             self.params = {**(self.params or {}), field: value.item() if isinstance(value, np.generic) else value}
         return self
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Rows whose label is missing are unlabelled, and those without a text are set aside."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Rows whose label is missing are unlabelled, and those without a text are set aside.
+
+        Methods learn from rows, so a `sample_weight` must be a whole number: how often the row is given.
+        """
         labelled = _labelled_rows(X, y)
+        if sample_weight is not None:
+            counts = [weight for _, weight in _labelled_rows(X, y, sample_weight)]
+            if any(not count >= 0 or count % 1 for count in counts):
+                raise InputError("sample_weight takes whole numbers, which say how often to learn from a row.")
+            labelled = [row for row, count in zip(labelled, counts, strict=True) for _ in range(int(count))]
         classes, labels = _classes([label for _, label in labelled])
         entry = {"method": self.method, "params": self.params or {}}
         asked = {"methods": [entry], "shots": self.shots, "seeds": self.seed}
@@ -117,6 +134,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
             texts=texts,
             labels=names,
             commonest_class=commonest(row.label for row in rows),
+            families=families_of(rows, with_near_copies(rows, {}, copy_groups([row.text for row in rows]).tolist())),
         )
         task = replace(task, concepts=self._given_concepts())
         if method_class(self.method).takes_unlabelled_texts:
@@ -133,9 +151,11 @@ class Classifier(ClassifierMixin, BaseEstimator):
             refusals = Refusals(task, positions, {}, context)
             refusals.retrying(lambda: fitted.fit(refusals.task, context))
             context.require_usable_answers()
+            self._fitted_with = context.tracker.phases["predict"].models
         self._fitted, self._task, self.classes_ = fitted, refusals.task, classes
         self._positions = dict(zip(texts, positions, strict=True))
-        others = (row for row in in_turns(rows, JUDGE_SEED) if row.text not in self._positions)
+        learnt = set(map(task.family_of, texts))
+        others = (row for row in in_turns(rows, JUDGE_SEED) if task.family_of(row.text) not in learnt)
         self._spare = list(islice(others, spare_count(self._names)))
         self._shares, self._later = class_shares(rows), _Later()
         return self
@@ -173,11 +193,27 @@ class Classifier(ClassifierMixin, BaseEstimator):
     @available_if(_has_concepts)
     def transform(self, X: Any) -> pd.DataFrame:
         """Each concept's activation, in a column of its name."""
-        method, texts = self._concept_method(), texts_of(X)
+        method, texts = self._concept_method(), texts_of(X, allow_blank=True)
         with self._context() as context:
             activations = method.activations(texts, context) if texts else None
         index = X.index if isinstance(X, pd.Series | pd.DataFrame) else None
         return pd.DataFrame(activations, index, [concept.name for concept in method.concepts], dtype=float)
+
+    @available_if(_has_concepts)
+    def fit_transform(self, X: Any, y: Any, **params: Any) -> pd.DataFrame:
+        texts = X if hasattr(X, "__len__") else list(X)
+        return self.fit(texts, y, **params).transform(texts)
+
+    @available_if(_has_concepts)
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        return np.array([concept.name for concept in self._concept_method().concepts], dtype=object)
+
+    @available_if(_has_concepts)
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """For pipelines. `transform` always gives a pandas frame."""
+        if transform not in (None, "default", "pandas"):
+            raise unknown_name("output", str(transform), ("default", "pandas"))
+        return self
 
     def explain(self, text: str, set_concepts: Mapping[str, bool] | None = None) -> dict[str, Any]:
         """As `SavedModel.explain`."""
@@ -191,11 +227,11 @@ class Classifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         folder, variant = Path(path).resolve(), self._variant
         require_saving(self._fitted, variant.method)
-        if folder.is_file() or (any(folder.glob("*")) and not is_model_alone(folder)):
+        if folder.is_file() or (any(folder.glob("*")) and not _is_model_alone(folder)):
             raise InputError(f"{path} exists, and holds something other than a saved model. Give another name.")
         calibration, checks = self._calibration(), self._checks()
         with self._context() as context, draft_folder(folder.parent) as draft:
-            known, _ = KnownTexts.of(self._task.texts, context.embedder)
+            known, _ = KnownTexts.of(self._task, context.embedder)
             models = self._predicting_models() | context.tracker.phases["predict"].models
             fields: dict[str, Any] = {
                 "models": models,
@@ -229,9 +265,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
                 self._later.calibration = found
         if self._later.calibration is None:
             task = self._task
-            folds = planned_folds(task.labels, list(map(text_key, task.texts)), None)
             with self._context() as context:
-                self._later.calibration = hold_out(self._variant, task, folds, context, False).calibration(task)
+                folds = chosen_folds(self._fitted, task, None, context, self._fitted_with)
+                self._later.calibration = hold_out(self._variant, task, folds, context).calibration(task)
         return self._later.calibration
 
     def _checks(self) -> list[ConceptCheck]:
@@ -253,7 +289,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def _predictions(self, X: Any) -> Predictions:
         check_is_fitted(self)
-        if not (texts := texts_of(X)):
+        if not (texts := texts_of(X, allow_blank=True)):
             return Predictions([], np.empty((0, len(self._names))))
         with self._context() as context:
             positions = [self._positions[text] for text in self._task.texts]
@@ -266,6 +302,14 @@ class Classifier(ClassifierMixin, BaseEstimator):
                 return self._fitted.predict(texts, context)
 
             return checked(refusals.retrying(predict), len(texts), self._names)
+
+
+def _is_model_alone(folder: Path) -> bool:
+    return (
+        (folder / MODEL_FILE).is_file()
+        and "digests" in read_record(folder / MODEL_FILE, "model")
+        and not changed_by_someone(folder)
+    )
 
 
 def _labelled_rows(X: Any, y: Any, values: Any = None) -> list[tuple[str, Any]]:

@@ -27,8 +27,10 @@ def column_of(values: Any, what: str, columns: Sequence[str] = ()) -> list[Any]:
     return rows
 
 
-def texts_of(values: Any, columns: Sequence[str] = ()) -> list[str]:
+def texts_of(values: Any, columns: Sequence[str] = (), allow_blank: bool = False) -> list[str]:
     texts = column_of(values, "texts", columns)
+    if allow_blank:  # a placeholder, since not every tokenizer takes an empty text
+        texts = ["." if is_missing(text) else text for text in texts]
     for position, text in enumerate(texts):
         if not isinstance(text, str) or not text.strip():
             raise InputError(f"The text at position {position} is empty, or no text. Fill it in, or leave it out.")

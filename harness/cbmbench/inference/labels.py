@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from cbmbench.api.context import Context
-from cbmbench.api.method import ConceptMethod, Predictions, checked
 from cbmbench.inference.saved_model import SavedModel
 from cbmbench.metrics.concept_check import unmatched_share, verdicts_of
-from cbmbench.metrics.scores import concept_margins, contest, detections
+from cbmbench.metrics.scores import concept_margins, detections
+from cbmbench.runner.context import CellContext
+from cbmbench.runner.measure import predict_rows
 
 TOP_CONCEPTS = 3
 
@@ -28,26 +28,17 @@ class Labelled:
     unmatched_share: float | None = None
 
 
-def label_texts(model: SavedModel, texts: Sequence[str], context: Context) -> list[Labelled]:
-    method, classes = model.method, model.classes
-    activations = method.activations(texts, context) if isinstance(method, ConceptMethod) else None
-    if activations is None:
-        predictions = checked(method.predict(texts, context), len(texts), classes)
-    else:
-        winners, _, scores = contest(model.concept_method(), classes, activations)
-        predictions = Predictions([classes[winner] for winner in winners], scores)
-    probabilities, is_novel, is_unsure = model.certainty(texts, predictions, context)
+def label_texts(model: SavedModel, texts: Sequence[str], context: CellContext) -> list[Labelled]:
+    predictions, activations, _ = predicted = predict_rows(model.method, texts, model.classes, context)
+    probabilities, causes = model.certainty(texts, predicted, context)
     rows = [Labelled(label) for label in predictions.labels]
     for at, row in enumerate(rows):
         if predictions.scores is not None:
             row.scores = _rounded(predictions.scores[at])
         if probabilities is not None and row.predicted is not None:
             row.confidence = max(_rounded(probabilities[at]))
-        if is_unsure is not None:
-            row.unsure = bool(is_unsure[at])
-        if row.unsure:
-            cause = "no answer" if row.predicted is None else "low confidence"
-            row.unsure_because = "unlike the training texts" if is_novel[at] else cause
+        if causes[at] or model.can_be_sure:
+            row.unsure, row.unsure_because = bool(causes[at]), causes[at]
     if activations is not None:
         _add_concepts(rows, model, activations)
     return rows

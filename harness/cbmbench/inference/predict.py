@@ -1,37 +1,51 @@
 """Label a file of any length, a chunk at a time."""
 
+import codecs
 import logging
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import zip_longest
 from pathlib import Path
-from typing import TextIO
+from typing import TextIO, cast
 
 from cbmbench.accounting.usage import Tracker
-from cbmbench.cache.store import default_cache_dir
-from cbmbench.data.concept_sheets import CONCEPT_COLUMNS
 from cbmbench.data.labels import folded
-from cbmbench.data.readers import read_records, sheet_names
+from cbmbench.data.readers import read_records
 from cbmbench.data.records import Record, Source, cell_text, distinct_names, json_text
 from cbmbench.errors import CbmbenchError, InputError, UnusableAnswersError, abridged
-from cbmbench.files import content_digest, digest, draft_folder, file_hashes, is_same_file, write_text, writing
+from cbmbench.files import (
+    content_digest,
+    default_cache_dir,
+    digest,
+    file_hashes,
+    is_same_file,
+    write_text,
+)
 from cbmbench.inference.explanation_tables import UNCHECKED
 from cbmbench.inference.labels import TOP_CONCEPTS, Labelled, label_texts
 from cbmbench.inference.saved_model import UNCALIBRATED, SavedModel
+from cbmbench.outputs import OutputFile
 from cbmbench.results import CELLS_FOLDER
 from cbmbench.runner.context import CellContext
 from cbmbench.runner.models import Models
 from cbmbench.sources import noted_sources
 from cbmbench.tables.formats import csv_line
-from cbmbench.tables.workbooks import MOST_CHARACTERS, MOST_COLUMNS, MOST_ROWS, Sheet, escaped, write_workbook
+from cbmbench.tables.workbooks import (
+    MOST_CHARACTERS,
+    MOST_COLUMNS,
+    MOST_ROWS,
+    Sheet,
+    is_too_long,
+    write_workbook,
+)
 
 log = logging.getLogger(__name__)
 
 ROWS_AT_ONCE = 1024
 CHARACTERS_AT_ONCE = 2**22
+MOST_BYTES_A_CHARACTER, BYTES_A_CELL = 7, 200  # in a sheet's XML
 FORMATS = ("csv", "jsonl", "xlsx")
 SHEET = "Labelled"
 CERTAINTY = ("confidence", "unsure", "unsure because")
@@ -43,6 +57,7 @@ class Survey:
     """A first pass, which meets any bad row before anything is spent."""
 
     rows: int = 0
+    characters: int = 0
     columns: dict[str, None] = field(default_factory=dict)
     without_text: list[int] = field(default_factory=list)
     too_long_for_xlsx: int | None = None  # the number of the first such row
@@ -53,8 +68,9 @@ class Survey:
         for record in read_records(source, log.warning):
             survey.rows += 1
             survey.columns |= dict.fromkeys(record.cells)
-            long = (text for text in map(cell_text, record.cells.values()) if 7 * len(text) > MOST_CHARACTERS)
-            if survey.too_long_for_xlsx is None and any(len(escaped(text)) > MOST_CHARACTERS for text in long):
+            cells = list(map(cell_text, record.cells.values()))
+            survey.characters += sum(map(len, cells))
+            if survey.too_long_for_xlsx is None and any(map(is_too_long, cells)):
                 survey.too_long_for_xlsx = record.number
             if not record.text:
                 survey.without_text.append(record.number)
@@ -70,41 +86,23 @@ def source_for(model: SavedModel, file: Path, columns: Sequence[str], encoding: 
     return Source(file, list(dict.fromkeys(columns)) or default, None, encoding, not no_header)
 
 
-def check_target(out: Path, source: Source, model: SavedModel) -> None:
-    """Refuse to write over anything that the labels could not replace."""
-    if out.is_dir() or is_same_file(out, source.path):
-        raise InputError(f"--out {out} is a folder, or the file to label. Give another name.")
-    if not out.exists():
-        return
-    if _is_training_file(out, model):
-        raise InputError(f"--out {out} is, or may be, the file that the model was fitted on. Give another name.")
-    if _may_hold_edits(out):
-        raise InputError(f"--out {out} holds something other than earlier labels. Give another name.")
-    if out.name.removesuffix(".gz") in RUN_FILES and any(
-        (folder / CELLS_FOLDER).is_dir() for folder in out.resolve().parents[:3]
-    ):
+def output_for(out: Path, source: Source, model: SavedModel, overwrite: bool) -> OutputFile:
+    """Even with `overwrite`, labels never replace the file to label, the training file or a part of a run."""
+    if is_same_file(out, source.path):
+        raise InputError(f"--out {out} is the file to label. Give another name.")
+    if out.is_file() and _is_training_file(out, model):
+        raise InputError(f"--out {out} is the file that the model was fitted on. Give another name.")
+    is_in_a_run = any((folder / CELLS_FOLDER).is_dir() for folder in out.resolve().parents[:3])
+    if out.exists() and out.name.removesuffix(".gz") in RUN_FILES and is_in_a_run:
         raise InputError(f"--out {out} is part of a stored run. Give another name.")
-
-
-def _may_hold_edits(file: Path) -> bool:
-    """Such as the sheets of `cbmbench concepts`."""
-    if file.suffix.lower() == ".xlsx":
-        return file.stat().st_size > 0 and sheet_names(file) != [SHEET]
-    with file.open(encoding="utf-8-sig", errors="replace") as stream:
-        names = re.findall(r"\w+", stream.readline(10_000))
-    return names[:3] == list(CONCEPT_COLUMNS[:3]) and "predicted" not in names
+    return OutputFile(out, overwrite, model.settings.cache_dir)
 
 
 def _is_training_file(file: Path, model: SavedModel) -> bool:
     noted = noted_sources(model.folder.resolve().parent.parent.parent).values()
     if any(is_same_file(file, path) for source in noted for path in source.paths):
         return True
-    if model.info.training_files is not None or noted:
-        return bool(set(model.info.training_files or ()) & set(file_hashes(file)))
-    # A version 1 model that was moved out of its run knows only the name of its text column.
-    with file.open(encoding="utf-8", errors="replace") as stream:
-        start = stream.readline(10_000).casefold()
-    return model.info.text_columns[0].casefold() in start and "predicted" not in start
+    return bool(set(model.info.training_files or ()) & set(file_hashes(file)))
 
 
 class Labeller:
@@ -122,22 +120,23 @@ class Labeller:
         )
         self._ledger_folder = (model.settings.cache_dir or default_cache_dir()) / "predict" / job if job else None
 
-    def write_file(self, out: Path, format: str) -> Path:
-        """Returns where it wrote: labels that are not whole never replace a file, unless it holds fewer of them."""
-        with draft_folder(out.parent) as draft:
+    def write_file(self, out: OutputFile, format: str) -> None:
+        """Labels that are not whole never replace a file, unless it holds fewer of them."""
+        with out.writing() as stream:
             if format == "xlsx":
-                write_workbook(draft / out.name, [self._sheet()])
+                sheet = self._sheet()
+                size = MOST_BYTES_A_CHARACTER * self.survey.characters + BYTES_A_CELL * self.survey.rows * len(
+                    sheet.header
+                )
+                write_workbook(stream, [sheet], may_pass_2_gb=size > 2**31)
             else:
-                # Without a byte-order mark, Excel misreads UTF-8.
-                with writing(draft / out.name, "utf-8-sig" if format == "csv" else "utf-8") as stream:
-                    self.write(stream, format)
-            target = out
-            if self.stop and self._ledger_folder:
-                mark = self._ledger_folder / "partial"
-                while target.exists() and not (mark / content_digest(target)).exists():
-                    target = target.with_suffix(f".partial{out.suffix}")
-                write_text(mark / content_digest(draft / out.name), "")
-            return (draft / out.name).replace(target)
+                text = codecs.getwriter("utf-8-sig" if format == "csv" else "utf-8")(stream, "backslashreplace")
+                self.write(cast(TextIO, text), format)
+            partial = self._ledger_folder / "partial" if self.stop and self._ledger_folder else None
+            while partial and out.path.exists() and not (partial / content_digest(out.path)).exists():
+                out.move(f".partial{out.path.suffix}")
+        if partial:
+            write_text(partial / content_digest(out.path), "")
 
     def write(self, stream: TextIO, format: str) -> None:
         model, columns = self._model, self.survey.columns
@@ -199,9 +198,10 @@ class Labeller:
             log.warning(UNCHECKED)
         if self._model.info.calibration is None:
             log.warning(UNCALIBRATED)
-        done, unparsed, warnings = 0, list[int](), list[str]()
+        done, unparsed = 0, list[int]()
         with self._model.session(quiet=True, ledger_folder=self._ledger_folder) as context:
-            usage = context.tracker.phases["predict"]
+            usage, counts = context.tracker.phases["predict"], Counter[str]()
+            texts_by_cause = context.tracker.texts_by_cause = {}
             for chunk in chunks(read_records(self._source)):
                 found = (
                     {}
@@ -213,17 +213,17 @@ class Labeller:
                 unparsed += [row.number for row in chunk if row.text in found and found[row.text].predicted is None]
                 self.labelled += sum(row.text in found and found[row.text].predicted is not None for row in chunk)
                 self.unsure += sum(row.text in found and bool(found[row.text].unsure) for row in chunk)
-                warnings += usage.warnings
-                usage.warnings.clear()
+                counts.update({cause: len(texts) for cause, texts in texts_by_cause.items()})
+                texts_by_cause.clear()
                 usage.by_key.clear()  # nothing reads them here, and they would grow with the file
                 if done < self.survey.rows and not self.stop:
                     log.info("%s of %s rows", f"{done:,}", f"{self.survey.rows:,}")
             if isinstance(self.stop, UnusableAnswersError):
                 context.reopen_unusable_answers()
-        for warning in summed(warnings):
+        for warning in [*usage.warnings, *(f"{count:,} texts {cause}." for cause, count in counts.items())]:
             log.warning("%s", warning)
         for rows, cause in (
-            (self.survey.without_text, "their text is blank, an error, a list or over the limit"),
+            (self.survey.without_text, "their text is blank, a header, an error, a list or over the limit"),
             (unparsed, "the LLM refused them or named no single class"),
         ):
             if rows:
@@ -262,12 +262,3 @@ def chunks(records: Iterator[Record]) -> Iterator[list[Record]]:
             chunk, characters = [], 0
     if chunk:
         yield chunk
-
-
-def summed(warnings: Sequence[str]) -> list[str]:
-    """The chunks' "3 of 1024 texts were cut" become one count for the file."""
-    counts: Counter[str] = Counter()
-    for warning in warnings:
-        match = re.match(r"(\d+) of \d+ (texts .*)", warning)
-        counts[match[2] if match else warning] += int(match[1]) if match else 0
-    return [f"{count:,} {text}" if count else text for text, count in counts.items()]

@@ -19,11 +19,12 @@ from cbmbench.cache.store import Store
 from cbmbench.errors import InputError, UnusableAnswersError, abridged, unknown_name
 from cbmbench.inference.explain import explain
 from cbmbench.inference.inputs import texts_of
-from cbmbench.metrics.calibration import are_unsure
+from cbmbench.metrics.calibration import unsure_causes
 from cbmbench.metrics.novelty import KNOWN_TEXTS_FILE, KnownTexts
 from cbmbench.results import CELLS_FOLDER, read_cells
 from cbmbench.runner.context import CellContext
 from cbmbench.runner.experiment import make_settings
+from cbmbench.runner.measure import Predicted, predict_rows
 from cbmbench.runner.model_files import MODEL_FILE, ModelInfo, read_model
 from cbmbench.runner.models import Models
 from cbmbench.runner.settings import Settings
@@ -36,11 +37,10 @@ UNCALIBRATED = "The model has no calibration, so it gives no confidence. 'cbmben
 
 
 class Certainty(NamedTuple):
-    """For each text. What an earlier model lacks the means to tell is None."""
+    """Each text's probabilities, if the model has a calibration, and why its label is unsure, if it is."""
 
     probabilities: np.ndarray | None
-    is_novel: np.ndarray
-    is_unsure: np.ndarray | None
+    unsure_because: list[str | None]
 
 
 class SavedModel:
@@ -69,23 +69,28 @@ class SavedModel:
 
     def unsure(self, texts: Iterable[str]) -> np.ndarray:
         """For each text, what `cbmbench predict` writes under that name."""
-        if self._known is None:
+        if not self.can_be_sure:
             raise InputError(UNCALIBRATED)
         if not (texts := texts_of(texts, self.info.text_columns)):
             return np.zeros(0, dtype=bool)
         with self.session() as context:
-            predictions = checked(self.method.predict(texts, context), len(texts), self.classes)
-            return np.asarray(self.certainty(texts, predictions, context).is_unsure)
+            causes = self.certainty(texts, predict_rows(self.method, texts, self.classes, context), context)[1]
+        return np.array([cause is not None for cause in causes])
 
-    def certainty(self, texts: Sequence[str], predictions: Predictions, context: Context) -> Certainty:
-        if self._known is None:
-            return Certainty(None, np.zeros(len(texts), dtype=bool), None)
-        is_novel = self._known.are_novel(texts, context.embedder if self._known.vectors.size else None)
-        calibration = self.info.calibration
+    def certainty(self, texts: Sequence[str], predicted: Predicted, context: Context) -> Certainty:
+        known, calibration, predictions = self._known, self.info.calibration, predicted.predictions
+        is_novel = (
+            known.are_novel(texts, context.embedder if known.vectors.size else None) if known else np.zeros(len(texts))
+        )
         probabilities = calibration.probabilities(predictions, self.classes) if calibration else None
         confidences = None if probabilities is None else probabilities.max(axis=1)
-        is_unsure = are_unsure(predictions.labels, confidences, is_novel, self.info.unsure_below)
-        return Certainty(probabilities, is_novel, is_unsure)
+        causes = unsure_causes(predictions.labels, confidences, is_novel, predicted.is_cut, self.info.unsure_below)
+        return Certainty(probabilities, causes)
+
+    @property
+    def can_be_sure(self) -> bool:
+        """False for a model of version 1, which can only tell that a text was cut or got no answer."""
+        return self._known is not None
 
     @cached_property
     def _known(self) -> KnownTexts | None:

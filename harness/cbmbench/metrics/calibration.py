@@ -50,11 +50,17 @@ class Calibration(BaseModel):
         return (1 - self.noise) * weights / weights.sum(axis=1, keepdims=True) + self.noise / len(classes)
 
 
-def are_unsure(
-    labels: Sequence[str | None], confidences: np.ndarray | None, is_novel: np.ndarray, below: float
-) -> np.ndarray:
-    is_unparsed = np.array([label is None for label in labels], dtype=bool)
-    return is_unparsed | is_novel | (False if confidences is None else confidences.round(4) < below)
+def unsure_causes(
+    labels: Sequence[str | None], confidences: np.ndarray | None, is_novel: np.ndarray, is_cut: np.ndarray, below: float
+) -> list[str | None]:
+    """Why each text's label is unsure; None where it is sure."""
+    causes: dict[str, Sequence[bool] | np.ndarray] = {
+        "no answer": [label is None for label in labels],
+        "not read whole": is_cut,
+        "unlike the training texts": is_novel,
+        "low confidence": [False] * len(labels) if confidences is None else confidences.round(4) < below,
+    }
+    return [next((cause for cause in causes if causes[cause][at]), None) for at in range(len(labels))]
 
 
 def _gaps(predictions: Predictions, classes: Sequence[str]) -> np.ndarray:

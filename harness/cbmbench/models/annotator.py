@@ -96,7 +96,8 @@ class PairAnnotator(Annotator):
             self._client.backend.score([pairs[key] for key in keys], sink)
 
         entries = self._client.fetch(pairs, step, buy, 0, dict.fromkeys(pairs, 1))
-        if any(entry.get("shortened") for entry in entries.values()):
+        if cut := {pairs[key].text for key, entry in entries.items() if entry.get("shortened")}:
+            self._client.tracker.cut_texts |= cut
             self._client.tracker.warn(f"{step}: texts longer than the annotator reads were cut at their end.")
         return {(pair.text, pair.concept): entries[key]["score"] for key, pair in pairs.items()}
 
@@ -159,7 +160,8 @@ class TableAnnotator(Annotator):
         self, groups: Sequence[TextsAndConcepts], step: str, temperature: float = 0.0, trial: int = 0
     ) -> list[np.ndarray]:
         tables = list(self._tables(groups))
-        if any(table.shortened for table in tables):
+        if cut := {groups[table.group][0][table.rows[0]] for table in tables if table.shortened}:
+            self._client.tracker.cut_texts |= cut
             self._client.tracker.warn(f"{step}: texts were cut at their end to fit the annotator's context.")
         verdicts = [np.zeros((len(texts), len(concepts)), dtype=int) for texts, concepts in groups]
         refused: list[str] = []

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
 
 from cbmbench.errors import InputError
@@ -14,8 +15,10 @@ from cbmbench.integrity import missing_model_files
 
 log = logging.getLogger(__name__)
 
-# On a GPU, transformers would fetch compiled kernels from the hub when training starts, and fail without a network.
-NO_HUB_KERNELS = {"use_kernels": False}
+# A model's own files could otherwise ask for pickle, or for code from the hub. On a GPU, transformers would also
+# fetch compiled kernels when training starts, and fail without a network.
+NO_CODE = {"trust_remote_code": False}
+WEIGHTS_ALONE = NO_CODE | {"weights_only": True, "use_kernels": False, "allow_all_kernels": False}
 
 
 @dataclass(frozen=True)
@@ -32,12 +35,12 @@ class Checkpoint:
         """Call `loader.from_pretrained` for exactly these weights. What is on disk loads without the network."""
         is_tokenizer = "Tokenizer" in loader.__name__
         on_disk = not any(missing_model_files(self.folder, weights=not is_tokenizer, tokenizer=is_tokenizer))
-        return self._load(loader.from_pretrained, on_disk, options if is_tokenizer else NO_HUB_KERNELS | options)
+        return self._load(loader.from_pretrained, on_disk, (NO_CODE if is_tokenizer else WEIGHTS_ALONE) | options)
 
     def load_sentence_transformer(self, device: str, **model_options: Any) -> Any:
         from sentence_transformers import SentenceTransformer
 
-        options = {"device": device, "model_kwargs": NO_HUB_KERNELS | model_options}
+        options = {"device": device, "model_kwargs": WEIGHTS_ALONE | model_options}
         return self._load(SentenceTransformer, self._has_embedder(), options)
 
     def weight_files(self) -> list[Path]:
@@ -66,12 +69,16 @@ class Checkpoint:
         return bool(knows_modules) and not any(missing_model_files(self.folder))
 
     def _load(self, load: Callable[..., Any], on_disk: bool, options: dict[str, Any]) -> Any:
-        if on_disk or not self.on_hub:  # by its name, even local_files_only asks the hub
-            return load(str(self.folder), **options)
+        is_here = on_disk or not self.on_hub  # by its name, even local_files_only asks the hub
         try:
-            return load(self.name, revision=self.revision, **options)
-        except OSError as error:
-            raise _unavailable(self.name, error) from None
+            return load(str(self.folder), **options) if is_here else load(self.name, revision=self.revision, **options)
+        except (OSError, ValueError, UnpicklingError) as error:
+            if isinstance(error, OSError) and not is_here:
+                raise _unavailable(self.name, error) from None
+            cause = str(error).strip().partition("\n")[0].partition(". ")[0][:300]
+            raise InputError(
+                f"Cannot load {self.name}: {cause}. cbmbench runs no code that comes with a model."
+            ) from None
 
 
 def find_checkpoint(name: str, revision: str | None = None) -> Checkpoint:

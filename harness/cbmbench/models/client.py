@@ -25,6 +25,8 @@ DEFAULT_CONTEXT_WINDOW = 4096
 # Hosted requests go out in growing batches, so that a model that cannot answer is found out after the first.
 FIRST_BATCH, LARGEST_BATCH = 16, 512
 
+PROMPT_CUT = "prompt_cut"
+
 Accept = Callable[[str], object]
 # Gets the role, and the prompts or texts that were refused and those that were not.
 OnRefusal = Callable[[str, Sequence[str], Sequence[str]], None]
@@ -203,6 +205,12 @@ class ChatClient(LLM):
                 # Results hold no text of a data set, and a reply may repeat one.
                 shown = without_quotes(attempts.answer.text, full_text(attempts.request))
                 tally.sample = tally.sample or f"({attempts.status.replace('_', ' ')}) {shown[:200]!r}"
+        if cut := sum(attempts.status == PROMPT_CUT for attempts in settled):
+            raise UnusableAnswersError(
+                f"The server of {self._identity.name} counted fewer tokens than {cut:,} prompts have words, so it "
+                "cut them. Raise its context length (for Ollama, OLLAMA_CONTEXT_LENGTH), or give the true one with "
+                "--context-window. Running the command again asks for those answers anew."
+            )
         if tally.is_hopeless and not self._identity.is_local:
             raise tally.error()
 
@@ -250,6 +258,8 @@ class ChatClient(LLM):
         text, data = restore_quotes(entry["text"], full_text(sent.request)), None
         if status not in ("refused", "cut_off"):  # read anew, since an earlier version may have misread it
             status, text, data = parse(sent.request, text)
+        if not self._identity.is_local and 0 < entry["tokens"][0] < input_range(sent.request)[0]:
+            status = PROMPT_CUT
         is_final = status == "ok" or entry.get("at_limit")
         if status == "ok" and accept and not accept(text):
             status = "unparsed"
@@ -259,7 +269,7 @@ class ChatClient(LLM):
 
         attempts.next = None
         most = LOCAL_ATTEMPTS if self._identity.is_local else HOSTED_ATTEMPTS
-        if (is_final and entry["status"] in ("ok", "cut_off")) or attempts.count >= most:
+        if (is_final and entry["status"] in ("ok", "cut_off")) or attempts.count >= most or status == PROMPT_CUT:
             return
         if retry := self._retry(sent.request, entry["status"]):
             key = digest([attempts.first_key, attempts.count, retry.max_tokens])

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -18,11 +18,12 @@ from cbmbench.models.local.backend import unload_language_models
 from cbmbench.models.runtime import batches_by_length, choose_device, emulate_if_needed, torch_dtype
 from cbmbench.models.tokens import (
     CHARACTERS_EXAMINED,
-    count_unreadable,
     in_other_scripts,
     text_start,
     transformers_tokenizer,
+    unreadable,
 )
+from cbmbench.models.training import freeze_word_embeddings
 
 # On a CPU, small batches are faster: they hold less padding, and stay in its cache.
 CPU_BATCH_TOKENS = 512
@@ -32,15 +33,14 @@ _E5_CARD = b'should start with "query: "'
 MAX_TOKENS = 2**17  # a static embedder has no limit of its own
 
 
+@dataclass(frozen=True)
 class CachedEmbedder(Embedder):
-    def __init__(
-        self, identity: ModelIdentity, device: str, vectors: Database, tracker: Tracker, reported_cuts: set[str]
-    ) -> None:
-        self._identity = identity
-        self._device = device
-        self._vectors = vectors
-        self._tracker = tracker
-        self._reported_cuts = reported_cuts
+    _identity: ModelIdentity
+    _device: str
+    _vectors: Database
+    _tracker: Tracker
+    _reported_cuts: set[str]
+    _rows_are_public: bool
 
     def encode(self, texts: Sequence[str]) -> np.ndarray:
         if not texts:
@@ -52,28 +52,32 @@ class CachedEmbedder(Embedder):
         missing = [text for text, key in keys.items() if key not in found]
         if missing:
             found |= self._compute(missing, keys)
-        cut = {key for key, value in found.items() if value[0]}
+        cut = {text for text, key in keys.items() if found[key][0]}
+        self._tracker.cut_texts |= cut
         # A training loop embeds the same shots in every step.
-        if not cut <= self._reported_cuts:
-            self._reported_cuts |= cut
-            self._tracker.warn(f"{len(cut)} of {len(keys)} texts are longer than the embedder reads, and were cut.")
+        if new := {keys[text] for text in cut} - self._reported_cuts:
+            self._reported_cuts.update(new)
+            self._tracker.warn_of_texts(cut, len(keys), "are longer than the embedder reads, and were cut")
         if self._tracker.phase_name == "predict":  # new texts have not been through a run's check
             self._warn_of_unknown_scripts(list(keys))
         return np.stack([np.frombuffer(found[keys[text]], dtype="<f4", offset=1) for text in texts])
 
     def in_fp32(self) -> "CachedEmbedder":
-        identity = replace(self._identity, precision="fp32")
-        return CachedEmbedder(identity, self._device, self._vectors, self._tracker, self._reported_cuts)
+        return replace(self, _identity=replace(self._identity, precision="fp32"))
 
     def trainable_copy(self) -> Any:
         unload_language_models()
-        return _load(self._identity, "fp32", self._device)
+        model = _load(self._identity, "fp32", self._device)
+        if not self._rows_are_public:
+            freeze_word_embeddings(model)
+        return model
 
     def _warn_of_unknown_scripts(self, texts: list[str]) -> None:
         if foreign := in_other_scripts([text[:CHARACTERS_EXAMINED] for text in texts]):
             tokenizer = transformers_tokenizer(_shared_model(self._identity, self._device))
-            if count := count_unreadable(foreign, tokenizer):
-                self._tracker.warn(f"{count} of {len(texts)} texts are in a script that the embedder does not know.")
+            self._tracker.warn_of_texts(
+                unreadable(foreign, tokenizer), len(texts), "are in a script that the embedder does not know"
+            )
 
     def _compute(self, texts: list[str], keys: dict[str, str]) -> dict[str, bytes]:
         """A stored value is one byte, set if the text was truncated, and then the vector."""

@@ -1,11 +1,14 @@
 """Choose the device, the precision and the batches for models that run in this process."""
 
+import logging
 import warnings
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from typing import Any
 
 from cbmbench.errors import InputError
+
+log = logging.getLogger(__name__)
 
 ATTENTION = "_scaled_dot_product_flash_attention_for_cpu"
 PRODUCTS = ("mm", "addmm", "bmm", "baddbmm", ATTENTION, f"{ATTENTION}_backward")
@@ -19,13 +22,25 @@ SOUND_IN_INT8 = ("HuggingFaceTB/SmolLM2-1.7B-Instruct", "google/flan-t5-large")
 def choose_device(asked: str) -> str:
     import torch
 
-    if asked == "auto":
-        return "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+    if asked != "auto":
+        if not _computes(asked):
+            raise InputError(f"The device '{asked}' is not available. Use --device auto, cpu, cuda or mps.")
+        return asked
+    found = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+    if _computes(found):
+        return found
+    log.warning("This build of torch cannot run on the GPU, so the CPU is used. Install one that supports the GPU.")
+    return "cpu"
+
+
+def _computes(device: str) -> bool:
+    """torch calls a GPU available even if it has no kernels for it."""
+    import torch
+
     try:
-        torch.zeros(1, device=asked)
+        return torch.ones(1, device=device).add(1).item() == 2
     except (RuntimeError, AssertionError, ImportError):
-        raise InputError(f"The device '{asked}' is not available. Use --device auto, cpu, cuda or mps.") from None
-    return asked
+        return False
 
 
 @cache
@@ -49,6 +64,8 @@ def has_native_bf16(device: str) -> bool:
 
     if device.startswith("cuda"):
         return torch.cuda.is_bf16_supported(including_emulation=False)
+    if device == "mps":
+        return torch.backends.mps.is_macos_or_newer(14, 0)
     return device == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 

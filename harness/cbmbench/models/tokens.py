@@ -81,15 +81,16 @@ def in_other_scripts(texts: Sequence[str]) -> list[str]:
     ]
 
 
-def count_unreadable(texts: Sequence[str], tokenizer: Any) -> int:
+def unreadable(texts: Sequence[str], tokenizer: Any) -> list[str]:
     """The texts of which over a third of the letters become the unknown token."""
-    count = 0
+    found = []
     for text in texts:
         encoded = tokenizer(text, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
         spans = zip(encoded["input_ids"], encoded.get("offset_mapping", ()), strict=False)
         unknown = "".join(text[start:end] for token, (start, end) in spans if token == tokenizer.unk_token_id)
-        count += 3 * len(_LETTER.findall(unknown)) > len(_LETTER.findall(text))
-    return count
+        if 3 * len(_LETTER.findall(unknown)) > len(_LETTER.findall(text)):
+            found.append(text)
+    return found
 
 
 def transformers_tokenizer(embedder: Any) -> Any:

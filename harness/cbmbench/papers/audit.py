@@ -13,12 +13,12 @@ from cbmbench.data.readers import read_records
 from cbmbench.data.records import Source
 from cbmbench.data.sampling import ranked_by_class
 from cbmbench.errors import InputError
-from cbmbench.files import digest, writing
+from cbmbench.files import digest, write_text
 from cbmbench.runner.context import CellContext
 from cbmbench.runner.estimate import LONG_DESCRIPTION
 from cbmbench.runner.model_files import read_model
 from cbmbench.runner.plan import Cell
-from cbmbench.tables.formats import as_csv
+from cbmbench.tables.formats import BYTE_ORDER_MARK, as_csv
 
 Ratings = Mapping[str, Sequence[float]]
 YES_OR_NO = {"yes": 1.0, "no": 0.0}
@@ -51,8 +51,8 @@ def write_sheet(questions: Sequence[Question], folder: Path) -> Path:
     if not path.exists():
         # Yes-or-no questions come first: the others show what the model thinks.
         ordered = sorted(questions, key=lambda question: question.verdict is None)
-        with writing(path, "utf-8-sig") as stream:
-            stream.write(as_csv(["id", "text", "question", "answer"], [[q.id, q.text, q.wording, ""] for q in ordered]))
+        rows = [[question.id, question.text, question.wording, ""] for question in ordered]
+        write_text(path, BYTE_ORDER_MARK + as_csv(["id", "text", "question", "answer"], rows))
     return path
 
 

@@ -1,6 +1,6 @@
 """The `Context` that methods are handed. The harness also uses its `models`, `store`, `tracker` and `judge`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Literal
 
@@ -14,14 +14,18 @@ from cbmbench.models.checkpoints import Checkpoint, find_checkpoint
 from cbmbench.models.client import CachedClient, ChatClient, OnRefusal
 from cbmbench.models.embedder import CachedEmbedder
 from cbmbench.models.runtime import choose_device, emulate_if_needed
+from cbmbench.models.training import TrainableCheckpoint
 from cbmbench.runner.fingerprint import source_digest
 from cbmbench.runner.models import Models
 from cbmbench.version import __version__
 
 
 class CellContext(Context):
-    def __init__(self, seed: int, models: Models, store: Store, tracker: Tracker) -> None:
+    def __init__(
+        self, seed: int, models: Models, store: Store, tracker: Tracker, rows_are_public: bool = False
+    ) -> None:
         self.seed = seed
+        self.rows_are_public = rows_are_public
         self.models = models
         self.store = store
         self.tracker = tracker
@@ -64,8 +68,12 @@ class CellContext(Context):
         for role in roles:
             self._use(role)
 
-    def checkpoint(self, name: str) -> Checkpoint:
-        return find_checkpoint(name, self._use(f"checkpoint:{name}").revision)
+    def checkpoint(self, name: str) -> TrainableCheckpoint:
+        found = find_checkpoint(name, self._use(f"checkpoint:{name}").revision)
+        return TrainableCheckpoint(found, self.models.settings.device, self.rows_are_public)
+
+    def load_checkpoint(self, folder: Path) -> Checkpoint:
+        return Checkpoint(str(folder), self.folder_digest(folder), {}, False, folder)
 
     def load_embedder(self, folder: Path) -> CachedEmbedder:
         revision = find_checkpoint(str(folder)).revision
@@ -76,7 +84,7 @@ class CellContext(Context):
 
     def artifact(self, name: str, inputs: object, build: Callable[[Path], None]) -> Path:
         source = source_digest(getattr(build, "func", build).__module__)
-        key = f"{name}-{digest([inputs, self.seed, source, __version__])}"
+        key = f"{name}-{digest([inputs, self.seed, self.rows_are_public, source, __version__])}"
         found = self.store.artifacts.find(key, self.models.are_current)
         if found is None:
             return self.store.artifacts.build(key, build, self.tracker)
@@ -87,6 +95,10 @@ class CellContext(Context):
 
     def warn(self, message: str) -> None:
         self.tracker.warn(message)
+
+    def report_cut(self, cut: Collection[str], total: int, cause: str) -> None:
+        self.tracker.cut_texts.update(cut)
+        self.tracker.warn_of_texts(cut, total, cause)
 
     def note(self, name: str, value: Note) -> None:
         self.tracker.note(name, value)
@@ -114,5 +126,10 @@ class CellContext(Context):
 
     def _embedder(self, identity: ModelIdentity) -> CachedEmbedder:
         return CachedEmbedder(
-            identity, self.models.settings.device, self.store.vectors, self.tracker, self._reported_cuts
+            identity,
+            self.models.settings.device,
+            self.store.vectors,
+            self.tracker,
+            self._reported_cuts,
+            self.rows_are_public,
         )

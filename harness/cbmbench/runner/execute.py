@@ -11,10 +11,10 @@ from cbmbench.accounting.usage import Tracker
 from cbmbench.cache.store import Store
 from cbmbench.errors import (
     DEBUG_VARIABLE,
-    CbmbenchError,
     DamagedFileError,
     RunStoppedError,
     UnusableAnswersError,
+    cause_of,
     stop_if_disk_full,
 )
 from cbmbench.files import draft_folder, link_to_equal, publish
@@ -43,7 +43,7 @@ PACKAGES = (
 def execute(cell: Cell, folder: Path, store: Store, models: Models) -> Result:
     """A failure is stored as the cell's result; one that stops the whole run is also raised."""
     tracker = Tracker(cell.id, cell.title, store.budget.__str__)
-    result, context = _blank_result(cell), CellContext(cell.seed, models, store, tracker)
+    result, context = _blank_result(cell), CellContext(cell.seed, models, store, tracker, cell.dataset.public)
     stop: RunStoppedError | None = None
     with stop_if_disk_full(folder.parent), draft_folder(folder.parent) as draft:
         try:
@@ -54,7 +54,7 @@ def execute(cell: Cell, folder: Path, store: Store, models: Models) -> Result:
                     measure(cell, result, draft, context)
         except Exception as error:
             result.status = "failed"
-            result.reason = str(error) if isinstance(error, CbmbenchError) else f"{type(error).__name__}: {error}"
+            result.reason = cause_of(error)
             if isinstance(error, UnusableAnswersError):
                 context.reopen_unusable_answers()
             if isinstance(error, RunStoppedError):

@@ -59,13 +59,23 @@ def source_digest(module_name: str) -> str:
     return digest(sorted({part for file in files.values() for part in _parts(file, packages | {"cbmbench"})}))
 
 
+def own_digest(module_name: str) -> str | None:
+    """Of the user's own files behind a module, without those of installed plugins; None if it has no file."""
+    installed = _plugin_packages()
+    files = [file for name, file in source_files(module_name)[0].items() if name.partition(".")[0] not in installed]
+    return digest(sorted(_normal(_tree(file), set()) for file in files)) if files else None
+
+
+def _plugin_packages() -> set[str]:
+    return {entry.module.partition(".")[0] for entry in entry_points(group="cbmbench")} - {"cbmbench"}
+
+
 def source_files(module_name: str) -> tuple[dict[str, Path], set[str]]:
     """By module, and the packages in which they were sought. A script's own package is the folder that it lies in."""
     file = _module_file(module_name) or Path(getattr(sys.modules.get(module_name), "__file__", None) or "")
     if not file.is_file():
         return {}, set()
-    packages = {entry.module.partition(".")[0] for entry in entry_points(group="cbmbench")} - {"cbmbench"}
-    packages.add(module_name.partition(".")[0])
+    packages = _plugin_packages() | {module_name.partition(".")[0]}
     if module_name.startswith((FILE_MODULE_PREFIX, "__main__")):
         packages |= modules_in(file.parent).keys()
     files, waiting = {module_name: file}, [module_name]

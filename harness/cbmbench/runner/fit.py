@@ -2,23 +2,28 @@
 
 import logging
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from cbmbench.accounting.usage import Tracker
 from cbmbench.cache.store import Store
+from cbmbench.data.labels import folded
 from cbmbench.data.loading import load_dataset
 from cbmbench.data.sampling import whole_sample
-from cbmbench.errors import InputError
-from cbmbench.results import CELLS_FOLDER, FIT_CELL, HELD_OUT, StoredCell
+from cbmbench.errors import DamagedFileError, InputError
+from cbmbench.results import CELLS_FOLDER, FIT_CELL, HELD_OUT, Result, StoredCell
+from cbmbench.runner.context import CellContext
 from cbmbench.runner.estimate import Forecast, forecast_cell
 from cbmbench.runner.experiment import configs_of, expand, make_settings
+from cbmbench.runner.folds import all_folds, chosen_folds
 from cbmbench.runner.model_files import require_saving, training_files
 from cbmbench.runner.models import Models
 from cbmbench.runner.plan import Cell, check_concept_options, prepared
 from cbmbench.runner.run import open_run, run_cells
 from cbmbench.runner.settings import FitSettings
-from cbmbench.runner.validation import folds_of
+from cbmbench.sources import noted_sources
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +51,10 @@ def fit_model(settings: FitSettings, folder: Path, description: str | None) -> S
 def forecast_fit(settings: FitSettings, description: str | None) -> list[Forecast]:
     with Store(settings.cache_dir) as store:
         cell = _plan(settings, description, store, will_call=False)
-        return forecast_cell(cell, store, fits=(1, 1 + len(folds_of(cell, settings.folds))))
+        context = CellContext(cell.seed, Models(cell.settings, store.answers), store, Tracker())
+        folds = chosen_folds(cell.variant.create(), cell.sample.task, settings.folds, context, {})
+        scored = replace(cell, sample=cell.sample.scoring([at for fold in folds for at in fold]))
+        return forecast_cell(scored, store, fits=(1, 1 + len(folds)))
 
 
 def _plan(settings: FitSettings, description: str | None, store: Store, will_call: bool) -> Cell:
@@ -61,16 +69,25 @@ def _plan(settings: FitSettings, description: str | None, store: Store, will_cal
     dataset = load_dataset(config, settings.data_dir, to_test=False)
     plain = Cell.of(variant, dataset, seed, whole_sample(dataset, seed), settings)
     (cell,) = prepared([plain], dataset, settings, store, models)
-    folds_of(cell, settings.folds)
+    all_folds(cell.sample.task, settings.folds)
     return replace(cell, id=FIT_CELL, settings=cell.settings.model_copy(update={"eval_split": HELD_OUT}))
 
 
 def _check_target(folder: Path, cell: Cell) -> None:
-    """Only an earlier model of the same file is replaced."""
+    """Only an earlier model is replaced: of the same file and columns, or else with `overwrite`."""
     cells = {path.name for path in (folder / CELLS_FOLDER).glob("[!.]*")}
     is_foreign = folder.is_file() or (any(folder.glob("[!.]*")) and not (folder / CELLS_FOLDER).is_dir())
     if is_foreign or cells - {FIT_CELL}:
         raise InputError(f"--out {folder} exists, and is no model that 'fit' made. Give another name.")
+    if cell.settings.overwrite:
+        return
+    mend = "Give another --out, or add --overwrite."
     files = training_files(folder / CELLS_FOLDER / FIT_CELL / "model")
     if files and not set(files) & set(cell.data_file_hashes):
-        raise InputError(f"{folder} holds a model of another file. Give another --out, or delete that folder first.")
+        raise InputError(f"{folder} holds a model of another file. {mend}")
+    with suppress(DamagedFileError, KeyError):
+        config = noted_sources(folder)[Result.read(folder / CELLS_FOLDER / FIT_CELL).data_fingerprint].config
+        earlier, now = (task.source(folder).columns for task in (config, cell.dataset))
+        is_same_data = bool(files) or config.name == cell.dataset.name
+        if not is_same_data or list(map(folded, earlier)) != list(map(folded, now)):
+            raise InputError(f"{folder} holds a model of the columns {', '.join(earlier)} of {config.name}. {mend}")

@@ -2,12 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cbmbench.accounting.usage import calls_models
-from cbmbench.api.context import Context
 from cbmbench.api.method import ConceptMethod, Method, Predictions, can_save, checked
 from cbmbench.data.dataset import Row
 from cbmbench.data.sampling import commonest
@@ -51,11 +50,11 @@ def measure(cell: Cell, result: Result, folder: Path, context: CellContext) -> N
                 return None, Predictions(majority), None
         context.require_usable_answers()
         with context.tracker.phase("predict"):
-            return method, *predict_rows(method, [row.text for row in rows], context)
+            return method, *predict_rows(method, [row.text for row in rows], task.classes, context)[:2]
 
     method, predictions, activations = refusals.retrying(fit_and_predict)
     context.require_usable_answers()
-    score(cell, result, checked(predictions, len(rows), task.classes), activations, folder)
+    score(cell, result, predictions, activations, folder)
 
     if isinstance(method, ConceptMethod) and activations is not None:
         measure_concepts(cell, method, activations, result, context)
@@ -68,7 +67,7 @@ def measure(cell: Cell, result: Result, folder: Path, context: CellContext) -> N
             spare, calibration = cell.sample.spare, None
             if len(spare) >= LEAST_CALIBRATION_ROWS and not calls_models(context.tracker.phases["predict"].models):
                 calibration = calibrate_on_spare_rows(method, spare, task.classes, cell.sample.class_shares, context)
-            known, _ = KnownTexts.of(task.texts, context.embedder if has_embedder else None)
+            known, _ = KnownTexts.of(task, context.embedder if has_embedder else None)
         save_model(folder / "model", method, model_info(cell, result, context, known, calibration), known)
 
     metrics = result.metrics
@@ -106,11 +105,11 @@ def model_info(
 
 
 def calibrate_on_spare_rows(
-    method: Method[Any], rows: Sequence[Row], classes: Sequence[str], shares: Mapping[str, float], context: Context
+    method: Method[Any], rows: Sequence[Row], classes: Sequence[str], shares: Mapping[str, float], context: CellContext
 ) -> Calibration:
     """`shares` are those of the classes among all training rows."""
     gold = [row.label for row in rows]
-    predictions = checked(predict_rows(method, [row.text for row in rows], context)[0], len(rows), classes)
+    predictions = predict_rows(method, [row.text for row in rows], classes, context).predictions
     # The classes took turns, so each is weighted back to its share.
     weights = np.array([shares[label] / gold.count(label) for label in gold])
     return Calibration.fit(predictions, gold, classes, weights)
@@ -126,9 +125,21 @@ def _write_predictions(cell: Cell, predictions: Predictions, activations: np.nda
     write_text(folder / PREDICTIONS_FILE, "".join(compact_json(line) + "\n" for line in lines))
 
 
-def predict_rows(method: Method[Any], texts: Sequence[str], context: Context) -> tuple[Predictions, np.ndarray | None]:
-    if not isinstance(method, ConceptMethod):
-        return method.predict(texts, context), None
-    # Through `decide`, so that nothing but the concepts can reach the prediction.
-    activations = checked_activations(method, texts, context)
-    return method.decide(activations), activations
+class Predicted(NamedTuple):
+    """A method's predictions, its activations if it has concepts, and whether each text was cut before it was read."""
+
+    predictions: Predictions
+    activations: np.ndarray | None
+    is_cut: np.ndarray
+
+
+def predict_rows(method: Method[Any], texts: Sequence[str], classes: Sequence[str], context: CellContext) -> Predicted:
+    context.tracker.cut_texts.clear()
+    if isinstance(method, ConceptMethod):
+        # Through `decide`, so that nothing but the concepts can reach the prediction.
+        activations = checked_activations(method, texts, context)
+        predictions = method.decide(activations)
+    else:
+        predictions, activations = method.predict(texts, context), None
+    is_cut = np.array([text in context.tracker.cut_texts for text in texts], dtype=bool)
+    return Predicted(checked(predictions, len(texts), classes), activations, is_cut)

@@ -1,22 +1,27 @@
 """A fitted method on disk: `model.json`, beside what the method itself saves."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
+from cbmbench import plugins
 from cbmbench.accounting.usage import ModelIdentity, calls_models
 from cbmbench.api.method import Method, can_save
 from cbmbench.errors import CbmbenchError, DamagedFileError, InputError
-from cbmbench.files import digest, read_record, write_record
+from cbmbench.files import digest, read_json, read_record, write_record
 from cbmbench.integrity import file_digests, find_change, find_damage
 from cbmbench.metrics.calibration import UNSURE_BELOW, Calibration
 from cbmbench.metrics.concept_check import ConceptCheck
 from cbmbench.metrics.novelty import KnownTexts
 from cbmbench.runner.experiment import Variant
+from cbmbench.runner.fingerprint import own_digest
 from cbmbench.runner.settings import Settings
-from cbmbench.runner.user_methods import method_class, recall
+from cbmbench.runner.user_methods import recall
+
+log = logging.getLogger(__name__)
 
 MODEL_FILE = "model.json"
 LIBRARY_FILE = "library.json"
@@ -44,6 +49,7 @@ class ModelInfo(BaseModel):
     checks: list[ConceptCheck] = []  # one for each concept, or none if the model is unchecked
     checked_by: str | None = None
     user_code: str | None = None  # the key of a class that no plugin offers
+    user_source: str | None = None  # a hash of that class's files
     calibration: Calibration | None = None
     unsure_below: float = UNSURE_BELOW
 
@@ -57,6 +63,7 @@ class ModelInfo(BaseModel):
             settings=settings.model_dump(include=KEPT_SETTINGS),
             checked_by=settings.judge if fields.get("checks") else None,
             user_code=variant.code.key if variant.code else None,
+            user_source=variant.code.own_source if variant.code else None,
             **fields,
         )
 
@@ -100,6 +107,8 @@ def training_files(folder: Path) -> list[str]:
 def save_model(folder: Path, method: Method[Any], info: ModelInfo, known: KnownTexts) -> None:
     folder.mkdir(exist_ok=True)
     method.save(folder)
+    if method.saves_texts:
+        log.warning("A saved %s holds training texts. Share it only where you may share them.", info.method)
     known.save(folder)
     info = info.model_copy(
         update={"concepts_fingerprint": _concepts_fingerprint(method), "digests": file_digests(folder)}
@@ -115,32 +124,47 @@ def read_info(folder: Path) -> ModelInfo:
         checksum, info = record.pop("checksum", None), ModelInfo.model_validate(record)
     except ValidationError:
         raise DamagedFileError(f"{folder / MODEL_FILE} is damaged. {MEND}") from None
-    if info.digests is None:
-        cut = [name for name, size in info.files.items() if _size(folder / name) != size]
-        fault = f"{folder / cut[0]} is missing or cut short." if cut else find_damage(folder)
-    elif checksum != digest(record):
+    if read_json(folder / MODEL_FILE)["version"] == 1 and checksum is None and info.digests is None:
+        fault = find_damage(folder, info.files)
+    elif checksum != digest(record) or info.digests is None:
         fault = f"{folder / MODEL_FILE} is altered."
     else:
-        fault = find_change(folder, info.digests)
+        fault = find_change(folder, info.digests, MODEL_FILE)
     if fault:
         is_edit = fault.startswith(str(folder / LIBRARY_FILE)) and (folder / LIBRARY_FILE).is_file()
         raise DamagedFileError(f"{fault} {MEND}" + (f" {HOW_TO_EDIT}" if is_edit else ""))
     return info
 
 
-def is_model_alone(folder: Path) -> bool:
-    """Whether replacing the folder would lose nothing but a saved model."""
-    if not (folder / MODEL_FILE).is_file():
-        return False
-    return set(file_digests(folder)) <= {MODEL_FILE, *(read_record(folder / MODEL_FILE, "model").get("digests") or ())}
+def changed_by_someone(folder: Path) -> Path | None:
+    """A file that a person has added to a saved model, or its library if that was edited. Others count as damaged."""
+    try:
+        digests = read_record(folder / MODEL_FILE, "model").get("digests") or {}
+    except DamagedFileError:
+        return None
+    for name, found in file_digests(folder).items() if digests else ():
+        is_edit = (
+            name == LIBRARY_FILE and found != digests.get(name) and (folder / name).read_bytes().rstrip().endswith(b"}")
+        )
+        if is_edit or name not in (MODEL_FILE, *digests):
+            return folder / name
+    return None
 
 
 def read_model(
     folder: Path, method_type: type[Method[Any]] | None = None, cache_dir: Path | None = None
 ) -> tuple[Method[Any], ModelInfo]:
     info = read_info(folder)
-    if method_type is None:
-        method_type = recall(info.user_code, info.method, cache_dir) if info.user_code else method_class(info.method)
+    if method_type is not None:
+        if _is_edited(method_type, info):
+            log.warning("The code of %s differs from that which fitted the model, so labels may differ.", info.method)
+    elif info.user_code is None:
+        method_type = plugins.load_class("method", info.method, Method)
+    elif _is_edited(method_type := recall(info.user_code, info.method, cache_dir), info):
+        raise InputError(
+            f"The code of {info.method} was edited after the model was fitted. Restore it, or fit again. "
+            f"To use it as it is now, give -m path/to/file.py:{info.method}."
+        )
     try:
         method = method_type(method_type.params_type.model_validate(info.params))
     except ValidationError:
@@ -161,5 +185,5 @@ def _concepts_fingerprint(method: Method[Any]) -> str | None:
     return digest([[concept.description, concept.label, concept.against] for concept in concepts]) if concepts else None
 
 
-def _size(file: Path) -> int | None:
-    return file.stat().st_size if file.is_file() else None
+def _is_edited(method_type: type[Method[Any]], info: ModelInfo) -> bool:
+    return info.user_source not in (None, own_digest(method_type.__module__))

@@ -1,7 +1,6 @@
 """Resolve a run's model settings, each only when a method first needs it."""
 
 from collections.abc import Iterable, Mapping
-from copy import copy
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,7 +15,7 @@ from cbmbench.models.checkpoints import Checkpoint, find_checkpoint, is_download
 from cbmbench.models.embedder import missing_prompt
 from cbmbench.models.hosted.backend import HostedBackend
 from cbmbench.models.local.backend import LocalBackend, engine_version, kind_of, known_original
-from cbmbench.models.runtime import choose_precision, language_model_precision
+from cbmbench.models.runtime import choose_device, choose_precision, language_model_precision
 from cbmbench.runner.settings import Settings
 
 LLM_ROLES = ("llm", "annotator", "judge")
@@ -24,8 +23,6 @@ LLM_ROLES = ("llm", "annotator", "judge")
 
 class Models:
     """Roles are those of `LLM_ROLES`, 'embedder', 'torch' (the precision) and 'checkpoint:NAME'."""
-
-    replayed_role: str | None = None
 
     def __init__(self, settings: Settings, answers: Answers, fitted_with: Iterable[ModelIdentity] = ()) -> None:
         """A saved model gives the models that it was `fitted_with`, and gets their revisions and prompts."""
@@ -68,7 +65,7 @@ class Models:
 
     def backend(self, role: str) -> Backend:
         identity = self.identity(role)
-        if self.settings.replay or role == self.replayed_role:
+        if self.settings.replay:
             return ReplayBackend()
         if identity.is_local:
             return LocalBackend(identity, self.settings.device)
@@ -79,12 +76,6 @@ class Models:
                 identity.name, HostedBackend(provider, price, self.settings.concurrency, thinking)
             )
         return self._backends[identity.name]
-
-    def replaying(self, role: str) -> "Models":
-        """The same models, but that of this role gives only the answers that are cached."""
-        models = copy(self)
-        models.replayed_role = role
-        return models
 
     def price(self, name: str) -> Price | None:
         if name.startswith("local:"):
@@ -128,7 +119,8 @@ class Models:
     def _local_precision(self, role: str, model: str) -> str:
         # What a hosted model is asked follows from these answers, and it must not be asked anew after an upgrade.
         if self.hosted and role != "judge":
-            return choose_precision(self.settings.precision, self.settings.device)
+            is_apple = self.settings.precision == "auto" and choose_device(self.settings.device) == "mps"
+            return "fp32" if is_apple else choose_precision(self.settings.precision, self.settings.device)
         return language_model_precision(self.settings.precision, self.settings.device, model)
 
     def _recalled(self, role: str) -> ModelIdentity:

@@ -156,7 +156,7 @@ def plan(settings: Settings, store: Store, models: Models, will_call: bool) -> l
 
 def prepared(plain: Sequence[Cell], dataset: Dataset, settings: Settings, store: Store, models: Models) -> list[Cell]:
     """One data set's cells, checked, with the run's concept list and with models that can read the texts."""
-    languages = LanguageCheck([row.text for row in [*dataset.train, *dataset.test]], settings)
+    languages = LanguageCheck([row.text for row in [*dataset.train, *dataset.test]], settings, dataset.config.public)
     chosen = models if languages.settings == settings else Models(languages.settings, store.answers)
     given = ConceptList.of(settings.concepts, dataset) if settings.concepts else None
     cells = []

@@ -24,6 +24,17 @@ def write_row_hashes(sample: Sample, folder: Path) -> None:
     write_record(folder / ROWS_FILE, "rows", record | copies)
 
 
+def write_final_rows(scored: Sample, rows: Sequence[Row], folder: Path) -> None:
+    """For a model that is made to be shared. A row's own hash would confirm a guess of its text, so all have one."""
+    numbers: dict[str, int] = {}
+    families = " ".join(str(numbers.setdefault(name, len(numbers))) for name in text_ids(scored))
+    write_record(folder / ROWS_FILE, "rows", {"scored": families, "together": f"{len(rows)} {joint_hash(rows)}"})
+
+
+def joint_hash(rows: Sequence[Row]) -> str:
+    return digest([" ".join(row.text.split()) for row in sorted(rows)])
+
+
 def text_ids(sample: Sample) -> list[str]:
     """One for each scored row, equal for copies of a text and within a family."""
     families = [annotation.family for annotation in sample.scored_annotations] or [""] * len(sample.evaluation)

@@ -18,7 +18,7 @@ from cbmbench.files import digest, recover_folders
 from cbmbench.results import CELLS_FOLDER, FAILED_RERUN_FILE, FIT_CELL, Result, StoredCell, has_result, read_cells
 from cbmbench.runner.execute import execute
 from cbmbench.runner.experiment import make_settings
-from cbmbench.runner.model_files import LIBRARY_FILE, read_info, training_files
+from cbmbench.runner.model_files import LIBRARY_FILE, changed_by_someone, read_info, training_files
 from cbmbench.runner.models import Models
 from cbmbench.runner.plan import Cell, controls_of, plan
 from cbmbench.runner.settings import Settings
@@ -69,6 +69,12 @@ def run_cells(cells: Sequence[Cell], folder: Path, settings: Settings, store: St
     """Returns how each cell's last attempt ended. Cells that use the same models run together."""
     for name, warning in dict.fromkeys((cell.dataset.name, text) for cell in cells for text in cell.sample.warnings):
         log.warning("%s: %s", name, warning)
+    for cell in () if settings.overwrite else cells:
+        place = folder / CELLS_FOLDER / cell.id
+        if (file := changed_by_someone(place / "model")) and not _is_fresh(
+            cell, place, Models(cell.settings, store.answers)
+        ):
+            raise InputError(f"{file} was edited or added, and would be lost. Move it elsewhere, or add --overwrite.")
     note_sources(folder, {cell.data_fingerprint: cell.dataset for cell in cells}.items(), settings.data_dir)
     for name, code in {(cell.variant.method, cell.variant.code) for cell in cells if cell.variant.code}:
         remember(code, name, store.cache_dir)
@@ -133,8 +139,9 @@ def _is_fresh(cell: Cell, folder: Path, models: Models) -> bool:
     (folder / FAILED_RERUN_FILE).unlink(missing_ok=True)  # this attempt takes its place
     try:
         result = StoredCell.read(folder).result
-        # A model that was deleted to save space, or left out of version control, stays deleted.
-        if {file.name for file in (folder / "model").glob("[!.]*")} - {LIBRARY_FILE} and result.status == "ok":
+        # A run's model that was deleted to save space, or left out of version control, stays deleted.
+        is_there = {file.name for file in (folder / "model").glob("[!.]*")} - {LIBRARY_FILE}
+        if result.status == "ok" and (is_there or result.is_final_model):
             read_info(folder / "model")
     except DamagedFileError as error:
         log.warning("%s That cell is run again.", str(error).partition(". ")[0] + ".")

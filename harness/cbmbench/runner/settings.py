@@ -114,6 +114,7 @@ class Settings(_Strict):
     scheduler: str | None = None
 
     out: Path | None = None
+    overwrite: bool = False
     cache_dir: Path | None = None
 
     @field_validator("llm", "annotator", "judge")

@@ -9,10 +9,9 @@ from typing import Any
 
 from cbmbench import plugins
 from cbmbench.api.method import Method
-from cbmbench.cache.store import default_cache_dir
 from cbmbench.errors import InputError, abridged
-from cbmbench.files import digest, read_text, write_text
-from cbmbench.runner.fingerprint import source_digest, source_files
+from cbmbench.files import default_cache_dir, digest, read_text, write_text
+from cbmbench.runner.fingerprint import own_digest, source_digest, source_files
 
 MethodSpec = str | type[Method[Any]]
 FILES_FOLDER = "method-files"
@@ -29,12 +28,13 @@ class UserCode:
 
     key: str
     source: str
+    own_source: str | None  # without the code of installed packages, which an upgrade changes
     file: Path | None
     imported: tuple[tuple[str, Path], ...] = ()  # the modules that its file takes, with their files
 
 
 def method_class(method: MethodSpec) -> type[Method[Any]]:
-    found = plugins.load_class("method", method, Method) if isinstance(method, str) else method
+    found = plugins.load_class("method", method, Method, from_file=True) if isinstance(method, str) else method
     if inspect.isabstract(found):
         raise InputError(
             f"{found.__name__} lacks {abridged(sorted(found.__abstractmethods__))}. Add that to the class."
@@ -58,10 +58,12 @@ def user_code(method: MethodSpec) -> UserCode | None:
     _given_classes[key] = found
     source = source_digest(found.__module__)
     if file:
-        return UserCode(key, source, file, tuple(source_files(found.__module__)[0].items()))
+        return UserCode(
+            key, source, own_digest(found.__module__), file, tuple(source_files(found.__module__)[0].items())
+        )
     # After an edit, nothing shows whether the class was reloaded in place, so no other process may match it.
     is_edited = _first_sources.setdefault(found, source) != source
-    return UserCode(key, digest([source, _PROCESS]) if is_edited else source, None)
+    return UserCode(key, digest([source, _PROCESS]) if is_edited else source, own_digest(found.__module__), None)
 
 
 def check_modules_differ(codes: Iterable[UserCode]) -> None:

@@ -13,6 +13,7 @@ from cbmbench.errors import unknown_name
 
 FORMATS = ("markdown", "latex", "csv", "json")
 NOT_APPLICABLE = "–"
+BYTE_ORDER_MARK = "\ufeff"  # without it, Excel misreads a CSV file in UTF-8
 
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",

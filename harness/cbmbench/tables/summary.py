@@ -121,8 +121,14 @@ def _unsure(group: Group) -> str:
     right = round(metrics.accuracy_when_sure * sure)
     distinct = _distinct_texts(group) / group.first.n_test  # copies of a text are no further evidence
     least = proportion_confint(right * distinct, sure * distinct, method="wilson")[0]
+    low, high = proportion_confint(
+        metrics.unsure_share * _distinct_texts(group), _distinct_texts(group), method="wilson"
+    )
+    cut = float(str(group.first.notes.get("not_read_whole", 0)))
+    too_long = f"{cut:.0%} of texts are longer than it reads, and are unsure for that reason. " if cut else ""
     return (
-        f"It marks {metrics.unsure_share:.0%} of texts as unsure. On the rows that are not unsure, expect it to be "
+        f"It marks {metrics.unsure_share:.0%} of texts as unsure; on new texts, expect between {low:.0%} and "
+        f"{high:.0%}. {too_long}On the rows that are not unsure, expect it to be "
         f"right about {metrics.accuracy_when_sure:.0%} of the time, and at least {least:.0%}; "
         f"here that was {right:,} of {sure:,}."
     )

@@ -3,13 +3,13 @@
 import math
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, time, timedelta
-from pathlib import Path
-from typing import Any
+from typing import IO, Any
+from zipfile import ZIP_DEFLATED, ZipFile
 
 from cbmbench.data.records import Numeral, cell_text
-from cbmbench.files import draft_folder
 
 MOST_ROWS, MOST_COLUMNS, MOST_CHARACTERS = 2**20, 2**14, 2**15 - 1
 EXACT_DIGITS = 15
@@ -28,11 +28,19 @@ class Sheet:
     widths: Sequence[int] = ()
 
 
-def write_workbook(path: Path, sheets: Iterable[Sheet]) -> None:
+def write_workbook(stream: IO[bytes], sheets: Iterable[Sheet], may_pass_2_gb: bool = False) -> None:
+    """The rows go straight into the archive. Left to itself, openpyxl keeps them in a named temporary file."""
     from openpyxl import Workbook
     from openpyxl.cell import WriteOnlyCell
     from openpyxl.styles import Alignment, Font
     from openpyxl.utils import get_column_letter
+    from openpyxl.worksheet._writer import WorksheetWriter
+    from openpyxl.writer.excel import ExcelWriter
+
+    class OtherParts(ExcelWriter):
+        def _write_worksheets(self) -> None:
+            for page in book.worksheets:
+                self.manifest.append(page)
 
     book, wrapped = Workbook(write_only=True), Alignment(wrap_text=True, vertical="top")
 
@@ -46,21 +54,32 @@ def write_workbook(path: Path, sheets: Iterable[Sheet]) -> None:
             cell.alignment = wrapped
         return cell
 
-    with draft_folder(path.parent) as draft:
-        try:
-            for sheet in sheets:
-                page = book.create_sheet(sheet.title)
-                page.freeze_panes = "A2"
-                widths = [*sheet.widths, *(max(len(name) + 3, NARROWEST) for name in sheet.header[len(sheet.widths) :])]
-                header = [cell_of(page, name) for name in sheet.header]
-                for number, (cell, width) in enumerate(zip(header, widths, strict=True), start=1):
-                    cell.font, page.column_dimensions[get_column_letter(number)].width = Font(bold=True), min(width, 80)
-                page.append(header)
-                for row in sheet.rows:
-                    page.append([cell_of(page, value, width) for value, width in zip(row, widths, strict=True)])
-        finally:
-            book.save(draft / path.name)  # which alone removes openpyxl's temporary files
-        (draft / path.name).replace(path)
+    with ZipFile(stream, "w", ZIP_DEFLATED) as archive:
+        for number, sheet in enumerate(sheets, start=1):
+            page: Any = book.create_sheet(sheet.title)
+            page.freeze_panes, page._id = "A2", number
+            widths = [*sheet.widths, *(max(len(name) + 3, NARROWEST) for name in sheet.header[len(sheet.widths) :])]
+            header = [cell_of(page, name) for name in sheet.header]
+            for column, (cell, width) in enumerate(zip(header, widths, strict=True), start=1):
+                cell.font, page.column_dimensions[get_column_letter(column)].width = Font(bold=True), min(width, 80)
+            with archive.open(page.path[1:], "w", force_zip64=may_pass_2_gb) as part:
+                page._writer = WorksheetWriter(page, part)
+                page._writer.write_top()
+                try:
+                    page.append(header)
+                    for row in sheet.rows:
+                        page.append([cell_of(page, value, width) for value, width in zip(row, widths, strict=True)])
+                    page.close()
+                finally:  # else its generators would write again when they are collected
+                    for generator in filter(None, (page._rows, page._writer.xf)):
+                        with suppress(Exception):
+                            generator.close()
+        OtherParts(book, archive).write_data()
+
+
+def is_too_long(text: str) -> bool:
+    """For a cell. Excel counts in UTF-16, where an emoji takes two units."""
+    return 7 * len(text) > MOST_CHARACTERS and len(escaped(text).encode("utf-16-le")) > 2 * MOST_CHARACTERS
 
 
 def escaped(text: str) -> str:

@@ -35,19 +35,19 @@ class Backbone:
     def load(cls, folder: Path, max_tokens: int, context: Context) -> "Backbone":
         from transformers import AutoModel, AutoTokenizer
 
-        model = AutoModel.from_pretrained(folder, use_kernels=False)  # as `checkpoint.load`, so that none is downloaded
-        return cls(model, AutoTokenizer.from_pretrained(folder), max_tokens, context)
+        saved = context.load_checkpoint(folder)
+        return cls(saved.load(AutoModel), saved.load(AutoTokenizer), max_tokens, context)
 
     def save(self, folder: Path) -> None:
         self.model.save_pretrained(folder)
         self.tokenizer.save_pretrained(folder)
 
     def tokenize(self, texts: Sequence[str], context: Context) -> list[list[int]]:
-        texts = [text_start(text, self.tokenizer, self.max_tokens) for text in texts]
-        longer = self.tokenizer(texts, truncation=True, max_length=self.max_tokens + 1)["input_ids"]
-        if cut := sum(len(ids) > self.max_tokens for ids in longer):
-            context.warn(f"{cut} of {len(texts)} texts are longer than {self.max_tokens} tokens, and were cut.")
-        return self.tokenizer(texts, truncation=True, max_length=self.max_tokens)["input_ids"]
+        starts = [text_start(text, self.tokenizer, self.max_tokens) for text in texts]
+        longer = self.tokenizer(starts, truncation=True, max_length=self.max_tokens + 1)["input_ids"]
+        cut = [text for text, ids in zip(texts, longer, strict=True) if len(ids) > self.max_tokens]
+        context.report_cut(cut, len(texts), f"are longer than {self.max_tokens} tokens, and were cut")
+        return self.tokenizer(starts, truncation=True, max_length=self.max_tokens)["input_ids"]
 
     def pad(self, tokens: Sequence[list[int]]) -> dict[str, torch.Tensor]:
         return dict(self.tokenizer.pad({"input_ids": list(tokens)}, return_tensors="pt").to(self.model.device))

@@ -74,9 +74,8 @@ class Bank:
     def concepts(self) -> list[Concept]:
         if self.given:
             return self.given
-        detector = CopyDetector(
-            text for label in self._task.classes for text in self._task.texts_of(label)[:TEXTS_SHOWN]
-        )
+        shown = [text for label in self._task.classes for text in self._task.texts_of(label)[:TEXTS_SHOWN]]
+        detector = CopyDetector(shown, self._context.rows_are_public)
         by_class: dict[str, list[Concept]] = {label: [] for label in self._task.classes}
         known = {words(concept.description) for concept in self.seeds}
         for number in range(self._rounds + SPARE_ROUNDS):

@@ -56,10 +56,14 @@ class Encoder:
         return _last_loaded[key]
 
     def features(self, texts: Sequence[str], context: Context) -> np.ndarray:
+        backbone = self.backbone(context)
+        return backbone.features(backbone.tokenize(texts, context), context)
+
+    def training_features(self, texts: Sequence[str], context: Context) -> np.ndarray:
+        """The `features` of rows that other cells train on too, which are therefore stored."""
+
         def build(folder: Path) -> None:
-            backbone = self.backbone(context)
-            features = backbone.features(backbone.tokenize(texts, context), context)
-            save_file({"features": features}, folder / "features.safetensors")
+            save_file({"features": self.features(texts, context)}, folder / "features.safetensors")
 
         inputs = [context.folder_digest(self.folder), self.max_tokens, list(texts)]
         return load_file(context.artifact("features", inputs, build) / "features.safetensors")["features"]

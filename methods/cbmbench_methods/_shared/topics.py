@@ -85,7 +85,8 @@ def dense_clusters(points: np.ndarray) -> list[list[int]]:
 
 def _discover(texts: Sequence[str], max_concepts: int, context: Context) -> TopicBank:
     by_text = topics_of(texts, context)
-    topics = sorted({topic for listed in by_text for topic in listed})
+    detector = CopyDetector(texts, context.rows_are_public)
+    topics = sorted({topic for listed in by_text for topic in listed if not detector.repeats_detail(topic)})
     found = cluster_topics(context.embedder.in_fp32().encode(topics), context.seed) if topics else []
     if not found:
         context.warn(f"The {len(topics)} topics form no clusters, so the most frequent ones are the concepts.")
@@ -99,7 +100,6 @@ def _discover(texts: Sequence[str], max_concepts: int, context: Context) -> Topi
     named = [Concept(name=cluster[0], description=f"The text is about {', '.join(cluster[:3])}.") for cluster in kept]
     if found:
         answers = context.llm.ask([naming_request(cluster[:TOPICS_SHOWN]) for cluster in kept], "name concepts")
-        detector = CopyDetector(texts)
         named = [[*proposed_concepts(answer, detector), plain][0] for answer, plain in zip(answers, named, strict=True)]
     concepts: dict[str, Concept] = {}
     columns = dict.fromkeys(topics, NOISE)

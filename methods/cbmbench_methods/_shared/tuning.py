@@ -1,6 +1,5 @@
 """Fine-tune a backbone together with small heads, under any loss."""
 
-import copy
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Annotated
@@ -27,12 +26,16 @@ class TuningParams(Params):
 
 
 def with_dev_rows(task: Task) -> Task:
-    """Where the run gave no dev rows but a class has many shots, the last tenth of each class becomes them."""
+    """Where the run gave no dev rows but a class has many shots, each class's last tenth and its copies become so."""
     counts = np.bincount(task.targets)
     if task.dev_texts or counts.max() < ROWS_A_CLASS_TO_SPARE_DEV:
         return task
     kept = np.maximum(counts - counts // 10, FEWEST_ROWS_KEPT)
-    held_out = {row for target, count in enumerate(kept) for row in np.flatnonzero(task.targets == target)[count:]}
+    last = (row for target, count in enumerate(kept) for row in np.flatnonzero(task.targets == target)[count:])
+    families = {task.family_of(task.texts[row]) for row in last}
+    held_out = {row for row, text in enumerate(task.texts) if task.family_of(text) in families}
+    if {label for row, label in enumerate(task.labels) if row not in held_out} != set(task.labels):
+        return task
     rows = list(enumerate(zip(task.texts, task.labels, strict=True)))
     texts, labels = zip(*(pair for row, pair in rows if row not in held_out), strict=True)
     dev_texts, dev_labels = zip(*(pair for row, pair in rows if row in held_out), strict=True)
@@ -93,6 +96,9 @@ def tune(
             with torch.no_grad():
                 scores = classify(torch.tensor(backbone.features(dev_tokens, context), device=device))
             if (accuracy := (scores.argmax(dim=1).cpu().numpy() == dev_targets(task)).mean()) >= best_accuracy:
-                best_accuracy, best_state = accuracy, copy.deepcopy(whole.state_dict())
+                best_accuracy, best_state = (
+                    accuracy,
+                    {name: value.to("cpu", copy=True) for name, value in whole.state_dict().items()},
+                )
     if best_state:
         whole.load_state_dict(best_state)

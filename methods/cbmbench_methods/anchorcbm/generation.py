@@ -24,7 +24,7 @@ def requests_by_class(task: Task, params: AnchorCBMParams, context: Context) -> 
 
 
 def generate(task: Task, params: AnchorCBMParams, context: Context) -> list[Concept]:
-    asked, detector = requests_by_class(task, params, context), CopyDetector(task.texts)
+    asked, detector = requests_by_class(task, params, context), CopyDetector(task.texts, context.rows_are_public)
     answers = context.llm.ask([request for _, request in asked], STEP)
     proposed = [
         concept.model_copy(update={"label": label})

@@ -46,10 +46,10 @@ class CTCBM(EncoderBottleneck[CTCBMParams]):
         usable = _varying(labels, context)
 
         self.encoder = black_box(task, params, context)
-        train = dev = Rows(self.encoder.features(task.texts, context), task.targets, labels[:, usable])
+        train = dev = Rows(self.encoder.training_features(task.texts, context), task.targets, labels[:, usable])
         if task.dev_texts:
             dev_labels = np.array([by_text[text] for text in task.dev_texts])[:, usable]
-            dev = Rows(self.encoder.features(task.dev_texts, context), dev_targets(task), dev_labels)
+            dev = Rows(self.encoder.training_features(task.dev_texts, context), dev_targets(task), dev_labels)
         else:
             context.warn("There are too few rows to spare dev rows, so concepts are scored and stopped on the shots.")
         head, baseline = LinearHead.load(self.encoder.folder).weights, padding_features(self.encoder)

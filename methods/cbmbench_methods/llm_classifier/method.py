@@ -84,7 +84,7 @@ class Direct(Method[LLMParams]):
 
 
 class InContext(Direct):
-    shows_shots = True
+    shows_shots = saves_texts = True
 
     def _request(self, shots: Groups, text: str) -> Request:
         """Shots are earlier turns of the chat: inside one message, a small model repeats one class."""

@@ -63,7 +63,8 @@ class Trainer:
             passes = [logit(batch, concept) for concept in range(network.concepts)]
         self._loss(torch.stack(passes, dim=1).float(), rows, slice(None)).backward()
         embeddings = network.backbone.model.get_input_embeddings().weight
-        embeddings.grad = embeddings.grad.to_dense()
+        if embeddings.requires_grad:
+            embeddings.grad = embeddings.grad.to_dense()
         self._optimizer.step()
         self._optimizer.zero_grad()
 

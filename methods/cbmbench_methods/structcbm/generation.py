@@ -45,7 +45,7 @@ class Generator:
         self._annotated = shortened(task, params, context, FOR_THE_ANNOTATOR)
         self._params = params
         self._context = context
-        self._detector = CopyDetector(task.texts)
+        self._detector = CopyDetector(task.texts, context.rows_are_public)
         self._similarity = Similarity(task, context)
         self._patience = params.for_llm("patience", context.llm) or inf
 

@@ -52,7 +52,7 @@ class Tuner:
         self._entries = list(entries)
         self._generator = Generator(task, params, context)
         self._pairs = set(self._generator.pairs(entries)) if params.discriminative else set()
-        self._detector = CopyDetector(task.texts)
+        self._detector = CopyDetector(task.texts, context.rows_are_public)
         self._similarity = Similarity(task, context)
         self._rewritten: set[int] = set()
 

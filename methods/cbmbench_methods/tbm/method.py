@@ -115,7 +115,7 @@ class TBM(LinearBottleneck[TBMParams]):
         self, task: Task, context: Context, rows: list[int], target: str, known: list[Concept], number: int
     ) -> Concept | None:
         temperature = self.params.temperature
-        detector = CopyDetector(task.texts[row] for row in rows)
+        detector = CopyDetector([task.texts[row] for row in rows], context.rows_are_public)
         request = generation_request(task, context, rows, target, [old.name for old in known], temperature, number)
         found = proposed_concepts(context.llm.ask([request], "generate")[0], detector)
         if found and self.params.repair:

@@ -17,13 +17,21 @@ def words(text: str) -> tuple[str, ...]:
 
 
 class CopyDetector:
-    """A description that quotes a training text is no concept, and would leak the text into a shared library."""
+    """Finds descriptions that quote a training text, which are no concepts and would leak it into a shared library.
 
-    def __init__(self, texts: Iterable[str]) -> None:
+    Unless the texts are `public`, repeating a number or an e-mail address of theirs counts as quoting too.
+    """
+
+    def __init__(self, texts: Iterable[str], public: bool = False) -> None:
+        texts = list(texts)
         self._runs = {run for text in texts for run in _runs(text)}
+        self._details = set() if public else {detail for text in texts for detail in _details(text)}
 
     def copies(self, description: str) -> bool:
-        return not self._runs.isdisjoint(_runs(description))
+        return not self._runs.isdisjoint(_runs(description)) or self.repeats_detail(description)
+
+    def repeats_detail(self, description: str) -> bool:
+        return not self._details.isdisjoint(_details(description))
 
 
 def proposed_concepts(answer: Answer, detector: CopyDetector) -> list[Concept]:
@@ -48,6 +56,10 @@ def with_unique_names(concepts: Sequence[Concept]) -> list[Concept]:
         taken.add(name.casefold())
         renamed.append(concept.model_copy(update={"name": name}))
     return renamed
+
+
+def _details(text: str) -> list[str]:
+    return re.findall(r"\d{3,}|\w{1,64}@\w+", text.casefold())
 
 
 def _runs(text: str) -> list[tuple[str, ...]]:

@@ -30,7 +30,8 @@ class LinearHead:
             warnings.filterwarnings("ignore", "The number of unique classes")  # as it is with one shot
             warnings.filterwarnings("ignore", "The max_iter was reached")  # SAGA creeps on separable rows
             solver = "saga" if l1_share else "lbfgs"
-            model = LogisticRegression(C=c, l1_ratio=l1_share, solver=solver, max_iter=1000, random_state=0)
+            penalty = {"alpha": 1 / c} if "alpha" in LogisticRegression().get_params() else {"C": c}  # from 1.10 on
+            model = LogisticRegression(**penalty, l1_ratio=l1_share, solver=solver, max_iter=1000, random_state=0)
             model.set_params(class_weight="balanced" if balanced else None).fit(features.astype(float), targets)
         weights, bias = model.coef_, model.intercept_
         if len(weights) == 1:  # scikit-learn keeps one logit for two classes

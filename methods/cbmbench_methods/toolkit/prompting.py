@@ -56,6 +56,6 @@ def fit_texts(texts: Sequence[str], without_text: Request, context: Context) -> 
     room = llm.room(without_text)
     lines = [one_line(text) for text in texts]
     fitted = [llm.shorten(line, room) for line in lines]
-    if cut := sum(short != line for short, line in zip(fitted, lines, strict=True)):
-        context.warn(f"{cut} of {len(texts)} texts were cut to about {room} tokens to fit the LLM's context.")
+    cut = [text for text, short, line in zip(texts, fitted, lines, strict=True) if short != line]
+    context.report_cut(cut, len(texts), f"were cut to about {room} tokens to fit the LLM's context")
     return fitted

@@ -218,11 +218,6 @@ class HostedBackend:
             sink.tracker.warn(
                 f"{name} reports no token usage, so its tokens are estimates and its cost is unconfirmed."
             )
-        elif 0 < completion.input_tokens < tokens.input_range(request)[0] * 0.8:
-            sink.tracker.warn(
-                f"{name} counted fewer input tokens than the prompt has words, so its server "
-                "probably cuts long prompts. Raise the server's context length, or lower --context-window."
-            )
         if completion.finish == "length" and self._thinking.never_finishes:
             raise UnusableAnswersError(
                 f"It did not finish even with {room:,} tokens for thinking. "

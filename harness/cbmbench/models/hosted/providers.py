@@ -7,6 +7,7 @@ import time
 from functools import cached_property
 from typing import Any, ClassVar
 from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
 
 from cbmbench.api.llm import Completion, Provider, Request, TransportError, portable_schema, schema_instruction
 from cbmbench.errors import InputError
@@ -56,9 +57,14 @@ class _ChatAPI(Provider):
             rejection = Rejection.of(error, self._key)
             if completion := rejection.as_completion(request):
                 return completion
+            # For an http address, a proxy's own refusal comes as the reply, and is no API's JSON.
+            if error.status_code in (403, 407) and not isinstance(error.body, dict) and _has_proxy(str(self.endpoint)):
+                raise _stopped_by_proxy(self.endpoint) from None
             raise self._rejected(rejection, options) from None
         except (openai.APIConnectionError, httpx2.HTTPError) as error:
             cause = error.__cause__ if isinstance(error, openai.APIConnectionError) else error
+            if isinstance(cause, httpx2.ProxyError):
+                raise _stopped_by_proxy(self.endpoint) from None
             if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout):
                 raise TransportError(f"Cannot connect to {self.endpoint}.", maybe_billed=False) from None
             raise TransportError(f"The connection to {self.endpoint} broke ({type(cause).__name__}).") from None
@@ -125,13 +131,19 @@ class _ChatAPI(Provider):
             headers = dict.fromkeys(filter(None, ["OpenAI-Organization", "OpenAI-Project", *custom]), openai.omit)
             headers = {name: omit for name, omit in headers.items() if name.lower() != "authorization"}
             headers["Authorization"] = f"Bearer {self._key or 'none'}"
+        # With a transport of its own, the client leaves the environment's proxies alone.
+        direct: dict[str, Any] = (
+            {"transport": httpx2.HTTPTransport(limits=openai.DEFAULT_CONNECTION_LIMITS)}
+            if _is_loopback(str(self.endpoint))
+            else {}
+        )
         return openai.OpenAI(
             api_key=self._key or "none",
             base_url=self.endpoint,
             default_headers=headers,
             max_retries=0,
             timeout=httpx2.Timeout(SECONDS_PER_REQUEST, connect=SECONDS_TO_CONNECT),
-            http_client=openai.DefaultHttpxClient(follow_redirects=False),
+            http_client=openai.DefaultHttpxClient(follow_redirects=False, **direct),
         )
 
 
@@ -196,3 +208,22 @@ def _is_plain_url(url: str) -> bool:
     except ValueError:
         return False
     return has_host and parts.scheme in ("http", "https") and not ("@" in parts.netloc or parts.query or parts.fragment)
+
+
+def _is_loopback(url: str) -> bool:
+    host = urlsplit(url).hostname or ""
+    return host in ("localhost", "::1") or bool(re.fullmatch(r"127(\.\d+){3}", host))
+
+
+def _has_proxy(url: str) -> bool:
+    parts = urlsplit(url)
+    return (
+        bool({parts.scheme, "all"} & getproxies().keys()) and not _is_loopback(url) and not proxy_bypass(parts.netloc)
+    )
+
+
+def _stopped_by_proxy(endpoint: str | None) -> TransportError:
+    mend = "Check HTTP_PROXY, HTTPS_PROXY and ALL_PROXY, or add the server to NO_PROXY."
+    return TransportError(
+        f"The proxy does not pass requests on to {endpoint}. {mend}", maybe_billed=False, stop_run=True
+    )

@@ -110,15 +110,25 @@ def unload_language_models() -> None:
     gc.collect()
 
 
-def _make_room(name: str, needed: int) -> None:
-    if needed > psutil.virtual_memory().available:
+def make_room(purpose: str, needed: int, device: str) -> None:
+    """Unload the language models if so many bytes are not free on the device, and warn if that is not enough."""
+    if needed > _free_bytes(device):
         unload_language_models()
-    if needed > (free := psutil.virtual_memory().available):
+    if needed > (free := _free_bytes(device)):
         log.warning(
             "%s needs about %.1f GB of memory, and %.1f GB are free, so the system may stop this run. "
             "Close other programs, or choose a smaller or a hosted model. Finished work is kept.",
-            *(name, needed / 1e9, free / 1e9),
+            *(purpose, needed / 1e9, free / 1e9),
         )
+
+
+def _free_bytes(device: str) -> int:
+    import torch
+
+    if not (device := choose_device(device)).startswith("cuda"):
+        return psutil.virtual_memory().available
+    torch.cuda.empty_cache()
+    return torch.cuda.mem_get_info(device)[0]
 
 
 @lru_cache(maxsize=3)  # an LLM, an annotator and a judge
@@ -128,7 +138,6 @@ def _load(name: str, revision: str, precision: str, device: str) -> Any:
     from cbmbench.models.local.scorers import EntailmentScorer, YesNoScorer
 
     checkpoint = find_checkpoint(name, revision)
-    if not choose_device(device).startswith("cuda"):
-        _make_room(name, bytes_needed(name, revision, precision) + WORKING_BYTES)
+    make_room(name, bytes_needed(name, revision, precision) + WORKING_BYTES, device)
     loaders: dict[Kind, Any] = {"decoder": Decoder, "yes-no": YesNoScorer, "entailment": EntailmentScorer}
     return loaders[kind_of(checkpoint)](checkpoint, precision, device)

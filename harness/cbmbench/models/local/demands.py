@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from transformers import AutoConfig, AutoModel
 
-from cbmbench.models.checkpoints import find_checkpoint
+from cbmbench.models.checkpoints import NO_CODE, find_checkpoint
 from cbmbench.models.local.loading import pack_weights
 from cbmbench.models.runtime import choose_device, emulate_if_needed, torch_dtype
 
@@ -27,9 +27,9 @@ class Size(NamedTuple):
 
 @cache
 def size_of(name: str, revision: str | None) -> Size:
-    config = AutoConfig.from_pretrained(find_checkpoint(name, revision).folder)
+    config = AutoConfig.from_pretrained(find_checkpoint(name, revision).folder, **NO_CODE)
     with torch.device("meta"):
-        model = AutoModel.from_config(config)
+        model = AutoModel.from_config(config, **NO_CODE)
     reader, embeddings = model.get_encoder() if config.is_encoder_decoder else model, model.get_input_embeddings()
     counts = [sum(weight.numel() for weight in part.parameters()) for part in (model, reader, embeddings)]
     return Size(counts[0] - counts[2], counts[1] - counts[2], counts[2])

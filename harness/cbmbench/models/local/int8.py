@@ -70,7 +70,8 @@ def int8_layer(writes: bool) -> type[Int8Linear]:
     """Without VNNI, oneDNN packs the weights again at every call, which is most of the time of writing a token."""
     features = torch.cpu.get_capabilities()
     has_vnni = features.get("avx512_vnni") or features.get("avx_vnni")
-    has_fbgemm = hasattr(torch, "_make_per_channel_quantized_tensor")
+    has_fbgemm = "fbgemm" in torch.backends.quantized.supported_engines  # not in the wheel for Windows
+    has_fbgemm &= hasattr(torch, "_make_per_channel_quantized_tensor")
     return FbgemmLinear if writes and has_fbgemm and not has_vnni else Int8Linear
 
 
