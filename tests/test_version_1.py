@@ -17,7 +17,7 @@ UNJUDGED = {"concept_sample": 0}
 
 @pytest.fixture(autouse=True)
 def stored(isolated):
-    shutil.unpack_archive(ROOT / "tests" / "version_1" / "stored.zip", ".")
+    shutil.unpack_archive(ROOT / "tests" / "releases" / "0.1.0.zip", ".")
     return json.loads(Path("expected.json").read_text())
 
 

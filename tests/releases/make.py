@@ -1,4 +1,4 @@
-"""Writes stored.zip. Run it with the release that wrote version 1 of the stored formats, 0.1.0, on PYTHONPATH."""
+"""Writes VERSION.zip: what a release stores. Run it with that release on PYTHONPATH, and give its version."""
 
 import json
 import os
@@ -50,9 +50,25 @@ def main():
         cbmbench.run(methods="probe", out="prompted-run", **options | {"embedder": "prompted"})
         cbmbench.run(methods="llm-icl", out="copies-run", **options | {"datasets": "copies.jsonl"})
         # Every label was unparsed, and every table of verdicts invalid.
-        server.answer = lambda prompt: f"<think>{{Hm}}, let me see.</think>\n{sensible_answer(prompt)}"
+        plain, server.answer = (
+            server.answer,
+            lambda prompt: f"<think>{{Hm}}, let me see.</think>\n{sensible_answer(prompt)}",
+        )
         thinker = {"llm": "compatible:thinker", "annotator": "compatible:plain"}
         cbmbench.run(methods=["llm-direct", entries[3]], out="thinker-run", **options | thinker | {"concept_sample": 0})
+        server.answer = plain
+        if sys.argv[1] != "0.1.0":
+            seeds = options | {"seeds": [0, 1], "controls": True, "datasets": ["tickets.jsonl", "demo"]}
+            cbmbench.run(
+                methods=[entries[0], {"method": "tbm", "params": {"rounds": 3}}, "llm-direct"], out="seeds-run", **seeds
+            )
+            given = [
+                f"--{name.replace('_', '-')}={options[name]}"
+                for name in ("llm", "judge", "base_url", "embedder", "precision", "cache_dir")
+            ]
+            subprocess.run(
+                [sys.executable, "-m", "cbmbench", "fit", "tickets.jsonl", "--out", "model", *given], check=True
+            )
         server.shutdown()
     subprocess.run([sys.executable, "-m", "cbmbench", "cache", "export", "run", "--cache-dir", "cache"], check=True)
 
@@ -62,10 +78,17 @@ def main():
     for run, name in [("prompted-run", "probe"), *(("run", name) for name in METHODS if name != "llm-icl")]:
         scores = cbmbench.load_model(run, name, cache_dir="other").predict(texts).scores
         expected["scores"][f"{run} {name}"] = scores.tolist()
+    if sys.argv[1] != "0.1.0":
+        model, new = cbmbench.load_model("model", cache_dir="other"), [*texts, "asdf qwer zxcv"]
+        expected["fit"] = {
+            "texts": new,
+            "proba": model.predict_proba(new).tolist(),
+            "unsure": model.unsure(new).tolist(),
+        }
     Path("expected.json").write_text(json.dumps(expected))
     for unneeded in ("other", "cache/locks", "cache/artifacts"):
         shutil.rmtree(unneeded)
-    shutil.make_archive(str(HERE / "stored"), "zip")
+    shutil.make_archive(str(HERE / sys.argv[1]), "zip")
 
 
 with tempfile.TemporaryDirectory() as scratch:
