@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --no-compile --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test test-slow lint regression references results truth judges confidence compress results-page
+.PHONY: demo test test-slow lint regression references results truth judges confidence results-page
 
 demo: .venv/installed
 	$(BIN)/cbmbench demo
@@ -43,20 +43,23 @@ references: .venv/installed-dev
 	  $(BIN)/cbmbench cache export $$shard; \
 	done
 
+# A stored run is kept as its bundle alone. The references stay plain, so that a change to them shows in a diff.
+PACK = $(BIN)/cbmbench pack $(1) && rm -rf $(1)/cells $(1)/*.jsonl $(1)/sources.json $(1)/.lock
+
 TABLES ?= $(basename $(notdir $(wildcard results/papers/*.md)))
 REPRODUCE = $(BIN)/cbmbench reproduce $$table --scale cpu --data-dir $(DATA_DIR) --out results/papers
 
 results: .venv/installed-dev
 	$(BIN)/cbmbench cache import results/papers
-	set -e; for table in $(TABLES); do $(REPRODUCE) $(TRIM); $(BIN)/cbmbench cache export results/papers; done
+	set -e; for table in $(TABLES); do $(REPRODUCE) $(TRIM); done
 	$(BIN)/python -m tools.drop_activations
-	$(MAKE) compress results-page
+	$(call PACK,results/papers)
+	$(MAKE) results-page
 
 truth: .venv/installed-dev
 	$(BIN)/cbmbench cache import results/truth
 	$(BIN)/cbmbench run results/truth/truth.yaml --data-dir $(DATA_DIR)
-	$(BIN)/cbmbench cache export results/truth
-	$(MAKE) compress
+	$(call PACK,results/truth)
 
 JUDGES = $(BIN)/cbmbench judges --data-dir $(DATA_DIR) --format json \
   --judge local:MoritzLaurer/deberta-v3-base-zeroshot-v2.0 --judge local:google/flan-t5-large
@@ -69,11 +72,6 @@ judges: .venv/installed-dev
 
 confidence: .venv/installed-dev
 	$(BIN)/python -m tools.confidence_trial $(DATA_DIR) test
-
-# The references stay plain, so that a change to them shows in a diff.
-compress:
-	find results -path results/regression -prune -o \
-	  \( -name predictions.jsonl -o -name answers.jsonl -o -name rows.json -o -name result.json \) -exec gzip -9nf {} +
 
 results-page: .venv/installed-dev
 	set -e; for table in $(TABLES); do $(REPRODUCE) --stored > /dev/null; done

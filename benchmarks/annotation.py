@@ -21,7 +21,7 @@ from cbmbench.models.local.backend import kind_of
 from cbmbench.models.local.scorers import EntailmentScorer, YesNoScorer
 from cbmbench.models.runtime import language_model_precision
 from cbmbench.runner.judges import LabelledTexts
-from cbmbench.runner.settings import DEFAULT_ANNOTATOR, DEFAULT_JUDGE
+from cbmbench.workspace.settings import DEFAULT_ANNOTATOR, DEFAULT_JUDGE
 
 MODELS = {"annotator": DEFAULT_ANNOTATOR.removeprefix("local:"), "judge": DEFAULT_JUDGE.removeprefix("local:")}
 TEXTS = 150

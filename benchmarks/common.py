@@ -20,9 +20,9 @@ from cbmbench.data.dataset import find_config
 from cbmbench.data.loading import load_dataset
 from cbmbench.data.sampling import Sample, draw_sample
 from cbmbench.files import read_yaml
-from cbmbench.runner.context import CellContext
-from cbmbench.runner.models import Models
-from cbmbench.runner.settings import Settings
+from cbmbench.workspace.context import CellContext
+from cbmbench.workspace.roles import Models
+from cbmbench.workspace.settings import Settings
 
 WORK = Path("build", "benchmarks").resolve()
 SMALL_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.common import Figure, cold_context, timed
-from cbmbench_methods._shared.backbone import Backbone
-from cbmbench_methods._shared.heads import Rows
 from cbmbench_methods.ctcbm import selection
 from cbmbench_methods.ctcbm.params import CTCBMParams
+from cbmbench_methods.toolkit.backbones.backbone import Backbone
+from cbmbench_methods.toolkit.backbones.heads import Rows
 from cbmbench_methods.toolkit.linear import LinearHead
 
 ROWS, CONCEPTS, CLASSES, WIDTH, TOKENS = 4000, 100, 4, 768, 52  # 52 is the mean of AG News

@@ -14,7 +14,7 @@ from benchmarks.runtimes import RUNTIMES, Forward, exported
 from cbmbench.models.checkpoints import find_checkpoint
 from cbmbench.models.embedder import CPU_BATCH_TOKENS
 from cbmbench.models.runtime import batches_by_length
-from cbmbench.runner.settings import DEFAULT_EMBEDDER
+from cbmbench.workspace.settings import DEFAULT_EMBEDDER
 
 TEXTS = 400
 TEXTS_A_TURN = 110

@@ -10,7 +10,7 @@ import numpy as np
 
 from benchmarks.common import WORK, Figure, in_own_process, peak_gigabytes, timed
 from cbmbench.models.checkpoints import find_checkpoint
-from cbmbench.runner.settings import DEFAULT_LLM
+from cbmbench.workspace.settings import DEFAULT_LLM
 
 Generate = Callable[[list[list[int]], int], object]  # writes so many tokens after each prompt
 

@@ -17,9 +17,9 @@ from cbmbench import Request
 from cbmbench.accounting.usage import Tracker
 from cbmbench.cache.store import Store
 from cbmbench.files import digest
-from cbmbench.runner.context import CellContext
-from cbmbench.runner.models import Models
-from cbmbench.runner.settings import Settings
+from cbmbench.workspace.context import CellContext
+from cbmbench.workspace.roles import Models
+from cbmbench.workspace.settings import Settings
 
 IN_FLIGHT = 32
 LATENCY = 0.2

@@ -13,8 +13,6 @@ from filelock import FileLock
 
 import cbmbench
 from cbmbench.accounting.ledger import Ledger
-from cbmbench.accounting.usage import Tracker
-from cbmbench.cache.store import Store
 from cbmbench.cli.app import main
 from cbmbench.data.dataset import find_config
 from cbmbench.data.loading import load_dataset
@@ -22,9 +20,9 @@ from cbmbench.data.sampling import draw_sample
 from cbmbench.files import plain_or_gzipped, read_text
 from cbmbench.models.checkpoints import find_checkpoint
 from cbmbench.models.hosted import backend
-from cbmbench.runner.context import CellContext
-from cbmbench.runner.experiment import make_settings
-from cbmbench.runner.models import Models
+from cbmbench.results.bundles import unpacked
+from cbmbench.workspace.experiment import make_settings
+from cbmbench.workspace.workspace import Workspace
 from quick_methods import BUILT_IN, quick_params
 from scripted_server import TOPICS, ScriptedServer
 
@@ -65,7 +63,7 @@ def isolated(tmp_path, monkeypatch):
 @pytest.fixture
 def few_steps(monkeypatch):
     """For tests that do not depend on how well a bottleneck's heads are trained."""
-    monkeypatch.setattr("cbmbench_methods._shared.heads.MIN_STEPS", 20)
+    monkeypatch.setattr("cbmbench_methods.toolkit.backbones.heads.MIN_STEPS", 20)
 
 
 @pytest.fixture
@@ -113,13 +111,10 @@ def make_context(tmp_path):
 
         def make(seed=0, **options):
             settings = make_settings(None, {"embedder": SMALL_EMBEDDER, "precision": "fp32"} | options)
-            store = stack.enter_context(
-                Store(settings.cache_dir, tmp_path / "run", settings.budget, settings.max_calls)
-            )
-            tracker = Tracker()
-            stack.enter_context(tracker.phase("fit"))
-            context = CellContext(seed, Models(settings, store.answers), store, tracker)
-            context.usage, context.store = tracker.phases["fit"], store
+            workspace = stack.enter_context(Workspace(settings, tmp_path / "run"))
+            context = workspace.context(seed)
+            stack.enter_context(context.tracker.phase("fit"))
+            context.usage = context.tracker.phases["fit"]
             return context
 
         yield make
@@ -172,7 +167,8 @@ def paid(folder):
 
 
 def predictions_of(cell):
-    return [json.loads(line) for line in text_of(Path(cell["path"], "predictions.jsonl")).splitlines()]
+    run, folder = Path(cell["path"]).parents[1], Path(cell["path"]).name
+    return [json.loads(line) for line in text_of(unpacked(run) / "cells" / folder / "predictions.jsonl").splitlines()]
 
 
 def text_of(file):

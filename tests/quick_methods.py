@@ -1,7 +1,7 @@
 """Every built-in method, with parameters that fit in seconds."""
 
 from cbmbench import plugins
-from cbmbench.runner.user_methods import method_class
+from cbmbench.workspace.user_methods import method_class
 
 QUICK = {
     "anchorcbm": {"concepts_per_call": 2, "epochs": 1},

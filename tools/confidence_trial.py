@@ -12,11 +12,11 @@ from cbmbench.data.loading import load_dataset
 from cbmbench.data.sampling import stratified
 from cbmbench.errors import configure_libraries
 from cbmbench.files import write_text
+from cbmbench.formats import Table, as_csv
 from cbmbench.inference.labels import label_texts
 from cbmbench.inference.saved_model import load_model
-from cbmbench.results import read_cells
+from cbmbench.results.cells import read_cells
 from cbmbench.runner.fit import fit_model, fit_settings
-from cbmbench.tables.formats import Table, as_csv
 
 DATASETS = ("sst2", "agnews", "dbpedia", "medabs", "movie_genre")
 TRAINING_ROWS, NEW_ROWS, BINS = 200, 1000, 10

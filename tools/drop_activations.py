@@ -1,11 +1,11 @@
-"""Keep results/papers small: only the cells of the main tables keep each test row's activations."""
+"""Keep results/papers small: before it is packed, only the main tables' cells keep each row's activations."""
 
 import gzip
 import json
 from pathlib import Path
 
 from cbmbench.files import plain_or_gzipped, read_json_lines
-from cbmbench.results import PREDICTIONS_FILE
+from cbmbench.results.schema import PREDICTIONS_FILE
 from tools.results_page.stored import StoredTable
 
 MAIN_TABLES = ("structcbm-2", "structcbm-2-matched", "ctcbm-2", "ctcbm-2-matched")

@@ -17,12 +17,13 @@ from tabulate import tabulate
 from cbmbench.accounting.prices import Price
 from cbmbench.api.llm import Work
 from cbmbench.errors import configure_libraries
-from cbmbench.results import RESULT_FILE, Result
+from cbmbench.results.bundles import BUNDLE_FILE
+from cbmbench.results.cells import read_cells
+from cbmbench.results.schema import Result
 from cbmbench.runner.estimate import forecast
-from cbmbench.runner.experiment import make_settings
 from cbmbench.runner.typical import SHARES_FILE, Shares, by_step, most_amount, typical_dollars, typical_use
+from cbmbench.workspace.experiment import make_settings
 
-RUNS = ("results/papers", "results/few-shot", "results/truth")
 PRICE = Price(1.0, 4.0, "given")  # only the ratio of the two matters here
 
 
@@ -44,7 +45,7 @@ class Observed:
 
 def stored_cells() -> list[Result]:
     """For each method, data set and seed, the fit that asked the most of its models: the others are ablations."""
-    results = [Result.read(file.parent) for run in RUNS for file in sorted(Path(run).rglob(f"{RESULT_FILE}*"))]
+    results = [cell.result for bundle in sorted(Path("results").rglob(BUNDLE_FILE)) for cell in read_cells(bundle)]
     plain = [r for r in results if r.status == "ok" and r.usage and not r.concept_list and not r.control]
     plain.sort(key=lambda r: (r.shots in (10, "all"), sum(u.input_tokens for u in r.usage)))
     return list({(result.method, result.dataset, result.seed): result for result in plain}.values())
@@ -60,7 +61,6 @@ def observe(result: Result, data_dir: Path, cache: str) -> Iterator[Observed]:
         "eval_split": result.eval_split,
         "unlabelled": result.n_unlabelled or 0,
         "concept_sample": 0,
-        "precision": "fp32",  # the stored runs of StructCBM read whole shots
     }
     for part in forecast(make_settings(None, options | {"data_dir": data_dir, "cache_dir": cache})):
         if part.works:

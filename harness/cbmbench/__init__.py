@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from cbmbench.api.concepts import Concept, read_library, write_library
     from cbmbench.api.context import LLM, Annotator, Checkpoint, Context, Embedder, Screen
     from cbmbench.api.llm import Answer, Completion, Estimate, Provider, Request, TransportError, Work
-    from cbmbench.api.method import ConceptMethod, Method, Params, Predictions, Task, Traits
+    from cbmbench.api.method import ConceptMethod, Intervenes, Method, Params, Predictions, Shortlists, Task, Traits
     from cbmbench.api.patterns import NAME_PATTERN, SENTENCE_PATTERN
     from cbmbench.api.scored_cell import ScoredCell
     from cbmbench.errors import CannotFitError, InputError
@@ -17,8 +17,7 @@ if TYPE_CHECKING:
     from cbmbench.inference.estimator import Classifier
     from cbmbench.inference.saved_model import SavedModel, load_model
     from cbmbench.models.tokens import text_start
-    from cbmbench.runner.run import run
-    from cbmbench.stored_run import Run, load_run
+    from cbmbench.stored_run import Run, load_run, run
 
 __all__ = [
     "LLM",
@@ -36,6 +35,7 @@ __all__ = [
     "Embedder",
     "Estimate",
     "InputError",
+    "Intervenes",
     "Method",
     "Params",
     "Predictions",
@@ -45,6 +45,7 @@ __all__ = [
     "SavedModel",
     "ScoredCell",
     "Screen",
+    "Shortlists",
     "Task",
     "Traits",
     "TransportError",
@@ -64,7 +65,7 @@ _NAMES_BY_MODULE = {
     "api.concepts": ("Concept", "read_library", "write_library"),
     "api.context": ("LLM", "Annotator", "Checkpoint", "Context", "Embedder", "Screen"),
     "api.llm": ("Answer", "Completion", "Estimate", "Provider", "Request", "TransportError", "Work"),
-    "api.method": ("ConceptMethod", "Method", "Params", "Predictions", "Task", "Traits"),
+    "api.method": ("ConceptMethod", "Intervenes", "Method", "Params", "Predictions", "Shortlists", "Task", "Traits"),
     "api.patterns": ("NAME_PATTERN", "SENTENCE_PATTERN"),
     "api.scored_cell": ("ScoredCell",),
     "errors": ("CannotFitError", "InputError"),
@@ -72,8 +73,7 @@ _NAMES_BY_MODULE = {
     "inference.estimator": ("Classifier",),
     "inference.saved_model": ("SavedModel", "load_model"),
     "models.tokens": ("text_start",),
-    "runner.run": ("run",),
-    "stored_run": ("Run", "load_run"),
+    "stored_run": ("Run", "load_run", "run"),
 }
 
 if not TYPE_CHECKING:

@@ -27,9 +27,13 @@ def configure_libraries() -> None:
 
 
 class CbmbenchError(Exception):
-    """Fails the cell in which it is raised; the other cells go on."""
+    """An error that fails its cell, while the other cells go on. Its message is the `cause`, and then the mend."""
 
     exit_code = 1
+
+    def __init__(self, cause: str = "", mend: str = "") -> None:
+        super().__init__(f"{cause} {mend}" if mend else cause)
+        self.cause = cause
 
 
 class UnusableAnswersError(CbmbenchError):

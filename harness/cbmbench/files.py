@@ -18,7 +18,7 @@ from typing import IO, Any
 from cbmbench.errors import DamagedFileError, InputError, unambiguous
 
 FORMAT_VERSIONS = dict.fromkeys(
-    ("answers", "artifact", "cache", "journal", "ledger", "library", "model", "result", "rows", "sources"), 1
+    ("answers", "artifact", "bundle", "cache", "journal", "ledger", "library", "model", "result", "rows", "sources"), 1
 ) | {"model": 2, "sources": 3}
 
 _REPLACED = ".replaced-"

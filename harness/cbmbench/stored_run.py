@@ -2,17 +2,18 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from cbmbench.results import StoredCell, read_cells
+from cbmbench.results.cells import StoredCell, read_cells
+from cbmbench.results.groups import to_frame
 from cbmbench.tables.added import with_metrics
-from cbmbench.tables.groups import to_frame
 from cbmbench.tables.scores import results_table
 
 
 class Run:
-    """Made by `run` and `load_run`. `cells` are the objects that `table --format json` prints."""
+    """A run's folder and its results. `cells` are the objects that `table --format json` prints."""
 
     def __init__(self, path: Path, stored: Sequence[StoredCell]) -> None:
         self.path = path
@@ -28,4 +29,16 @@ class Run:
 
 
 def load_run(path: str | Path) -> Run:
+    """Read the run in the folder or the bundle at `path`."""
     return Run(Path(path), read_cells(Path(path)))
+
+
+def run(experiment: str | Path | None = None, **options: Any) -> Run:
+    """Do what `cbmbench run` does, from an `experiment` file, from `options` with the names of its keys, or from both.
+
+    Raises `InputError` before any work if something is wrong. A failed cell raises nothing: see its status.
+    """
+    from cbmbench.runner.run import run_experiment
+    from cbmbench.workspace.experiment import make_settings
+
+    return Run(*run_experiment(make_settings(None if experiment is None else Path(experiment), options)))

@@ -8,20 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from cbmbench.accounting.usage import Tracker
 from cbmbench.api.context import Context
 from cbmbench.api.method import ConceptMethod, Method, Predictions, Task, can_save, checked
-from cbmbench.cache.store import Store
 from cbmbench.data.dataset import find_config
 from cbmbench.data.loading import load_dataset
 from cbmbench.data.sampling import draw_sample
 from cbmbench.errors import CbmbenchError
-from cbmbench.results import usage_by_step
-from cbmbench.runner.context import CellContext
-from cbmbench.runner.experiment import make_settings
-from cbmbench.runner.models import Models
-from cbmbench.runner.settings import SMALL_EMBEDDER
-from cbmbench.runner.user_methods import method_class
+from cbmbench.results.schema import usage_by_step
+from cbmbench.workspace.experiment import make_settings
+from cbmbench.workspace.settings import SMALL_EMBEDDER
+from cbmbench.workspace.user_methods import method_class
+from cbmbench.workspace.workspace import Workspace
 
 __all__ = ["check_method"]
 
@@ -45,17 +42,18 @@ def check_method(method: str | type[Method[Any]], params: Mapping[str, Any] | No
     method_type = method_class(method)
     parameters = method_type.params_type.model_validate(params or {})
     defaults = SMALL_SETTINGS | ({} if "llm" in options else {"annotator": SMALL_ANNOTATOR})
-    settings = make_settings(None, defaults | options)
+    settings = make_settings(
+        None, asked := defaults | {name: value for name, value in options.items() if value is not None}
+    )
     sample = draw_sample(load_dataset(find_config("demo"), None), settings.cell_shots, 0, "test", settings.test_size)
     task, texts = sample.task, [row.text for row in sample.evaluation]
 
     with (
         tempfile.TemporaryDirectory() as scratch,
-        Store(settings.cache_dir or Path(scratch, "cache")) as store,
+        Workspace(make_settings(None, {"cache_dir": Path(scratch, "cache")} | asked)) as workspace,
     ):
-        tracker = Tracker()
-        context = CellContext(0, Models(settings, store.answers), store, tracker)
-        fitted = method_type(parameters)
+        context = workspace.context(0)
+        fitted, tracker = method_type(parameters), context.tracker
         with tracker.phase("plan"):
             fitted.check(task, context)
             estimate = fitted.estimate(task, texts, context)

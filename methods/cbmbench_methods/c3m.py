@@ -9,13 +9,24 @@ from pydantic import NonNegativeFloat, PositiveFloat
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from cbmbench import Context, Estimate, Task, Traits
-from cbmbench_methods._shared.backbone import Backbone
-from cbmbench_methods._shared.bottleneck import ConceptLayer, EncoderBottleneck
-from cbmbench_methods._shared.encoder import BlackBoxParams, Encoder, black_box
-from cbmbench_methods._shared.heads import HeadParams, Heads, Rows, train_heads
-from cbmbench_methods._shared.sourced_bank import Source, SourcedBank, SourceParams, check_sources, estimate_sources
-from cbmbench_methods._shared.tuning import annotation_groups, dev_targets, tune, with_dev_rows
-from cbmbench_methods.toolkit.linear import LinearHead, presence_levels
+from cbmbench_methods.toolkit import LinearHead, presence_levels
+from cbmbench_methods.toolkit.backbones import (
+    Backbone,
+    BlackBoxParams,
+    ConceptLayer,
+    Encoder,
+    EncoderBottleneck,
+    HeadParams,
+    Heads,
+    Rows,
+    annotation_groups,
+    black_box,
+    dev_targets,
+    train_heads,
+    tune,
+    with_dev_rows,
+)
+from cbmbench_methods.toolkit.banks import Source, SourcedBank, SourceParams, check_sources, estimate_sources
 
 
 class C3MParams(HeadParams, BlackBoxParams, SourceParams):

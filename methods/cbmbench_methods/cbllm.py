@@ -8,13 +8,21 @@ import torch
 from pydantic import PositiveFloat, PositiveInt
 
 from cbmbench import Context, Estimate, InputError, Task, Traits
-from cbmbench_methods._shared.backbone import Backbone, shuffled_batches
-from cbmbench_methods._shared.bank import Bank, BankParams
-from cbmbench_methods._shared.bottleneck import ConceptLayer, EncoderBottleneck
-from cbmbench_methods._shared.encoder import BlackBoxParams, Encoder, black_box
-from cbmbench_methods._shared.heads import MIN_STEPS, one_thread
-from cbmbench_methods._shared.tuning import tune, with_dev_rows
-from cbmbench_methods.toolkit.linear import LinearHead, presence_levels
+from cbmbench_methods.toolkit import LinearHead, presence_levels
+from cbmbench_methods.toolkit.backbones import (
+    MIN_STEPS,
+    Backbone,
+    BlackBoxParams,
+    ConceptLayer,
+    Encoder,
+    EncoderBottleneck,
+    black_box,
+    one_thread,
+    shuffled_batches,
+    tune,
+    with_dev_rows,
+)
+from cbmbench_methods.toolkit.banks import Bank, BankParams
 
 L1_SHARE = 0.99
 

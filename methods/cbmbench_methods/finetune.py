@@ -5,9 +5,8 @@ from pathlib import Path
 from typing import ClassVar
 
 from cbmbench import Context, Estimate, Method, Params, Predictions, Task, Traits
-from cbmbench_methods._shared.encoder import BlackBoxParams, Encoder, black_box
-from cbmbench_methods._shared.tuning import with_dev_rows
-from cbmbench_methods.toolkit.linear import LinearHead
+from cbmbench_methods.toolkit import LinearHead
+from cbmbench_methods.toolkit.backbones import BlackBoxParams, Encoder, black_box, with_dev_rows
 
 
 class FineTune(Method[BlackBoxParams]):

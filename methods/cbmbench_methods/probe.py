@@ -6,7 +6,7 @@ from pathlib import Path
 from pydantic import PositiveFloat
 
 from cbmbench import Context, Estimate, Method, Params, Predictions, Task, Traits
-from cbmbench_methods.toolkit.linear import LinearHead
+from cbmbench_methods.toolkit import LinearHead
 
 
 class ProbeParams(Params):

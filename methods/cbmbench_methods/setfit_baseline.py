@@ -16,8 +16,7 @@ from unittest.mock import patch
 from pydantic import PositiveFloat, PositiveInt
 
 from cbmbench import Context, Estimate, InputError, Method, Params, Predictions, Task, Traits
-from cbmbench_methods._shared.sentence_vectors import default_prompt
-from cbmbench_methods.toolkit.linear import LinearHead
+from cbmbench_methods.toolkit import LinearHead, default_prompt
 
 
 class SetFitParams(Params):

@@ -11,7 +11,8 @@ methods:
   - {method: tbm, label: tbm, params: {rounds: 2}}
   - method: structcbm
     label: structcbm
-    params: {min_prototypes: 2, max_prototype_proposals: 2, max_discriminative_proposals: 1, refine: false, epochs: 1}
+    params: {min_prototypes: 2, max_prototype_proposals: 2, max_discriminative_proposals: 1, refine: false, epochs: 1,
+      shot_tokens: null, patience: null}
   - method: structcbm
     label: structcbm, second stage
     params: {library: demo-concepts.json, alpha: 0.25, refine: false, finetune: false}

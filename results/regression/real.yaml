@@ -4,7 +4,8 @@ methods:
   - llm-direct
   - method: structcbm
     label: structcbm
-    params: {min_prototypes: 2, max_prototype_proposals: 2, discriminative: false, refine: false, epochs: 1}
+    params: {min_prototypes: 2, max_prototype_proposals: 2, discriminative: false, refine: false, epochs: 1,
+      shot_tokens: null, patience: null}
 datasets: [sst2, agnews]
 shots: 4
 eval_split: dev

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from statistics import fmean
 
-from cbmbench.results import StoredCell
-from cbmbench.tables.formats import Table
-from cbmbench.tables.groups import Group
+from cbmbench.formats import Table
+from cbmbench.results.cells import StoredCell
+from cbmbench.results.groups import Group
 from tools.results_page.few_shot import OURS, by_variant, lead, scopes_of, seed_counts
 from tools.results_page.sections import compact, gap_text, mean_text
 

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from itertools import groupby
 from statistics import fmean
 
+from cbmbench.formats import Table
 from cbmbench.metrics.concept_check import HIGHEST
 from cbmbench.metrics.statistics import Gap, mean_gap
-from cbmbench.results import StoredCell
-from cbmbench.tables.formats import Table
-from cbmbench.tables.groups import Group, group_cells
+from cbmbench.results.cells import StoredCell
+from cbmbench.results.groups import Group, group_cells
 from tools.results_page.gaps import accuracy
 from tools.results_page.sections import compact, control_text, gap_text, mean_text
 

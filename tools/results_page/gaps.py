@@ -15,7 +15,8 @@ from cbmbench.metrics.statistics import (
     paired_gap,
     unpaired_gap,
 )
-from cbmbench.results import Result, StoredCell
+from cbmbench.results.cells import StoredCell
+from cbmbench.results.schema import Result
 from cbmbench.tables.leaderboard import outcomes_of
 
 Cells = Sequence[StoredCell]

@@ -6,12 +6,12 @@ from pathlib import Path
 from statistics import fmean
 
 from cbmbench.accounting.prices import stand_in_price
+from cbmbench.formats import NOT_APPLICABLE, Table
 from cbmbench.metrics.statistics import Gap
 from cbmbench.papers.layout import Slot
 from cbmbench.papers.spec import read_table
 from cbmbench.papers.table import heading_name
-from cbmbench.tables.formats import NOT_APPLICABLE, Table
-from cbmbench.tables.groups import Group
+from cbmbench.results.groups import Group
 from cbmbench.tables.plots import plot_against
 from tools.results_page.claims import Claim
 from tools.results_page.stored import FOLDER, StoredTable
@@ -79,7 +79,7 @@ def _method_name(slot: Slot) -> str:
 
 
 def gap_text(gap: Gap, comparisons: int) -> str:
-    reach = gap.reach(comparisons)
+    reach = gap.half_width(comparisons)
     return f"{gap.value:+.1f} ± {reach:.1f}" if reach else f"{gap.value:+,.0f}"
 
 

@@ -8,9 +8,11 @@ from pathlib import Path
 from cbmbench.papers.layout import Choices, Slot, lay_out
 from cbmbench.papers.plan import slot_settings
 from cbmbench.papers.spec import read_table
-from cbmbench.results import StoredCell, read_cells, result_files
-from cbmbench.runner.experiment import expand
-from cbmbench.runner.plan import cell_id, listed_id, with_concept_labels
+from cbmbench.results.bundles import unpacked
+from cbmbench.results.cells import StoredCell, read_cells
+from cbmbench.results.schema import result_files
+from cbmbench.runner.cell import cell_id, listed_id, with_concept_labels
+from cbmbench.workspace.experiment import expand
 
 FOLDER = "papers"
 SCALE = "cpu"
@@ -30,7 +32,7 @@ class StoredTable:
 
     @cached_property
     def finished(self) -> dict[str, StoredCell]:
-        return _finished_cells(folder := self.results / FOLDER, frozenset(result_files(folder)))
+        return _finished_cells(folder := unpacked(self.results / FOLDER), frozenset(result_files(folder)))
 
     @property
     def has_page(self) -> bool:

@@ -7,12 +7,12 @@ from typing import Any
 import pandas as pd
 
 from cbmbench.files import read_json
-from cbmbench.results import StoredCell
-from cbmbench.runner.experiment import expand, make_settings
+from cbmbench.formats import Table
+from cbmbench.results.cells import StoredCell
+from cbmbench.results.groups import Group
 from cbmbench.tables import truth
-from cbmbench.tables.figures import figure_text
-from cbmbench.tables.formats import Table
-from cbmbench.tables.groups import Group
+from cbmbench.tables.columns import COLUMNS
+from cbmbench.workspace.experiment import expand, make_settings
 from tools.results_page.sections import compact, control_text, mean_text
 
 COUNTERFACTUALS = {
@@ -49,13 +49,13 @@ def headline_table(groups: Sequence[Group]) -> str:
 
 def concepts_table(groups: Sequence[Group]) -> str:
     columns = {
-        "AUC": truth.concept_figure("auc"),
-        "AUC within classes": truth.concept_figure("auc_within_classes"),
-        "Kappa": truth.concept_figure("kappa"),
+        "AUC": truth.concept_metric("auc"),
+        "AUC within classes": truth.concept_metric("auc_within_classes"),
+        "Kappa": truth.concept_metric("kappa"),
         "Pass the check": truth.passed,
     }
     rows = [
-        [group.name, str(len(group.cells)), figure_text(group, "accuracy"), mean_text([group], "macro_f1")]
+        [group.name, str(len(group.cells)), COLUMNS["accuracy"](group).text, mean_text([group], "macro_f1")]
         + [column(group).text for column in columns.values()]
         for group in groups
     ]
@@ -64,7 +64,7 @@ def concepts_table(groups: Sequence[Group]) -> str:
 
 def controls_table(groups: Sequence[Group]) -> str:
     rows = [
-        [group.name, str(control.first.control), figure_text(control, "accuracy"), mean_text([control], "macro_f1")]
+        [group.name, str(control.first.control), COLUMNS["accuracy"](control).text, mean_text([control], "macro_f1")]
         + [truth.needs_meaning(control).text, _most_called_present(control)]
         for group in groups
         for control in group.controls

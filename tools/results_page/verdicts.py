@@ -38,7 +38,7 @@ def verdict(comparisons: Sequence[Comparison], floor: float = 0.0) -> str:
     if not (judged := with_enough_seeds(comparisons)):
         return NO_VERDICT
     count = len(judged)
-    below = [c for c in judged if all(gap.value + gap.reach(count) <= floor for gap in c.gaps)]
-    are_above = all(gap.value - gap.reach(count) > floor for comparison in judged for gap in comparison.gaps)
+    below = [c for c in judged if all(gap.value + gap.half_width(count) <= floor for gap in c.gaps)]
+    are_above = all(gap.value - gap.half_width(count) > floor for comparison in judged for gap in comparison.gaps)
     found = FAILS if below else HOLDS if are_above else UNCLEAR
     return f"{found} on {', '.join(dict.fromkeys(comparison.dataset for comparison in below or judged))}"

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from jinja2 import Environment, StrictUndefined
 
+from cbmbench.formats import as_json
 from cbmbench.papers.catalogue import table_ids
-from cbmbench.results import StoredCell, read_cells
-from cbmbench.runner.judges import judges_table
-from cbmbench.tables.formats import as_json
-from cbmbench.tables.groups import Group, group_cells
+from cbmbench.results.cells import StoredCell, read_cells
+from cbmbench.results.groups import Group, group_cells
+from cbmbench.tables.judges import judges_table
 from cbmbench.tables.truth import AGREEMENT_FILE
 from tools.results_page import against_structcbm, few_shot, sections, truth
 from tools.results_page.claims import CLAIMS
@@ -45,7 +45,7 @@ def pages() -> dict[Path, str]:
     return {
         RESULTS / "README.md": page,
         FEW_SHOT / "README.md": _few_shot_page(),
-        TRUTH / "README.md": _truth_page(cells, groups, judges_table(judges, "markdown")),
+        TRUTH / "README.md": _truth_page(cells, groups, judges_table(judges).markdown()),
         AGREEMENT_FILE: as_json(truth.agreement(judges)) + "\n",
         readme: _filled(text, "truth", f"\n{truth.headline_table(groups['cebab-2'])}\n\n"),
     }
@@ -78,7 +78,7 @@ def write_all() -> None:
 
 
 def _few_shot_page() -> str:
-    runs = {run.parent.name: read_cells(run.parent) for run in FEW_SHOT.glob("*/cells")}
+    runs = {run.parent.name: read_cells(run.parent) for run in FEW_SHOT.glob("*/run.zip")}
     test = [*runs["test"], *runs["rivals"], *runs["setfit"]]
     sides = against_structcbm.shared_cells(test)
     return _render(

@@ -128,9 +128,12 @@ class Tracker:
 
     @contextmanager
     def phase(self, name: str) -> Iterator[None]:
-        self.phase_name = name
-        with self.recording(self.phases.get(name)) as self.phases[name]:
-            yield
+        outer, self.phase_name = self.phase_name, name
+        try:
+            with self.recording(self.phases.get(name)) as self.phases[name]:
+                yield
+        finally:
+            self.phase_name = outer
 
     @contextmanager
     def recording(self, earlier: Usage | None = None) -> Iterator[Usage]:

@@ -22,9 +22,11 @@ class Screen(NamedTuple):
 
 
 class LLM(Protocol):
+    is_local: bool
+
     @property
     def precision(self) -> str | None:
-        """None for a hosted model. 'int8' means a local one on a CPU, where every token costs time and memory."""
+        """None for a hosted model. It follows the machine, so it should choose nothing."""
 
     def ask(
         self, requests: Sequence[Request], step: str, accept: Callable[[str], object] | None = None
@@ -51,6 +53,8 @@ class LLM(Protocol):
 
 
 class Annotator(Protocol):
+    is_local: bool
+
     def annotate(self, groups: Sequence[TextsAndConcepts], step: str) -> list[np.ndarray]:
         """For each group of (texts, concept descriptions), a (texts, concepts) array.
 

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, Generic, TypeVar, cast
+from typing import Any, ClassVar, Generic, Protocol, TypeVar, cast, runtime_checkable
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
@@ -150,22 +150,30 @@ class ConceptMethod(Method[P]):
         """Whether each concept is in each text, labelled as the training rows were; None if they were not."""
         return None
 
-    def intervene(
-        self, texts: Sequence[str], activations: np.ndarray, truth: np.ndarray, context: Context
-    ) -> np.ndarray | None:
-        """For a method with its own way to act on true concept labels: the activations afterwards."""
-        return None
-
-    def shortlist(self, activations: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
-        """For a method with two stages: each class's first-stage score, and whether it stays a candidate."""
-        return None
-
     def word_attributions(self, text: str, concept: int, context: Context) -> list[tuple[str, float]] | None:
         """Each word's share in one concept's activation. With None, the harness leaves out words to find it."""
         return None
 
     def predict(self, texts: Sequence[str], context: Context) -> Predictions:
         return self.decide(self.activations(texts, context))
+
+
+@runtime_checkable
+class Intervenes(Protocol):
+    """A concept method with its own way to act on true concept labels."""
+
+    def intervene(
+        self, texts: Sequence[str], activations: np.ndarray, truth: np.ndarray, context: Context
+    ) -> np.ndarray | None:
+        """Return the activations afterwards."""
+
+
+@runtime_checkable
+class Shortlists(Protocol):
+    """A concept method that decides in two stages."""
+
+    def shortlist(self, activations: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+        """Return each class's first-stage score, and whether it stays a candidate."""
 
 
 def can_save(method: Method[Any]) -> bool:

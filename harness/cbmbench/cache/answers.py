@@ -19,7 +19,7 @@ Status = Literal["ok", "refused", "empty", "cut_off", "invalid"]
 MIN_FREE_BYTES = 20 * 2**20
 
 
-class Entry(TypedDict):
+class StoredAnswer(TypedDict):
     """An answer (`text`, `status`) or a local annotator's `score`, with its (input, output) tokens."""
 
     tokens: list[int]
@@ -53,10 +53,10 @@ class Answers:
             self._identities = Database(cache_dir / "identities")
             self._note_count(len(self))
 
-    def get_many(self, keys: Iterable[str]) -> dict[str, Entry]:
+    def get_many(self, keys: Iterable[str]) -> dict[str, StoredAnswer]:
         return self._decoded(self._entries.get_many(keys))
 
-    def add_many(self, entries: Mapping[str, Entry]) -> dict[str, Entry]:
+    def add_many(self, entries: Mapping[str, StoredAnswer]) -> dict[str, StoredAnswer]:
         """Returns what is stored, which differs where another process was first."""
         return self._decoded(self._entries.add_many({key: compact_json(new) for key, new in entries.items()}))
 
@@ -125,7 +125,7 @@ class Answers:
         if (noted := self._noted_count()) is None or count > noted:
             write_text(self._count_file, str(count))
 
-    def _decoded(self, values: Mapping[str, str]) -> dict[str, Entry]:
+    def _decoded(self, values: Mapping[str, str]) -> dict[str, StoredAnswer]:
         try:
             return dict(zip(values, json.loads(f"[{','.join(values.values())}]"), strict=True))
         except (ValueError, TypeError):

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from cbmbench.accounting.usage import ModelIdentity
-from cbmbench.cache.answers import Answers, Entry
+from cbmbench.cache.answers import Answers, StoredAnswer
 from cbmbench.errors import InputError
 from cbmbench.files import LogFile, check_stamp, compact_json, plain_or_gzipped, read_json_lines, stamp, write_text
 
@@ -93,13 +93,13 @@ def import_answers(source: Path, answers: Answers) -> Imported:
     return Imported(len(entries) - len(known), len(known) - conflicting, conflicting)
 
 
-def _read_export(source: Path) -> tuple[list[ModelIdentity], dict[str, Entry]]:
+def _read_export(source: Path) -> tuple[list[ModelIdentity], dict[str, StoredAnswer]]:
     lines = read_json_lines(source)
     empty: tuple[int, Any] = 1, {}
     number, header = next(lines, empty)
     check_stamp(header, "answers", source)
-    entry_type = TypeAdapter(Entry)
-    entries: dict[str, Entry] = {}
+    entry_type = TypeAdapter(StoredAnswer)
+    entries: dict[str, StoredAnswer] = {}
     try:
         models = TypeAdapter(list[ModelIdentity]).validate_python(header["models"])
         for number, line in lines:  # noqa: B007
@@ -113,5 +113,5 @@ def _read_export(source: Path) -> tuple[list[ModelIdentity], dict[str, Entry]]:
     return models, entries
 
 
-def _content(entry: Entry) -> object:
+def _content(entry: StoredAnswer) -> object:
     return entry.get("text"), entry.get("score")

@@ -5,7 +5,6 @@ import shutil
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Self
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -85,10 +84,7 @@ class Store:
         if max_usd is not None and self.budget.has_unpriced:
             raise InputError(f"{run} holds calls of unknown price, so --budget cannot count them. Use --max-calls.")
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         self.answers.close()
         self.vectors.close()
 

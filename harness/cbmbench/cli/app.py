@@ -5,14 +5,17 @@ import logging
 import os
 import re
 import sys
+from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand, TyperOption
 
 from cbmbench.cli import cache, fit, predict, reproduce, run, tables
+from cbmbench.cli.options import with_settings
 from cbmbench.errors import DEBUG_VARIABLE, CbmbenchError, InputError, cause_of, configure_libraries
 from cbmbench.version import __version__
+from cbmbench.workspace.settings import FitSettings, Settings
 
 
 class _Command(TyperCommand):
@@ -45,29 +48,19 @@ def _group(help_text: str) -> typer.Typer:
 
 
 app = _group("Compare concept bottleneck text classifiers with each other and with black boxes.")
-app.command("demo", cls=_Command)(run.demo)
-app.command("example", cls=_Command)(fit.example)
-app.command("fit", cls=_Command)(fit.fit)
-app.command("list", cls=_Command)(tables.list_names)
-app.command("run", cls=_Command)(run.run)
-app.command("reproduce", cls=_Command)(reproduce.reproduce)
-app.command("judges", cls=_Command)(run.judges)
-app.command("table", cls=_Command)(tables.table)
-app.command("leaderboard", cls=_Command)(tables.leaderboard)
-app.command("cost", cls=_Command)(tables.cost)
-app.command("check", cls=_Command)(tables.check)
-app.command("plot", cls=_Command)(tables.plot)
-app.command("report", cls=_Command)(tables.report)
-app.command("predict", cls=_Command)(predict.predict)
-app.command("explain", cls=_Command)(predict.explain)
-app.command("concepts", cls=_Command)(predict.concepts)
+_command: Callable[..., None]
+for _command in (
+    *(run.demo, fit.example, fit.fit, tables.list_names, run.run, reproduce.reproduce, run.judges),
+    *(tables.table, tables.leaderboard, tables.cost, tables.check, tables.plot, tables.report, cache.pack),
+    *(predict.predict, predict.explain, predict.concepts),
+):
+    _name = _command.__name__.removesuffix("_names")
+    app.command(_name, cls=_Command)(with_settings(_command, _name, FitSettings if _name == "fit" else Settings))
 
 cache_commands = _group("Look into the cache, and carry LLM answers between machines.")
-cache_commands.command("stats", cls=_Command)(cache.cache_stats)
-cache_commands.command("export", cls=_Command)(cache.cache_export)
-cache_commands.command("import", cls=_Command)(cache.cache_import)
+for _command in (cache.cache_stats, cache.cache_export, cache.cache_import):
+    cache_commands.command(_command.__name__.removeprefix("cache_"), cls=_Command)(with_settings(_command, "cache"))
 app.add_typer(cache_commands, name="cache")
-
 data_commands = _group("Carry data sets to a machine that cannot reach the hub.")
 data_commands.command("export", cls=_Command)(cache.data_export)
 app.add_typer(data_commands, name="data")

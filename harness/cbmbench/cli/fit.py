@@ -4,7 +4,7 @@ import csv
 import shlex
 import shutil
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
@@ -14,60 +14,26 @@ from cbmbench.errors import InputError
 from cbmbench.files import replacing
 
 EXAMPLE_FOLDER = Path(__file__).with_name("example")
-NOT_SETTINGS = ("file", "out", "method", "description", "seed", "dry_run", "format")
 
 
 def fit(
     file: Annotated[Path, Argument(metavar="FILE", help="CSV, TSV, JSON, JSON Lines, Parquet, xlsx or a YAML config.")],
     out: Annotated[Path | None, Option(metavar="MODEL", help="The folder to write.")] = None,
-    overwrite: options.Overwrite = False,
     method: Annotated[
         str | None, Option("-m", "--method", metavar="NAME", help="A name, or file.py:Class. Default: anchorcbm.")
     ] = None,
-    set: options.Set = None,
-    text_column: options.TextColumn = None,
-    label_column: options.LabelColumn = None,
-    no_header: options.NoHeader = False,
-    encoding: options.Encoding = None,
     description: Annotated[str | None, Option(metavar="TEXT", help="One sentence that tells the LLM the task.")] = None,
-    unlabelled: Annotated[
-        int | None, Option(metavar="N", help="The most rows without a label to learn from. Default: 1000.")
-    ] = None,
-    concepts: Annotated[str | None, Option(metavar="FILE|dataset", help="Use these concepts as they are.")] = None,
-    folds: Annotated[int | None, Option(metavar="N", help="1 holds out a fifth. Default: 5, if affordable.")] = None,
-    unsure_below: Annotated[
-        float | None, Option(metavar="P", help="A lower confidence is unsure. Default: 0.7.")
-    ] = None,
     seed: Annotated[int, Option(metavar="N", help="Draws the folds and the LLM's answers.")] = 0,
-    concept_sample: Annotated[int | None, Option(metavar="0", help="0 skips the concept check.")] = None,
-    llm: options.Llm = None,
-    annotator: options.Annotator = None,
-    judge: options.Judge = None,
-    base_url: options.BaseUrl = None,
-    reasoning_effort: options.ReasoningEffort = None,
-    context_window: options.ContextWindow = None,
-    embedder: Annotated[
-        str | None, Option(metavar="ID", help="Default: sentence-transformers/all-MiniLM-L6-v2.")
-    ] = None,
-    precision: options.Precision = None,
-    device: options.Device = None,
-    price: options.Price = None,
-    budget: options.Budget = None,
-    max_calls: options.MaxCalls = None,
+    *,
+    given: options.Given,
     dry_run: options.DryRun = False,
-    replay: options.Replay = False,
-    concurrency: options.Concurrency = None,
-    data_dir: options.DataDir = None,
-    cache_dir: options.CacheDir = None,
-    format: Annotated[str, Option("--format", metavar="NAME", help="markdown or json.")] = "markdown",
+    format: options.TextOrJson = "markdown",
 ) -> None:
     """Train a model on every labelled row of a file, and say how good it is."""
-    given: dict[str, Any] = {name: value for name, value in locals().items() if name not in NOT_SETTINGS}
-
-    from cbmbench.runner.estimate import forecast_report
+    from cbmbench.formats import as_json, check_format, plain
+    from cbmbench.results.groups import group_cells
     from cbmbench.runner.fit import fit_model, fit_settings, forecast_fit
-    from cbmbench.tables.formats import as_json, check_format, plain
-    from cbmbench.tables.groups import group_cells
+    from cbmbench.tables.forecasts import forecast_report
     from cbmbench.tables.summary import class_table, summary
 
     check_format(format, ("markdown", "json"))
@@ -90,7 +56,7 @@ def fit(
 
 def example(folder: Annotated[Path, Argument(metavar="DIR")] = Path()) -> None:
     """Write the files of the two walk-throughs. Their texts and labels are model-written."""
-    from cbmbench.tables.workbooks import Sheet, write_workbook
+    from cbmbench.data.workbooks import Sheet, write_workbook
 
     names = ("next-week.csv", "mine.py", "sweep.yaml")
     if taken := [name for name in ("tickets.xlsx", *names) if (folder / name).exists()]:

@@ -10,11 +10,10 @@ from typer import Argument, Option
 
 from cbmbench.cli import options
 from cbmbench.errors import CbmbenchError, InputError, unambiguous, unknown_name
+from cbmbench.formats import as_json, check_format
 from cbmbench.outputs import OutputFile
+from cbmbench.workspace.settings import MODEL
 
-# What `load_model` takes.
-MODEL_OPTIONS = {"dataset", "seed", "shots", "llm", "base_url", "price", "budget", "max_calls", "concurrency"}
-MODEL_OPTIONS |= {"precision", "device", "cache_dir"}
 STATES = {"present": True, "absent": False}
 
 
@@ -28,43 +27,32 @@ def predict(
     out: Annotated[
         Path | None, Option(metavar="FILE", help="A .csv, .xlsx or .jsonl file. Default: standard output.")
     ] = None,
-    overwrite: options.Overwrite = False,
     format: Annotated[str | None, Option("--format", metavar="NAME", help="csv, xlsx or jsonl.")] = None,
-    text_column: options.TextColumn = None,
-    no_header: options.NoHeader = False,
-    encoding: options.Encoding = None,
-    base_url: options.BaseUrl = None,
-    price: options.Price = None,
-    budget: options.Budget = None,
-    max_calls: options.MaxCalls = None,
     dry_run: options.DryRun = False,
-    concurrency: options.Concurrency = None,
-    precision: options.Precision = None,
-    device: options.Device = None,
-    cache_dir: options.CacheDir = None,
+    *,
+    given: options.Given,
 ) -> None:
     """Label each row of a file, with a confidence and the concepts that support the label."""
-    given = {name: value for name, value in locals().items() if name in MODEL_OPTIONS}
-
     from cbmbench.inference.dry_run import forecast_labelling
-    from cbmbench.inference.predict import FORMATS, Labeller, output_for, source_for
+    from cbmbench.inference.predict import FORMATS, Labeller, Survey, output_for, source_for
     from cbmbench.inference.saved_model import load_model
-    from cbmbench.tables.formats import check_format
 
     format = format or (out and out.suffix.lower().removeprefix(".")) or "csv"
     check_format(format, (*FORMATS, "json") if dry_run else FORMATS)
     if (format == "xlsx") != bool(out and out.suffix.lower() == ".xlsx") and not dry_run:
         raise InputError("A workbook needs --out with a name that ends in .xlsx, and no other --format.")
-    loaded = load_model(model, method, **given)
-    source = source_for(loaded, file, text_column or (), encoding, no_header)
-    output = output_for(out, source, loaded, overwrite) if out else None
+    loaded = load_model(model, method, dataset=dataset, seed=seed, shots=shots, **given)
+    source = source_for(loaded, file)
+    output = output_for(out, source, loaded) if out else None
     if dry_run:
-        typer.echo(forecast_labelling(loaded, source, as_record=format == "json"))
+        from cbmbench.tables.forecasts import labelling_report
+
+        typer.echo(labelling_report(loaded.info.method, Survey.of(source), *forecast_labelling(loaded, source), format))
         return
     labeller = Labeller(loaded, source)
     if output:
         labeller.write_file(output, format)
-        part = f", {labeller.labelled:,} of them with a label," * bool(labeller.stop)
+        part = f", {labeller.labelled:,} of them with a label," if labeller.stop else ""
         typer.echo(f"Wrote {labeller.survey.rows:,} rows{part} to {output.path}")
         if labeller.unsure:
             typer.echo(f"{labeller.unsure:,} of them are marked unsure. Have a person look at those.")
@@ -87,25 +75,17 @@ def explain(
     versus: Annotated[str | None, Option(metavar="TEXT", help="Show which concepts differ in this text.")] = None,
     flip: Annotated[bool, Option("--flip", help="Find a similar text that gets another label.")] = False,
     flip_by: Annotated[str | None, Option(metavar="swaps|llm", help="How to find it. Default: swaps.")] = None,
-    format: Annotated[str, Option("--format", metavar="NAME", help="markdown or json.")] = "markdown",
-    llm: Annotated[str | None, Option(metavar=options.MODEL, help="Rewrites. Default: the model's own.")] = None,
-    base_url: options.BaseUrl = None,
-    price: options.Price = None,
-    budget: options.Budget = None,
-    max_calls: options.MaxCalls = None,
-    precision: options.Precision = None,
-    device: options.Device = None,
-    cache_dir: options.CacheDir = None,
+    format: options.TextOrJson = "markdown",
+    llm: Annotated[str | None, Option(metavar=MODEL, help="Rewrites. Default: the model's own.")] = None,
+    *,
+    given: options.Given,
 ) -> None:
     """Show why a concept method gives a text its label."""
-    given = {name: value for name, value in locals().items() if name in MODEL_OPTIONS}
-
     from cbmbench.inference.explain import Explanation, concept_column, explain
-    from cbmbench.inference.explanation_tables import explanation_text
     from cbmbench.inference.inputs import texts_of
     from cbmbench.inference.perturb import Flipper
     from cbmbench.inference.saved_model import load_model
-    from cbmbench.tables.formats import as_json, check_format
+    from cbmbench.tables.explanations import explanation_text
 
     check_format(format, ("markdown", "json"))
     flip_by = flip_by or ("swaps" if flip else None)
@@ -116,16 +96,16 @@ def explain(
     if not text.strip() or (versus is not None and not versus.strip()):
         raise InputError("The text is empty. Give it in quotes.")
     forced = unambiguous(map(_forced, set_concept or ()), "--set-concept")
-    loaded = load_model(model, method, **given)
+    loaded = load_model(model, method, dataset=dataset, seed=seed, shots=shots, llm=llm, **given)
     fitted = loaded.concept_method()
     for name in forced:
         concept_column(fitted, name)
 
     with loaded.session(needs_llm=flip_by == "llm") as context:
 
-        def explained(given: str, forced: dict[str, bool] | None = None) -> Explanation:
-            activations = fitted.activations(texts_of([given]), context)[0]
-            return explain(fitted, loaded.classes, loaded.info.checks, given.strip(), activations, forced)
+        def explained(typed: str, forced: dict[str, bool] | None = None) -> Explanation:
+            activations = fitted.activations(texts_of([typed]), context)[0]
+            return explain(fitted, loaded.classes, loaded.info.checks, typed.strip(), activations, forced)
 
         first = explained(text, forced)
         if flip_by:
@@ -151,36 +131,27 @@ def concepts(
     out: Annotated[
         Path | None, Option(metavar="FILE", help="A .xlsx, .csv or .json file to edit, for --concepts.")
     ] = None,
-    overwrite: options.Overwrite = False,
     pairs: Annotated[int, Option(metavar="N", min=0, help="Texts a concept on the workbook's second sheet.")] = 6,
     texts: Annotated[Path | None, Option(metavar="FILE", help="Show these texts. Default: the model's own.")] = None,
-    text_column: options.TextColumn = None,
-    no_header: options.NoHeader = False,
-    encoding: options.Encoding = None,
     format: Annotated[str, Option("--format", metavar="NAME", help="markdown, csv or json.")] = "markdown",
-    data_dir: options.DataDir = None,
-    precision: options.Precision = None,
-    device: options.Device = None,
-    cache_dir: options.CacheDir = None,
+    *,
+    given: options.Given,
 ) -> None:
     """List a model's concepts, or export them to be edited and checked."""
-    given = {name: value for name, value in locals().items() if name in MODEL_OPTIONS}
-
     from cbmbench.data.readers import read_records
     from cbmbench.inference.concept_review import EXPORT_SUFFIXES, ConceptReview
     from cbmbench.inference.predict import Survey, source_for
     from cbmbench.inference.saved_model import load_model
-    from cbmbench.tables.formats import check_format
 
     check_format(format, ("markdown", "csv", "json"))
     if out and out.suffix.lower() not in EXPORT_SUFFIXES:
         raise InputError(f"--out {out} must end in .xlsx, .csv or .json.")
-    output = OutputFile(out, overwrite, cache_dir) if out else None
-    loaded, shown = load_model(model, method, **given), None
+    loaded, shown = load_model(model, method, dataset=dataset, seed=seed, shots=shots, **given), None
+    output = OutputFile(out, loaded.settings.overwrite, loaded.settings.cache_dir) if out else None
     if texts:
-        Survey.of(source := source_for(loaded, texts, text_column or (), encoding, no_header))
+        Survey.of(source := source_for(loaded, texts))
         shown = [record.text for record in read_records(source) if record.text]
-    review = ConceptReview(loaded, shown, data_dir)
+    review = ConceptReview(loaded, shown)
     if output:
         review.export(output, pairs)
     typer.echo(f"Wrote {len(review.concepts)} concepts to {output.path}" if output else review.text(format))

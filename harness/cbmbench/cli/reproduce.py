@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 from cbmbench.cli import options
 from cbmbench.errors import InputError, unambiguous, unknown_name
+from cbmbench.formats import FORMATS, check_format
 
 log = logging.getLogger(__name__)
 
@@ -23,53 +24,34 @@ def reproduce(
     only: Annotated[Names, Option(metavar="METHOD", help="Keep only these methods.")] = None,
     skip: Annotated[Names, Option(metavar="METHOD", help="Leave these methods out.")] = None,
     datasets: Annotated[Names, Option("-d", "--dataset", metavar="NAME", help="Keep only these data sets.")] = None,
-    set: options.Set = None,
     seeds: Annotated[str | None, Option(metavar="0,1,2", help="Default: the scale's.")] = None,
     ratings: Annotated[list[Path] | None, Option(metavar="FILE", help="A filled rating sheet; one a rater.")] = None,
     stored: Annotated[bool, Option("--stored", help="Run nothing: use the cells that --out holds.")] = False,
-    data_dir: options.DataDir = None,
-    rows_from: options.RowsFrom = None,
-    base_url: options.BaseUrl = None,
-    reasoning_effort: options.ReasoningEffort = None,
-    precision: options.Precision = None,
-    device: options.Device = None,
-    price: options.Price = None,
-    budget: options.Budget = None,
-    max_calls: options.MaxCalls = None,
+    *,
+    given: options.Given,
     dry_run: options.DryRun = False,
-    replay: options.Replay = False,
-    concurrency: options.Concurrency = None,
-    jobs: options.Jobs = None,
-    scheduler: options.Scheduler = None,
-    out: options.Out = None,
-    overwrite: options.Overwrite = False,
-    cache_dir: options.CacheDir = None,
     format: options.Format = "markdown",
 ) -> None:
     """Run a paper's table, and print it beside the published figures."""
-    given: dict[str, Any] = dict(locals())
-
     from cbmbench.papers.audit import read_ratings
     from cbmbench.papers.layout import Choices
+    from cbmbench.papers.measure import FAILED
     from cbmbench.papers.reproduce import Reproduction
     from cbmbench.papers.spec import SCALES
     from cbmbench.papers.table import print_tables
-    from cbmbench.runner.estimate import forecast_report
-    from cbmbench.runner.experiment import make_settings, parse_override
-    from cbmbench.runner.settings import Settings
-    from cbmbench.tables.formats import check_format
+    from cbmbench.tables.forecasts import forecast_report
+    from cbmbench.workspace.experiment import make_settings, parse_override
 
-    check_format(format)
+    check_format(format, ("markdown", "json") if dry_run else FORMATS)
     if scale not in SCALES:
         raise unknown_name("scale", scale, SCALES)
     if stored and ratings:
         raise InputError("--ratings are scored by a run. Leave out --stored; fresh cells are not repeated.")
-    make_settings(None, {"set": set})  # refuses a parameter that is given twice
+    settings = make_settings(None, given | {"seeds": seeds})
     params: dict[str, dict[str, Any]] = {}
-    for method, name, value in map(parse_override, set or ()):
+    for method, name, value in map(parse_override, settings.set):
         params.setdefault(method, {})[name] = value
-    shared = Settings.model_fields.keys() - {"datasets", "set"}
-    run_options = {name: value for name, value in given.items() if name in shared and value not in (None, [])}
+    run_options = {name: getattr(settings, name) for name in settings.model_fields_set - {"set"}}
     trims = add_method or (), only or (), skip or (), datasets or ()
     choices = Choices(scale, unambiguous(map(_swap, replace or ()), "--replace"), *trims, params, run_options)
     rated = read_ratings(ratings or ())
@@ -80,10 +62,10 @@ def reproduce(
     if dry_run:
         typer.echo(forecast_report(reproduction.forecast(), format))
         return
-    folder = out or Path("runs", f"papers-{scale}")
+    folder = settings.out or Path("runs", f"papers-{scale}")
     printed = reproduction.read(folder) if stored else reproduction.run(folder, rated)
     typer.echo(print_tables(printed, format))
-    if any(entry.text == "failed" for table in printed for entry in table.measured):
+    if any(entry.text == FAILED for table in printed for entry in table.measured):
         raise typer.Exit(1)
 
 

@@ -9,6 +9,7 @@ from typer import Argument, Option
 from cbmbench import plugins
 from cbmbench.cli import options
 from cbmbench.errors import InputError, unknown_name
+from cbmbench.formats import as_records, check_format
 from cbmbench.outputs import OutputFile
 
 KINDS = {"methods": "method", "datasets": "data set", "llms": "LLM provider", "metrics": "metric", "layouts": "layout"}
@@ -41,8 +42,7 @@ def table(
     format: options.Format = "markdown",
 ) -> None:
     """Print the figures of stored runs."""
-    from cbmbench.tables.added import figure_key, layout_table, read_runs
-    from cbmbench.tables.formats import check_format
+    from cbmbench.tables.added import layout_table, metric_key, read_runs
     from cbmbench.tables.pivot import pivot_table
     from cbmbench.tables.scores import results_table
 
@@ -50,7 +50,7 @@ def table(
     if pivot and layout:
         raise InputError("--pivot and --layout each arrange the table. Give one of them.")
     names = [name.strip() for given in columns or () for name in given.split(",") if name.strip()]
-    cells, keys = read_runs(runs, names), list(dict.fromkeys(map(figure_key, names)))
+    cells, keys = read_runs(runs, names), list(dict.fromkeys(map(metric_key, names)))
     if layout:
         typer.echo(layout_table(cells, layout, format))
     else:
@@ -59,9 +59,8 @@ def table(
 
 def leaderboard(runs: options.Runs, format: options.Format = "markdown") -> None:
     """Rank the methods of stored runs, with intervals and paired tests."""
+    from cbmbench.results.groups import group_cells, with_shots_in_names
     from cbmbench.tables.added import read_runs
-    from cbmbench.tables.formats import as_records, check_format
-    from cbmbench.tables.groups import group_cells, with_shots_in_names
     from cbmbench.tables.leaderboard import leaderboard_records, leaderboard_tables, standings
 
     check_format(format)
@@ -71,7 +70,7 @@ def leaderboard(runs: options.Runs, format: options.Format = "markdown") -> None
         typer.echo(as_records(leaderboard_records(ranked), format))
     else:
         tables = leaderboard_tables(ranked)
-        typer.echo("\n\n".join(table.markdown() if format == "markdown" else table.latex() for table in tables))
+        typer.echo("\n\n".join(table.render(format) for table in tables))
 
 
 def plot(
@@ -91,18 +90,18 @@ def plot(
 ) -> None:
     """Draw accuracy against shots, a parameter, cost, interventions or truth."""
     from cbmbench.accounting.prices import stand_in_price
-    from cbmbench.tables.added import figure_key, read_runs
+    from cbmbench.results.groups import group_cells
+    from cbmbench.tables.added import metric_key, read_runs
+    from cbmbench.tables.columns import find_column
     from cbmbench.tables.drawing import PLOT_FORMATS
-    from cbmbench.tables.figures import find_figure
-    from cbmbench.tables.groups import group_cells
     from cbmbench.tables.plots import default_axis, plot_against
 
     format = out.suffix.lower().removeprefix(".") if out else "pdf"
     if format not in PLOT_FORMATS:
         raise InputError(f"--out {out} must end in .pdf, .svg or .png.")
     groups = group_cells(read_runs(runs, [figure]))
-    axis, shown = against or default_axis(groups), find_figure(figure_key(figure), groups)
-    target = OutputFile(out or runs[0] / f"{shown.key}-against-{axis}.pdf", overwrite or not out)
+    axis, shown = against or default_axis(groups), find_column(metric_key(figure), groups)
+    target = OutputFile(out or _beside(runs[0], f"{shown.key}-against-{axis}.pdf"), overwrite or not out)
     target.write(plot_against(axis, groups, shown, stand_in_price(price_as, price)).render(format))
     typer.echo(f"Wrote {target.path}")
 
@@ -112,12 +111,13 @@ def cost(
     price_as: options.PriceAs = None,
     price: options.PriceOfThat = None,
     against: Annotated[str, Option(metavar="METHOD", help="The method to break even with.")] = "llm-icl",
-    format: Annotated[str, Option("--format", metavar="NAME", help="markdown or json.")] = "markdown",
+    format: options.TextOrJson = "markdown",
 ) -> None:
     """Print what a run needed, paid and saved, step by step."""
     from cbmbench.accounting.prices import stand_in_price
     from cbmbench.tables.costs import cost_report, run_costs
 
+    check_format(format, ("markdown", "json"))
     typer.echo(cost_report(run_costs(run, against, stand_in_price(price_as, price)), format))
 
 
@@ -129,7 +129,7 @@ def check(
     ] = None,
 ) -> None:
     """Exit 1 if a run's figures or predictions differ from a reference run's."""
-    from cbmbench.regression import compare_runs, parse_tolerances
+    from cbmbench.results.regression import compare_runs, parse_tolerances
 
     comparisons = compare_runs(run, against, parse_tolerances(tolerance or ()))
     differing = [comparison for comparison in comparisons if comparison.moved]
@@ -143,20 +143,25 @@ def check(
 def report(
     runs: options.Runs,
     out: Annotated[Path | None, Option(metavar="FILE", help="Default: report.html in the first RUN.")] = None,
-    overwrite: options.Overwrite = False,
-    data_dir: options.DataDir = None,
     price_as: options.PriceAs = None,
     price: options.PriceOfThat = None,
-    device: options.Device = None,
-    cache_dir: options.CacheDir = None,
+    *,
+    given: options.Given,
 ) -> None:
     """Write one HTML file with the runs' summary, leaderboard, concepts and explained mistakes."""
     from cbmbench.accounting.prices import stand_in_price
     from cbmbench.html.page import report_page
+    from cbmbench.workspace.experiment import make_settings
 
     if out and out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--out {out} must end in .html.")
-    target = OutputFile(out or runs[0] / "report.html", overwrite or not out, cache_dir)
-    page = report_page(runs, data_dir, stand_in_price(price_as, price), {"device": device, "cache_dir": cache_dir})
+    settings = make_settings(None, given)
+    target = OutputFile(out or _beside(runs[0], "report.html"), settings.overwrite or not out, settings.cache_dir)
+    page = report_page(runs, settings.data_dir, stand_in_price(price_as, price), given)
     target.write(page.encode(errors="backslashreplace"))
     typer.echo(f"Wrote {target.path}")
+
+
+def _beside(run: Path, name: str) -> Path:
+    """In a run's folder, or next to its bundle."""
+    return run.with_name(f"{run.stem}-{name}") if run.is_file() else run / name

@@ -11,7 +11,7 @@ from cbmbench.data.annotations import UNKNOWN, YES_OR_NO
 from cbmbench.data.dataset import canonical_text
 from cbmbench.data.labels import BLANKS, class_key, folded
 from cbmbench.data.readers import read_records, sheet_names
-from cbmbench.data.records import MissingColumnError, Source, Unevaluated, cell_text, clean_text
+from cbmbench.data.records import EncodingError, MissingColumnError, Source, Unevaluated, cell_text, clean_text
 from cbmbench.errors import InputError
 from cbmbench.files import digest
 
@@ -82,8 +82,8 @@ def _rows(path: Path, first: str, second: str, is_optional: bool = False) -> Ite
             raise InputError(
                 f"{path} needs the columns '{first}' and '{second}', as 'cbmbench concepts' writes them."
             ) from None
-    except InputError as error:  # --encoding is for the data file
-        raise InputError(re.sub(r", or name its encoding.*", ", or as a workbook.", str(error))) from None
+    except EncodingError as error:  # --encoding is for the data file
+        raise InputError(error.cause, "Save it as UTF-8, or as a workbook.") from None
 
 
 def _typed(value: object, path: Path) -> str:

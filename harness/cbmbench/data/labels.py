@@ -20,8 +20,8 @@ def folded(name: str) -> str:
 
 
 def class_key(label: str) -> str:
-    """Also reads 1.0 as 1, which is what a column of integers becomes once it has a blank. 01 and 1.10 stay."""
-    return re.sub(r"^(-?(?:0|[1-9]\d*))\.0+$", r"\1", folded(label))
+    """The form in which spellings of a class are equal: `folded`, without a final full stop, and with 1.0 as 1."""
+    return re.sub(r"^(-?(?:0|[1-9]\d*))\.0+$", r"\1", re.sub(r"(?<=\w)\.$", "", folded(label)))
 
 
 def class_names(labels: Iterable[str], listed: Sequence[str] = ()) -> dict[str, str]:

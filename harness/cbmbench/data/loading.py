@@ -195,7 +195,7 @@ def _sorted_out(records: Iterable[Record], place: str, config: DatasetConfig) ->
     keys = set()
     for number, text, typed, cells in records:
         if not text:
-            split.without_text += [number] * (not is_empty(cells.values()))
+            split.without_text += [] if is_empty(cells.values()) else [number]
             continue
         if typed not in labels:
             label = clean_text(typed)
@@ -232,7 +232,7 @@ def _name_classes(splits: list[_Split], config: DatasetConfig, warnings: list[st
                 split.rows[row.position] = row._replace(label=names[row.label])
     if merged := [f"'{label}' as '{name}'" for label, name in names.items() if label != name]:
         warnings.append(
-            f"Labels that differ only in case, spaces or a final .0 are one class: read {abridged(merged)}."
+            f"Labels that differ only in case, spaces, or a final . or .0 are one class: read {abridged(merged)}."
         )
 
 

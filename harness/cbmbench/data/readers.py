@@ -20,6 +20,7 @@ from typing import Any, NamedTuple, TextIO
 from cbmbench.data.exports import flattened, rows_within, without_survey_headers
 from cbmbench.data.records import (
     ROWS_SEARCHED_FOR_HEADER,
+    EncodingError,
     NumberedRow,
     Numeral,
     Record,
@@ -97,9 +98,9 @@ def _opened(source: Source) -> Iterator[TextIO]:
             stream.read(start.startswith("\ufeff"))
             yield stream
     except UnicodeError:
-        raise InputError(
-            f"{source.path} is not {source.encoding or 'UTF-8'} text. Save it as UTF-8, or name its encoding, "
-            "such as --encoding cp1252 or --encoding utf-16."
+        raise EncodingError(
+            f"{source.path} is not {source.encoding or 'UTF-8'} text.",
+            "Save it as UTF-8, or name its encoding, such as --encoding cp1252 or --encoding utf-16.",
         ) from None
 
 

@@ -22,6 +22,10 @@ class MissingColumnError(InputError):
     pass
 
 
+class EncodingError(InputError):
+    pass
+
+
 class Numeral(float):
     """A number that remembers how it was written, so that the labels 1.1 and 1.10 stay apart."""
 
@@ -180,6 +184,8 @@ def records_of(rows: Iterator[NumberedRow], source: Source, is_delimited: bool =
     first_name = folded(header[positions[0]])
 
     for number, values in rows:
+        if is_delimited and len(values) == 1 and values[0] == "```":  # the end of a table copied from a chat
+            continue
         if len(values) != width:
             is_short = not source.has_header and len(values) < width and not is_empty(values)
             if is_delimited and (is_short or not is_empty(values[width:])):

@@ -17,7 +17,8 @@ from cbmbench.inference.perturb import word_attributions
 from cbmbench.inference.saved_model import SavedModel
 from cbmbench.metrics.concept_check import Verdict, verdicts_of
 from cbmbench.metrics.scores import ConceptScore
-from cbmbench.results import Prediction, Result
+from cbmbench.results.cells import Prediction
+from cbmbench.results.schema import Result
 
 CONCEPTS_DRAWN = 6
 TEXTS_A_CONCEPT = 3

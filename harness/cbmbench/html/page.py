@@ -14,23 +14,24 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from cbmbench.accounting.prices import Price
 from cbmbench.api.concepts import read_library
 from cbmbench.errors import CbmbenchError
+from cbmbench.formats import share
 from cbmbench.html.concepts import ConceptView, Diagram, Mistake, describe
-from cbmbench.inference.explanation_tables import explanation_sections, trust, verdict
 from cbmbench.inference.run_texts import RunTexts
 from cbmbench.inference.saved_model import load_model
-from cbmbench.results import Prediction, StoredCell
+from cbmbench.results.cells import Prediction, StoredCell
+from cbmbench.results.groups import Group, group_cells, settings_of, shots_text, with_shots_in_names
 from cbmbench.tables import truth
 from cbmbench.tables.added import read_runs
-from cbmbench.tables.figures import figure_text
-from cbmbench.tables.groups import Group, group_cells, settings_of, shots_text, with_shots_in_names
+from cbmbench.tables.columns import COLUMNS
+from cbmbench.tables.explanations import explanation_sections, trust, verdict
 from cbmbench.tables.leaderboard import interval_notes, standings
 from cbmbench.tables.plots import Plot, has_truth, plot_against
-from cbmbench.tables.scores import figure_columns, table_notes, varying_settings
-from cbmbench.tables.summary import class_table, contest_summary
+from cbmbench.tables.scores import headed_columns, table_notes, varying_settings
+from cbmbench.tables.summary import class_table, comparison_summary
 
 log = logging.getLogger(__name__)
 
-COLUMNS = ("unparsed", "macro_f1", "concept_f1", "n_concepts", "calls", "cost_usd")
+METRICS = ("unparsed", "macro_f1", "concept_f1", "n_concepts", "calls", "cost_usd")
 CLASSES_IN_A_MATRIX = 20
 MISTAKES_SHOWN = 20
 
@@ -59,7 +60,7 @@ def report_page(
     ranked = standings(groups)
     renamed = dict(zip(groups, with_shots_in_names(groups), strict=True))
     named = [replace(standing, group=renamed[standing.group]) for standing in ranked]
-    contests = [list(entrants) for _, entrants in groupby(named, key=lambda standing: standing.contest)]
+    comparisons = [list(entrants) for _, entrants in groupby(named, key=lambda standing: standing.comparison)]
     texts, left_out = RunTexts(data_dir), list[str]()
     details = [_detail(standing.group, texts, options, left_out) for standing in ranked]
     left_out = list(dict.fromkeys(left_out))
@@ -73,9 +74,9 @@ def report_page(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters["share"] = lambda value: "–" if value is None else f"{value:.3f}"
+    templates.filters["share"] = share
     templates.globals.update(
-        figure_text=figure_text,
+        accuracy=COLUMNS["accuracy"],
         settings_of=settings_of,
         sections=explanation_sections,
         verdict=verdict,
@@ -85,10 +86,10 @@ def report_page(
     )
     return templates.get_template("page.html").render(
         name=", ".join(dict.fromkeys(run.resolve().name for run in runs)),
-        summaries=[(contest[0].group.first.dataset, contest_summary(contest)) for contest in contests],
+        summaries=[(comparison[0].group.first.dataset, comparison_summary(comparison)) for comparison in comparisons],
         ranked=ranked,
         beside_accuracy=truth.filled(truth.IN_RANKINGS, groups),
-        columns=figure_columns(groups, COLUMNS),
+        columns=headed_columns(groups, METRICS),
         varying=varying_settings(groups),
         notes=interval_notes(ranked) + table_notes(cells, groups),
         truth_plots=_images(plot_against("truth", groups)) if has_truth(groups) else [],

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,16 +11,18 @@ import numpy as np
 from cbmbench.api.concepts import library_text
 from cbmbench.api.method import ConceptMethod
 from cbmbench.data.concept_sheets import CONCEPT_COLUMNS, PAIR_COLUMNS, PAIR_SHEET, TOPIC_SEPARATOR, text_id
+from cbmbench.data.workbooks import Sheet, write_workbook
 from cbmbench.errors import CbmbenchError, InputError
+from cbmbench.formats import BYTE_ORDER_MARK, NOT_APPLICABLE, Columns, Table, as_csv, as_json
 from cbmbench.inference.run_texts import RunTexts
-from cbmbench.inference.saved_model import SavedModel, open_context
+from cbmbench.inference.saved_model import SavedModel
 from cbmbench.metrics.concept_check import Verdict, verdicts_of
 from cbmbench.metrics.scores import levels
 from cbmbench.outputs import OutputFile
-from cbmbench.results import StoredCell, has_result
-from cbmbench.runner.context import CellContext
-from cbmbench.tables.formats import BYTE_ORDER_MARK, NOT_APPLICABLE, Table, as_csv, as_json
-from cbmbench.tables.workbooks import Sheet, write_workbook
+from cbmbench.results.cells import StoredCell
+from cbmbench.results.schema import has_result
+from cbmbench.workspace.context import CellContext
+from cbmbench.workspace.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
@@ -74,7 +75,7 @@ def top_texts(texts: Sequence[str], activations: np.ndarray) -> list[str]:
 def without_buying(model: SavedModel) -> Iterator[CellContext]:
     """A method that needs an annotator gets cached answers alone."""
     settings, info = model.settings.model_copy(update={"replay": True}), model.info
-    with open_context(settings, info.seed, info.method, True, info.models.values()) as context:
+    with Workspace(settings, None, info.models.values()).session(info.seed, info.method, quiet=True) as context:
         try:
             yield context
         except CbmbenchError:
@@ -84,7 +85,7 @@ def without_buying(model: SavedModel) -> Iterator[CellContext]:
 
 
 class ConceptReview:
-    def __init__(self, model: SavedModel, texts: Sequence[str] | None, data_dir: Path | None) -> None:
+    def __init__(self, model: SavedModel, texts: Sequence[str] | None) -> None:
         """Without `texts`, it looks for those of the model's run."""
         self._method = method = model.concept_method()
         self._seed = model.info.seed
@@ -93,7 +94,7 @@ class ConceptReview:
         try:
             if texts is None and cell is None:
                 raise InputError("The model is not in its run folder.")
-            found = searched(RunTexts(data_dir).to_show(cell) if cell and texts is None else texts or ())
+            found = searched(RunTexts(model.settings.data_dir).to_show(cell) if cell and texts is None else texts or ())
             with without_buying(model) as context:
                 self._texts, self._activations = found, method.activations(found, context)
         except InputError as error:
@@ -130,15 +131,17 @@ class ConceptReview:
         if format == "csv":
             sheet = self._concept_sheet()
             return as_csv(sheet.header, [list(row) for row in sheet.rows])
-        has_people = any(concept.human_texts for concept in concepts)
-        header = ["Class", "Concept", "Weight", "Check", *["AUC with people"] * has_people, "Top texts"]
-        rows = [
-            [concept.label + (f", against {concept.against}" if concept.against else ""), concept.name]
-            + [f"{concept.weight:.3f}", concept.verdict, *[_agreement(concept)] * has_people]
-            + [" / ".join(_cut(text, CHARACTERS_IN_A_TERMINAL) for text in concept.top_texts[:2])]
-            for concept in concepts
-        ]
-        return Table(header, rows, len(header), NOTES).markdown()
+        columns: Columns[ReviewedConcept] = {
+            "Class": lambda concept: concept.label + (f", against {concept.against}" if concept.against else ""),
+            "Concept": lambda concept: concept.name,
+            "Weight": lambda concept: f"{concept.weight:.3f}",
+            "Check": lambda concept: concept.verdict,
+            **({"AUC with people": _agreement} if any(concept.human_texts for concept in concepts) else {}),
+            "Top texts": lambda concept: " / ".join(
+                _cut(text, CHARACTERS_IN_A_TERMINAL) for text in concept.top_texts[:2]
+            ),
+        }
+        return Table.of(concepts, columns, notes=NOTES).markdown()
 
     def export(self, out: OutputFile, pairs: int) -> None:
         """Only a workbook has the second sheet, with so many `pairs` for each concept."""

@@ -1,106 +1,74 @@
 """What labelling a file would ask of the models with an empty cache, worked out without a call."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from cbmbench.accounting.usage import Tracker
+from cbmbench.accounting.prices import Price
 from cbmbench.api.context import LLM, Annotator, TextsAndConcepts
 from cbmbench.api.llm import Answer, Request, Work
-from cbmbench.cache.store import Store
 from cbmbench.data.readers import read_records
 from cbmbench.data.records import Source
 from cbmbench.files import digest
-from cbmbench.inference.predict import Survey, chunks
+from cbmbench.inference.predict import chunks
 from cbmbench.inference.saved_model import SavedModel
-from cbmbench.runner.context import CellContext
-from cbmbench.runner.estimate import range_texts, work_record
-from cbmbench.runner.models import Models
-from cbmbench.tables.costs import COUNTS, price_notes
-from cbmbench.tables.formats import Table, as_json
+from cbmbench.models.client import Accept, CachedClient, ChatClient
+from cbmbench.workspace.context import CellContext
+from cbmbench.workspace.workspace import Workspace
 
 
-class _CountingLLM(LLM):
-    def __init__(self, real: LLM, works: list[Work]) -> None:
-        self._real = real
+class _CountingLLM(ChatClient):
+    def __init__(self, client: CachedClient, seed: int, works: list[Work]) -> None:
+        super().__init__(client, seed)
         self._works = works
 
-    @property
-    def precision(self) -> str | None:
-        return self._real.precision
-
-    def ask(
-        self, requests: Sequence[Request], step: str, accept: Callable[[str], object] | None = None
-    ) -> list[Answer]:
+    def ask(self, requests: Sequence[Request], step: str, accept: Accept | None = None) -> list[Answer]:
         self._works.append(self.estimate(requests, step))
         return [Answer("", usable=False)] * len(requests)
 
     def prepare(self, steps: Mapping[str, Sequence[Request]]) -> None:
         pass
 
-    def estimate(self, requests: Sequence[Request], step: str) -> Work:
-        return self._real.estimate(requests, step)
-
-    def room(self, request: Request) -> int:
-        return self._real.room(request)
-
-    def count_tokens(self, text: str) -> int:
-        return self._real.count_tokens(text)
-
-    def shorten(self, text: str, tokens: int) -> str:
-        return self._real.shorten(text, tokens)
-
 
 class _CountingAnnotator(Annotator):
     def __init__(self, real: Annotator, works: list[Work]) -> None:
-        self._real = real
-        self._works = works
+        self._real, self._works, self.is_local = real, works, real.is_local
 
     def annotate(self, groups: Sequence[TextsAndConcepts], step: str) -> list[np.ndarray]:
         self._works.append(self.estimate(groups, step))
         return [np.zeros((len(texts), len(concepts)), dtype=int) for texts, concepts in groups]
 
-    def probabilities(self, groups: Sequence[TextsAndConcepts], step: str) -> list[np.ndarray]:
-        return [verdicts.astype(float) for verdicts in self.annotate(groups, step)]
+    probabilities = annotate
 
     def estimate(self, groups: Sequence[TextsAndConcepts], step: str) -> Work:
         return self._real.estimate(groups, step)
 
 
 class _CountingContext(CellContext):
-    """Its models note the `works` that they are asked for, and answer nothing."""
+    """A context whose models note the `works` that they are asked for, and answer nothing."""
 
-    def __init__(self, seed: int, models: Models, store: Store) -> None:
-        super().__init__(seed, models, store, Tracker(quiet=True))
+    def __init__(self, real: CellContext) -> None:
+        super().__init__(real.seed, real.models, real.store, real.tracker)
         self.works: list[Work] = []
 
     @property
     def llm(self) -> LLM:
-        return _CountingLLM(super().llm, self.works)
+        return _CountingLLM(self._client("llm"), self.seed, self.works)
 
     @property
     def annotator(self) -> Annotator:
         return _CountingAnnotator(super().annotator, self.works)
 
 
-def forecast_labelling(model: SavedModel, source: Source, as_record: bool) -> str:
-    survey, seen = Survey.of(source), set[str]()
-    with Store(model.settings.cache_dir) as store:
-        models = Models(model.settings, store.answers, model.info.models.values())
-        context = _CountingContext(model.info.seed, models, store)
-        if model.info.calls_models:
-            models.check(will_call=False)
+def forecast_labelling(model: SavedModel, source: Source) -> tuple[list[Work], dict[str, Price | None]]:
+    """The work of labelling the file, and the prices of its models."""
+    seen, info = set[str](), model.info
+    with Workspace(model.settings, None, info.models.values()).session(info.seed, info.method, quiet=True) as real:
+        context = _CountingContext(real)
+        if info.calls_models:
+            context.models.check(will_call=False)
             for chunk in chunks(read_records(source)):
-                new = {key: row.text for row in chunk if row.text and (key := digest(row.text)) not in seen}
-                seen.update(new)
-                if new:
-                    with context.tracker.phase("predict"):
-                        model.method.predict(list(new.values()), context)
-        prices = {work.model: models.price(work.model) for work in context.works}
-    texts, record = survey.rows - len(survey.without_text), work_record(context.works, prices)
-    if as_record:
-        return as_json({"rows": survey.rows, "texts": texts} | record)
-    assumption = "The estimate assumes an empty cache. Cached answers make it cheaper, and retries make it dearer."
-    notes = [assumption, *price_notes(prices)] if context.works else [f"{model.info.method} calls no LLM to predict."]
-    row = [f"{survey.rows:,}", f"{texts:,}", *range_texts([record])]
-    return Table(["Rows", "Texts", *COUNTS.values(), "Cost"], [row], 0, notes).markdown()
+                if new := {key: row.text for row in chunk if row.text and (key := digest(row.text)) not in seen}:
+                    seen.update(new)
+                    model.method.predict(list(new.values()), context)
+        return context.works, {work.model: context.models.price(work.model) for work in context.works}

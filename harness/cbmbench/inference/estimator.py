@@ -4,7 +4,6 @@ import logging
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass, replace
-from itertools import islice
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -15,34 +14,36 @@ from sklearn.utils import Tags, TransformerTags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from cbmbench.accounting.usage import ModelIdentity, calls_models
-from cbmbench.api.concepts import Concept
-from cbmbench.api.method import ConceptMethod, Predictions, Task, checked
-from cbmbench.data.dataset import FILE_DESCRIPTION, Row, families_of, text_key, with_near_copies
+from cbmbench.api.method import ConceptMethod, Predictions
+from cbmbench.data.dataset import FILE_DESCRIPTION, Dataset, DatasetConfig, Row, text_key, with_near_copies
 from cbmbench.data.labels import class_names
 from cbmbench.data.near_copies import copy_groups
 from cbmbench.data.records import clean_text
-from cbmbench.data.sampling import JUDGE_SEED, class_shares, commonest, draw_shots, draw_texts, in_turns, spare_count
+from cbmbench.data.sampling import (
+    draw_shots,
+    draw_texts,
+    sample_of,
+)
 from cbmbench.errors import InputError, unknown_name
 from cbmbench.files import draft_folder, publish, read_record
 from cbmbench.inference.explain import explain
 from cbmbench.inference.inputs import column_of, is_missing, texts_of
-from cbmbench.inference.saved_model import open_context, with_concepts
+from cbmbench.inference.saved_model import with_concepts
 from cbmbench.metrics.calibration import Calibration
 from cbmbench.metrics.concept_check import ConceptCheck
 from cbmbench.metrics.novelty import KnownTexts
-from cbmbench.runner.concept_figures import checked_rows, run_check
-from cbmbench.runner.concept_lists import read_concepts, spelt_as
-from cbmbench.runner.context import CellContext
-from cbmbench.runner.experiment import expand, make_settings
-from cbmbench.runner.folds import chosen_folds
-from cbmbench.runner.languages import LanguageCheck
-from cbmbench.runner.measure import calibrate_on_spare_rows
-from cbmbench.runner.model_files import MODEL_FILE, ModelInfo, changed_by_someone, require_saving, save_model
-from cbmbench.runner.refusals import Refusals
-from cbmbench.runner.settings import OWN_UNLABELLED
-from cbmbench.runner.user_methods import MethodSpec, method_class, method_name, remember
-from cbmbench.runner.validation import hold_out
+from cbmbench.runner.concept_metrics import run_check
+from cbmbench.runner.measure import calibrate_on_spare_rows, model_info
+from cbmbench.runner.plan import Planner
+from cbmbench.workspace.context import CellContext
+from cbmbench.workspace.experiment import expand, make_settings
+from cbmbench.workspace.fitting import cross_predict, fit_method, predict_rows
+from cbmbench.workspace.folds import chosen_folds
+from cbmbench.workspace.model_files import MODEL_FILE, changed_by_someone, require_saving, save_model
+from cbmbench.workspace.refusals import Refusals
+from cbmbench.workspace.settings import OWN_UNLABELLED
+from cbmbench.workspace.user_methods import MethodSpec, method_class, remember
+from cbmbench.workspace.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
@@ -119,45 +120,37 @@ class Classifier(ClassifierMixin, BaseEstimator):
                 raise InputError("sample_weight takes whole numbers, which say how often to learn from a row.")
             labelled = [row for row, count in zip(labelled, counts, strict=True) for _ in range(int(count))]
         classes, labels = _classes([label for _, label in labelled])
+        self._names = tuple(map(str, classes))
         entry = {"method": self.method, "params": self.params or {}}
         asked = {"methods": [entry], "shots": self.shots, "seeds": self.seed}
-        self._settings = make_settings(None, {"unlabelled": OWN_UNLABELLED, **(self.options or {}), **asked})
-        self._names = tuple(map(str, classes))
-        self._task: Task
+        settings = make_settings(None, {"unlabelled": OWN_UNLABELLED, **(self.options or {}), **asked})
+        (variant,) = expand(settings)
+        if settings.controls or settings.concept_labels or settings.concepts == "dataset":
+            raise InputError(
+                "Controls and a data set's concepts and labels belong to a run. Use cbmbench.run for them."
+            )
+        if settings.concepts and not getattr(variant.type, "takes_concepts", False):
+            raise InputError(f"{variant.method} takes no concept list. Leave out the option 'concepts'.")
         rows = [Row(at, clean_text(text), str(labels[at])) for at, (text, _) in enumerate(labelled)]
+        config = DatasetConfig.model_construct(name="the texts", description=self.description)
+        copies = with_near_copies(rows, {}, copy_groups([row.text for row in rows]).tolist())
+        dataset = Dataset(config, self._names, rows, (), (), annotations=copies)
         # None is held out: scikit-learn does its own splitting.
-        shots = draw_shots(rows, self._names, self._settings.cell_shots, self.seed, log.warning)
-        positions, texts, names = zip(*shots, strict=True)
-        task = Task(
-            description=self.description,
-            classes=self._names,
-            texts=texts,
-            labels=names,
-            commonest_class=commonest(row.label for row in rows),
-            families=families_of(rows, with_near_copies(rows, {}, copy_groups([row.text for row in rows]).tolist())),
-        )
-        task = replace(task, concepts=self._given_concepts())
-        if method_class(self.method).takes_unlabelled_texts:
-            task = replace(task, unlabelled_texts=_unlabelled_texts(X, y, rows, self._settings.unlabelled))
-        languages = LanguageCheck([row.text for row in rows], self._settings)
-        self._settings = languages.settings
-        self._variant = expand(self._settings)[0]
-        fitted = self._variant.create()
-        with self._context() as context:
-            context.models.check(will_call=True)
-            fitted.check(task, context)
-            for warning in languages.check(context.tracker.phases["predict"].models):
-                context.warn(warning)
-            refusals = Refusals(task, positions, {}, context)
-            refusals.retrying(lambda: fitted.fit(refusals.task, context))
-            context.require_usable_answers()
-            self._fitted_with = context.tracker.phases["predict"].models
-        self._fitted, self._task, self.classes_ = fitted, refusals.task, classes
-        self._positions = dict(zip(texts, positions, strict=True))
-        learnt = set(map(task.family_of, texts))
-        others = (row for row in in_turns(rows, JUDGE_SEED) if task.family_of(row.text) not in learnt)
-        self._spare = list(islice(others, spare_count(self._names)))
-        self._shares, self._later = class_shares(rows), _Later()
+        shots = draw_shots(rows, self._names, settings.cell_shots, self.seed, log.warning)
+        sample = replace(sample_of(dataset, shots, (), (), "test", []), train_numbers=[row.position for row in shots])
+        with Workspace(settings) as workspace:
+            workspace.models().check(will_call=True)
+            cell = Planner(workspace, will_call=True).final_cell(variant, dataset, sample, settings)
+        if variant.type.takes_unlabelled_texts:
+            cell = cell.with_task(unlabelled_texts=_unlabelled_texts(X, y, rows, settings.unlabelled))
+        for warning in cell.sample.warnings:
+            log.warning("%s", warning)
+        with Workspace(cell.settings).session(self.seed, variant.method) as context:
+            refusals = Refusals(cell.sample.task, sample.train_numbers, {}, context)
+            self._fitted = refusals.retrying(lambda: fit_method(variant, refusals.task, context))
+        self._positions = dict(zip(sample.task.texts, sample.train_numbers, strict=True))
+        self._cell, self._fitted_with = cell.with_task(**vars(refusals.task)), context.tracker.phases["fit"].models
+        self.classes_, self._later = classes, _Later()
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -225,83 +218,61 @@ class Classifier(ClassifierMixin, BaseEstimator):
     def save(self, path: str | Path) -> None:
         """Write a model folder that `load_model` and the commands open. Only a saved model is replaced."""
         check_is_fitted(self)
-        folder, variant = Path(path).resolve(), self._variant
+        folder, variant = Path(path).resolve(), self._cell.variant
         require_saving(self._fitted, variant.method)
         if folder.is_file() or (any(folder.glob("*")) and not _is_model_alone(folder)):
             raise InputError(f"{path} exists, and holds something other than a saved model. Give another name.")
         calibration, checks = self._calibration(), self._checks()
         with self._context() as context, draft_folder(folder.parent) as draft:
-            known, _ = KnownTexts.of(self._task, context.embedder)
-            models = self._predicting_models() | context.tracker.phases["predict"].models
-            fields: dict[str, Any] = {
-                "models": models,
-                "checks": checks,
-                "calibration": calibration,
-                "training_files": [],
-            }
-            save_model(
-                draft, self._fitted, ModelInfo.of(variant, self._names, self.seed, self._settings, **fields), known
-            )
+            self._fitted.predict(self._cell.sample.task.texts[:1], context)  # shows which models it predicts with
+            known, _ = KnownTexts.of(self._cell.sample.task, context.embedder)
+            save_model(draft, self._fitted, model_info(self._cell, checks, context, known, calibration), known)
             publish(draft, folder)
             if variant.code:
                 remember(variant.code, variant.method, context.store.cache_dir)
 
     def _context(self) -> AbstractContextManager[CellContext]:
-        return open_context(self._settings, self.seed, self._variant.method)
+        return Workspace(self._cell.settings).session(self.seed, self._cell.variant.method)
 
     def _concept_method(self) -> ConceptMethod[Any]:
         check_is_fitted(self)
-        return with_concepts(self._fitted, self._variant.method)
-
-    def _predicting_models(self) -> dict[str, ModelIdentity]:
-        with self._context() as context:
-            self._fitted.predict(self._task.texts[:1], context)
-            return context.tracker.phases["predict"].models
+        return with_concepts(self._fitted, self._cell.variant.method)
 
     def _calibration(self) -> Calibration:
-        if self._later.calibration is None and len(self._spare) >= len(self._task.texts):
-            with self._context() as context:
-                found = calibrate_on_spare_rows(self._fitted, self._spare, self._names, self._shares, context)
-                self._later.calibration = found
+        sample, task = self._cell.sample, self._cell.sample.task
         if self._later.calibration is None:
-            task = self._task
             with self._context() as context:
-                folds = chosen_folds(self._fitted, task, None, context, self._fitted_with)
-                self._later.calibration = hold_out(self._variant, task, folds, context).calibration(task)
+                if len(sample.spare) >= len(task.texts):
+                    self._later.calibration = calibrate_on_spare_rows(self._fitted, sample, context)
+                else:
+                    folds = chosen_folds(self._fitted, task, None, context, self._fitted_with)
+                    held_out = cross_predict(self._cell.variant, task, folds, context).predictions
+                    gold = [task.labels[at] for fold in folds for at in fold]
+                    self._later.calibration = Calibration.fit(held_out, gold, self._names)
         return self._later.calibration
 
     def _checks(self) -> list[ConceptCheck]:
-        if self._later.checks is None and isinstance(self._fitted, ConceptMethod) and self._settings.concept_sample:
-            rows = checked_rows(self._task, () if calls_models(self._predicting_models()) else self._spare)
+        if self._later.checks is None and self._cell.is_judged:
             with self._context() as context:
-                self._later.checks = run_check(self._fitted, rows, self._names, context)
+                self._fitted.predict(self._cell.sample.task.texts[:1], context)
+                self._later.checks = run_check(self._concept_method(), self._cell.sample, context)
         return self._later.checks or []
-
-    def _given_concepts(self) -> tuple[Concept, ...]:
-        settings = self._settings
-        if settings.controls or settings.concept_labels or settings.concepts == "dataset":
-            raise InputError(
-                "Controls and a data set's concepts and labels belong to a run. Use cbmbench.run for them."
-            )
-        if settings.concepts and not getattr(method_class(self.method), "takes_concepts", False):
-            raise InputError(f"{method_name(self.method)} takes no concept list. Leave out the option 'concepts'.")
-        return spelt_as(self._names, read_concepts(Path(settings.concepts))) if settings.concepts else ()
 
     def _predictions(self, X: Any) -> Predictions:
         check_is_fitted(self)
         if not (texts := texts_of(X, allow_blank=True)):
             return Predictions([], np.empty((0, len(self._names))))
         with self._context() as context:
-            positions = [self._positions[text] for text in self._task.texts]
-            refusals = Refusals(self._task, positions, dict(enumerate(texts)), context)
+            task = self._cell.sample.task
+            refusals = Refusals(task, [self._positions[text] for text in task.texts], dict(enumerate(texts)), context)
 
             def predict() -> Predictions:
-                if refusals.task is not self._task:  # some methods first show their shots when they predict
+                if refusals.task is not task:  # some methods first show their shots when they predict
                     self._fitted.fit(refusals.task, context)
-                    self._task = refusals.task
-                return self._fitted.predict(texts, context)
+                    self._cell = self._cell.with_task(**vars(refusals.task))
+                return predict_rows(self._fitted, texts, self._names, context).predictions
 
-            return checked(refusals.retrying(predict), len(texts), self._names)
+            return refusals.retrying(predict)
 
 
 def _is_model_alone(folder: Path) -> bool:

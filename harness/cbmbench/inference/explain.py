@@ -10,11 +10,15 @@ from cbmbench.api.method import ConceptMethod
 from cbmbench.data.labels import folded
 from cbmbench.errors import unknown_name
 from cbmbench.metrics.concept_check import ConceptCheck, Verdict, unmatched_share, verdicts_of
-from cbmbench.metrics.scores import contest, detections, levels
+from cbmbench.metrics.scores import detections, first_stage, levels, top_two
+
+UNCHECKED = (
+    "The concepts are unchecked, so they may not mean their names. A fit checks them unless --concept-sample is 0."
+)
 
 
 @dataclass(frozen=True)
-class Evidence:
+class ExplainedConcept:
     """One concept in one text. `contributions` are its terms in each class's score.
 
     `present` is None if the concept failed its `check`: its activation then says nothing about what its name means.
@@ -48,14 +52,14 @@ class Explanation:
     bias: dict[str, float]
     first_stage: dict[str, float] | None
     candidates: list[str] | None
-    concepts: list[Evidence]
+    concepts: list[ExplainedConcept]
     unmatched_share: float | None
 
     @property
     def margin(self) -> float:
         return self.scores[self.label] - self.scores[self.runner_up]
 
-    def deciding(self) -> list[tuple[Evidence, float]]:
+    def deciding(self) -> list[tuple[ExplainedConcept, float]]:
         """The concepts that moved the margin over the runner-up, the most favourable first."""
         margins = [(concept, concept.margin(self.label, self.runner_up)) for concept in self.concepts]
         return sorted((pair for pair in margins if pair[1]), key=lambda pair: -pair[1])
@@ -73,8 +77,8 @@ def explain(
     row = np.array([activations], dtype=float)
     for column, present in forced.items():
         row[0, column] = np.where(present, *levels(method))[column]
-    labels, rivals, scores = contest(method, classes, row)
-    terms, present_in_text, stage = method.contributions(row)[0], detections(method, row)[0], method.shortlist(row)
+    labels, rivals, scores = top_two(method, classes, row)
+    terms, present_in_text, stage = method.contributions(row)[0], detections(method, row)[0], first_stage(method, row)
 
     verdicts, margins = verdicts_of(checks, len(method.concepts)), terms[:, labels[0]] - terms[:, rivals[0]]
 
@@ -82,7 +86,7 @@ def explain(
         return dict(zip(classes, np.broadcast_to(values, len(classes)).astype(float).tolist(), strict=True))
 
     concepts = [
-        Evidence(
+        ExplainedConcept(
             **concept.model_dump(include={"name", "description", "label", "against"}),
             activation=float(row[0, column]),
             check=verdicts[column],

@@ -8,8 +8,8 @@ import numpy as np
 from cbmbench.inference.saved_model import SavedModel
 from cbmbench.metrics.concept_check import unmatched_share, verdicts_of
 from cbmbench.metrics.scores import concept_margins, detections
-from cbmbench.runner.context import CellContext
-from cbmbench.runner.measure import predict_rows
+from cbmbench.workspace.context import CellContext
+from cbmbench.workspace.fitting import predict_rows
 
 TOP_CONCEPTS = 3
 

@@ -15,7 +15,7 @@ from cbmbench.api.method import ConceptMethod
 from cbmbench.errors import InputError
 from cbmbench.files import read_text
 from cbmbench.inference.explain import Explanation
-from cbmbench.metrics.scores import contest
+from cbmbench.metrics.scores import top_two
 
 # Each word costs one more text to score.
 MOST_WORDS = 120
@@ -90,6 +90,6 @@ class Flipper:
 
     def _score(self, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
         """Whether each text gets another label, and the old label's margin over its runner-up."""
-        winners, _, scores = contest(self.method, self.classes, self.method.activations(texts, self.context))
+        winners, _, scores = top_two(self.method, self.classes, self.method.activations(texts, self.context))
         label, rival = self.classes.index(self.original.label), self.classes.index(self.original.runner_up)
         return winners != label, scores[:, label] - scores[:, rival]

@@ -10,10 +10,17 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import TextIO, cast
 
-from cbmbench.accounting.usage import Tracker
 from cbmbench.data.labels import folded
 from cbmbench.data.readers import read_records
 from cbmbench.data.records import Record, Source, cell_text, distinct_names, json_text
+from cbmbench.data.workbooks import (
+    MOST_CHARACTERS,
+    MOST_COLUMNS,
+    MOST_ROWS,
+    Sheet,
+    is_too_long,
+    write_workbook,
+)
 from cbmbench.errors import CbmbenchError, InputError, UnusableAnswersError, abridged
 from cbmbench.files import (
     content_digest,
@@ -23,23 +30,15 @@ from cbmbench.files import (
     is_same_file,
     write_text,
 )
-from cbmbench.inference.explanation_tables import UNCHECKED
+from cbmbench.formats import csv_line
+from cbmbench.inference.concept_review import without_buying
+from cbmbench.inference.explain import UNCHECKED
 from cbmbench.inference.labels import TOP_CONCEPTS, Labelled, label_texts
 from cbmbench.inference.saved_model import UNCALIBRATED, SavedModel
 from cbmbench.outputs import OutputFile
-from cbmbench.results import CELLS_FOLDER
-from cbmbench.runner.context import CellContext
-from cbmbench.runner.models import Models
-from cbmbench.sources import noted_sources
-from cbmbench.tables.formats import csv_line
-from cbmbench.tables.workbooks import (
-    MOST_CHARACTERS,
-    MOST_COLUMNS,
-    MOST_ROWS,
-    Sheet,
-    is_too_long,
-    write_workbook,
-)
+from cbmbench.results.schema import CELLS_FOLDER
+from cbmbench.results.sources import noted_sources
+from cbmbench.workspace.context import CellContext
 
 log = logging.getLogger(__name__)
 
@@ -79,14 +78,16 @@ class Survey:
         return survey
 
 
-def source_for(model: SavedModel, file: Path, columns: Sequence[str], encoding: str | None, no_header: bool) -> Source:
-    """The text columns are those given, or else those that the model was fitted on."""
-    info = model.info
-    default = info.text_columns if info.no_header == no_header else ["1" if no_header else "text"]
-    return Source(file, list(dict.fromkeys(columns)) or default, None, encoding, not no_header)
+def source_for(model: SavedModel, file: Path) -> Source:
+    """The file to label. Its text columns are those of the settings, or else those that the model was fitted on."""
+    info, given, no_header = model.info, model.settings.text_column, model.settings.no_header
+    columns = given or (info.text_columns if info.no_header == no_header else "1" if no_header else "text")
+    return Source(
+        file, [columns] if isinstance(columns, str) else columns, None, model.settings.encoding, not no_header
+    )
 
 
-def output_for(out: Path, source: Source, model: SavedModel, overwrite: bool) -> OutputFile:
+def output_for(out: Path, source: Source, model: SavedModel) -> OutputFile:
     """Even with `overwrite`, labels never replace the file to label, the training file or a part of a run."""
     if is_same_file(out, source.path):
         raise InputError(f"--out {out} is the file to label. Give another name.")
@@ -95,7 +96,7 @@ def output_for(out: Path, source: Source, model: SavedModel, overwrite: bool) ->
     is_in_a_run = any((folder / CELLS_FOLDER).is_dir() for folder in out.resolve().parents[:3])
     if out.exists() and out.name.removesuffix(".gz") in RUN_FILES and is_in_a_run:
         raise InputError(f"--out {out} is part of a stored run. Give another name.")
-    return OutputFile(out, overwrite, model.settings.cache_dir)
+    return OutputFile(out, model.settings.overwrite, model.settings.cache_dir)
 
 
 def _is_training_file(file: Path, model: SavedModel) -> bool:
@@ -239,14 +240,11 @@ class Labeller:
                 raise
             self.stop = error
         # What was paid for is in the cache.
-        settings = context.models.settings.model_copy(update={"replay": True})
-        models = Models(settings, context.store.answers, self._model.info.models.values())
         found: dict[str, Labelled] = {}
-        for text in texts:
-            with suppress(CbmbenchError):
-                (found[text],) = label_texts(
-                    self._model, [text], CellContext(context.seed, models, context.store, Tracker())
-                )
+        with without_buying(self._model) as replaying:
+            for text in texts:
+                with suppress(CbmbenchError):
+                    (found[text],) = label_texts(self._model, [text], replaying)
         if not self.labelled and not any(row.predicted for row in found.values()):
             raise self.stop
         return found

@@ -7,9 +7,10 @@ from cbmbench import plugins
 from cbmbench.data.dataset import Dataset, Row, find_config
 from cbmbench.data.loading import load_dataset
 from cbmbench.errors import InputError, abridged
-from cbmbench.results import Result, StoredCell
+from cbmbench.results.cells import StoredCell
+from cbmbench.results.schema import Result
+from cbmbench.results.sources import DataSource, noted_sources
 from cbmbench.runner.rows import joint_hash, row_hash
-from cbmbench.sources import DataSource, noted_sources
 
 CHANGED = "Its rows have changed since the run. Restore them, or run it again."
 

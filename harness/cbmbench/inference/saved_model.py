@@ -11,25 +11,24 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cbmbench import plugins
-from cbmbench.accounting.usage import ModelIdentity, Tracker
 from cbmbench.api.concepts import Concept
 from cbmbench.api.context import Context
 from cbmbench.api.method import ConceptMethod, Method, Predictions, checked
-from cbmbench.cache.store import Store
-from cbmbench.errors import InputError, UnusableAnswersError, abridged, unknown_name
+from cbmbench.errors import InputError, abridged, unknown_name
 from cbmbench.inference.explain import explain
 from cbmbench.inference.inputs import texts_of
 from cbmbench.metrics.calibration import unsure_causes
 from cbmbench.metrics.novelty import KNOWN_TEXTS_FILE, KnownTexts
-from cbmbench.results import CELLS_FOLDER, read_cells
-from cbmbench.runner.context import CellContext
-from cbmbench.runner.experiment import make_settings
-from cbmbench.runner.measure import Predicted, predict_rows
-from cbmbench.runner.model_files import MODEL_FILE, ModelInfo, read_model
-from cbmbench.runner.models import Models
-from cbmbench.runner.settings import Settings
-from cbmbench.runner.user_methods import MethodSpec, method_class, method_name
-from cbmbench.tables.groups import group_cells
+from cbmbench.results.cells import read_cells
+from cbmbench.results.groups import group_cells
+from cbmbench.results.schema import CELLS_FOLDER
+from cbmbench.workspace.context import CellContext
+from cbmbench.workspace.experiment import make_settings
+from cbmbench.workspace.fitting import Predicted, predict_rows
+from cbmbench.workspace.model_files import MODEL_FILE, ModelInfo, read_model
+from cbmbench.workspace.settings import Settings
+from cbmbench.workspace.user_methods import MethodSpec, method_class, method_name
+from cbmbench.workspace.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +43,7 @@ class Certainty(NamedTuple):
 
 
 class SavedModel:
-    """Made by `load_model`."""
+    """A fitted method that predicts and explains, as `load_model` opens it."""
 
     def __init__(self, method: Method[Any], info: ModelInfo, settings: Settings, folder: Path) -> None:
         self.folder = folder
@@ -112,7 +111,9 @@ class SavedModel:
     ) -> Iterator[CellContext]:
         """One spend limit holds for all that is done within, and for what the `ledger_folder` holds."""
         info = self.info
-        with open_context(self.settings, info.seed, info.method, quiet, info.models.values(), ledger_folder) as context:
+        with Workspace(self.settings, ledger_folder, info.models.values()).session(
+            info.seed, info.method, quiet
+        ) as context:
             if needs_llm or self.info.calls_models:
                 context.models.check(will_call=True)
             for role, identity in self.info.models.items():
@@ -130,30 +131,6 @@ def with_concepts(method: Method[Any], name: str) -> ConceptMethod[Any]:
     if not isinstance(method, ConceptMethod):
         raise InputError(f"{name} has no concepts to explain with. Choose a concept method.")
     return method
-
-
-@contextmanager
-def open_context(
-    settings: Settings,
-    seed: int,
-    title: str,
-    quiet: bool = False,
-    fitted_with: Iterable[ModelIdentity] = (),
-    ledger_folder: Path | None = None,
-) -> Iterator[CellContext]:
-    """For work outside a run: cached and limited, with a ledger only if it is given a folder."""
-    with Store(settings.cache_dir, ledger_folder, settings.budget, settings.max_calls) as store:
-        tracker = Tracker(title=title, spend=store.budget.__str__, quiet=quiet)
-        context = CellContext(seed, Models(settings, store.answers, fitted_with), store, tracker)
-        try:
-            with tracker.phase("predict"):
-                yield context
-        except UnusableAnswersError as error:
-            context.reopen_unusable_answers()
-            raise InputError(str(error)) from None
-        finally:
-            if store.budget.calls:
-                log.info("%s: %s", title, store.budget)
 
 
 def load_model(

@@ -3,21 +3,22 @@
 from collections.abc import Sequence
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict, Field
 
 from cbmbench.api.method import Predictions
 
-UNSURE_BELOW = 0.7
-# In units of one over the median lead of the winning class.
-SHARPNESSES = np.geomspace(0.02, 50, 70)
+# In units of one over the median margin of the winning class.
+INVERSE_TEMPERATURES = np.geomspace(0.02, 50, 70)
 NOISES = (0.002, 0.005, 0.01, 0.02, 0.03, 0.05, 0.08, 0.12, 0.2, 0.3, 0.4, 0.5, 0.65, 0.8, 0.95)
-LEAST_LEAD = 1e-9
+LEAST_MARGIN = 1e-9
 
 
 class Calibration(BaseModel):
     """Temperature scaling, mixed with a share of `noise` that is spread over all classes. It changes no label."""
 
-    sharpness: float
+    model_config = ConfigDict(populate_by_name=True, serialize_by_alias=True)
+
+    inverse_temperature: float = Field(alias="sharpness")
     noise: float
     rows: int
 
@@ -31,22 +32,24 @@ class Calibration(BaseModel):
         is_right = np.array([predictions.labels[at] == gold[at] for at in parsed], dtype=bool)
         weights = np.ones(len(parsed)) if weights is None else weights[parsed]
         if not parsed:
-            return cls(sharpness=1, noise=1, rows=0)
+            return cls(inverse_temperature=1, noise=1, rows=0)
         # Jeffreys' prior: no number of right answers makes a model certain.
         targets = (len(parsed) * is_right + 0.5) / (len(parsed) + 1)
-        leads = -np.sort(gaps, axis=1)[:, -2]
-        sharpnesses = SHARPNESSES / (np.median(leads[leads > LEAST_LEAD]) if (leads > LEAST_LEAD).any() else 1)
-        tops = np.stack([1 / np.exp(sharpness * gaps).sum(axis=1) for sharpness in sharpnesses])
+        margins = -np.sort(gaps, axis=1)[:, -2]
+        candidates = INVERSE_TEMPERATURES / (
+            np.median(margins[margins > LEAST_MARGIN]) if (margins > LEAST_MARGIN).any() else 1
+        )
+        tops = np.stack([1 / np.exp(factor * gaps).sum(axis=1) for factor in candidates])
         losses = [
             -(targets * np.log(top) + (1 - targets) * np.log1p(-top)) @ weights
             for top in ((1 - noise) * tops + noise / len(classes) for noise in NOISES)
         ]
-        noise, sharpness = np.unravel_index(np.argmin(losses), np.shape(losses))
-        return cls(sharpness=float(sharpnesses[sharpness]), noise=NOISES[noise], rows=len(parsed))
+        noise, best = np.unravel_index(np.argmin(losses), np.shape(losses))
+        return cls(inverse_temperature=float(candidates[best]), noise=NOISES[noise], rows=len(parsed))
 
     def probabilities(self, predictions: Predictions, classes: Sequence[str]) -> np.ndarray:
         """(texts, classes). The predicted class has the highest, and an unparsed answer gives all classes the same."""
-        weights = np.exp(self.sharpness * _gaps(predictions, classes))
+        weights = np.exp(self.inverse_temperature * _gaps(predictions, classes))
         return (1 - self.noise) * weights / weights.sum(axis=1, keepdims=True) + self.noise / len(classes)
 
 
@@ -68,5 +71,5 @@ def _gaps(predictions: Predictions, classes: Sequence[str]) -> np.ndarray:
     is_predicted = np.array([[label == name for name in classes] for label in predictions.labels], dtype=bool)
     is_predicted = is_predicted.reshape(len(predictions.labels), len(classes))
     scores = np.asarray(is_predicted if predictions.scores is None else predictions.scores, dtype=float)
-    gaps = np.minimum(scores - (scores * is_predicted).sum(axis=1, keepdims=True), -LEAST_LEAD)
+    gaps = np.minimum(scores - (scores * is_predicted).sum(axis=1, keepdims=True), -LEAST_MARGIN)
     return np.where(is_predicted | ~is_predicted.any(axis=1, keepdims=True), 0, gaps)

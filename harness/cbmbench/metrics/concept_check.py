@@ -35,13 +35,13 @@ class ConceptCheck(BaseModel):
 
 
 def check_concepts(
-    names: Sequence[str], activations: np.ndarray, labels: Sequence[str], leads: np.ndarray, judge: Judge
+    names: Sequence[str], activations: np.ndarray, labels: Sequence[str], margins: np.ndarray, judge: Judge
 ) -> list[ConceptCheck]:
-    """`leads` say by how much the model puts each text in its own class.
+    """`margins` say by how much the model puts each text in its own class.
 
     A concept that the judge seldom finds among its highest activations fails without further reading.
     """
-    chosen = [informative_rows(column, labels, leads) for column in activations.T]
+    chosen = [informative_rows(column, labels, margins) for column in activations.T]
     judged = judge({column: highest for column, (highest, _) in enumerate(chosen)})
     # Where its class has few texts, even a common concept is in fewer than that.
     sizes = [labels.count(labels[highest[0]]) for highest, _ in chosen]
@@ -57,7 +57,9 @@ def check_concepts(
     ]
 
 
-def informative_rows(activations: np.ndarray, labels: Sequence[str], leads: np.ndarray) -> tuple[list[int], list[int]]:
+def informative_rows(
+    activations: np.ndarray, labels: Sequence[str], margins: np.ndarray
+) -> tuple[list[int], list[int]]:
     """The highest activations; then low ones in the class of the highest, and middle and lowest ones among all.
 
     The low ones are as clearly of that class as the highest. Against its unclear texts, which show none of its
@@ -67,8 +69,8 @@ def informative_rows(activations: np.ndarray, labels: Sequence[str], leads: np.n
     highest, rest = ranked[:HIGHEST], ranked[HIGHEST:]
     classes = [labels[row] for row in highest]
     of_class = [row for row in rest if labels[row] == max(classes, key=classes.count)]
-    by_lead = sorted(of_class, key=lambda row: -round(leads[row], 4))
-    as_clear = by_lead[: max(int((leads[of_class] >= np.median(leads[highest])).sum()), LEAST_CANDIDATES)]
+    by_margin = sorted(of_class, key=lambda row: -round(margins[row], 4))
+    as_clear = by_margin[: max(int((margins[of_class] >= np.median(margins[highest])).sum()), LEAST_CANDIDATES)]
     alike = [row for row in of_class if row in as_clear][-FROM_THEIR_CLASS:]
     others = [row for row in rest if row not in alike]
     return highest, alike + _middle_to_lowest(others, MOST_TEXTS - HIGHEST - len(alike))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel
 
-from cbmbench.api.method import ConceptMethod
+from cbmbench.api.method import ConceptMethod, Shortlists
 from cbmbench.errors import CbmbenchError
 
 # Contributions have a number for each text, concept and class.
@@ -33,7 +33,7 @@ class ConceptScore(BaseModel):
         return 2 * self.judged_present / (self.judged_present + self.texts)
 
 
-CONCEPT_FIGURES = ("f1", "f1_always_present", "kappa", "auc", "auc_within_classes")
+CONCEPT_METRICS = ("f1", "f1_always_present", "kappa", "auc", "auc_within_classes")
 
 
 def accuracy(gold: Sequence[str], predicted: Sequence[str | None]) -> float:
@@ -57,7 +57,11 @@ def levels(method: ConceptMethod[Any]) -> tuple[np.ndarray, np.ndarray]:
     return np.maximum(method.present, method.absent), np.minimum(method.present, method.absent)
 
 
-def contest(
+def first_stage(method: ConceptMethod[Any], activations: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    return method.shortlist(activations) if isinstance(method, Shortlists) else None
+
+
+def top_two(
     method: ConceptMethod[Any], classes: Sequence[str], activations: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each text's winner and runner-up, as positions in `classes`, and all scores."""
@@ -65,7 +69,7 @@ def contest(
     if decision.scores is None or None in decision.labels:
         raise CbmbenchError("A concept method must decide on a class for every text, with scores.")
     winners = np.array([classes.index(str(label)) for label in decision.labels])
-    stage = method.shortlist(activations)
+    stage = first_stage(method, activations)
     ruled_out = ~stage[1] if stage else np.zeros(decision.scores.shape, dtype=bool)
     won = winners[:, None] == np.arange(len(classes))
     return winners, np.lexsort((-decision.scores, ruled_out, won))[:, 0], decision.scores
@@ -75,7 +79,7 @@ def concept_margins(method: ConceptMethod[Any], classes: Sequence[str], activati
     """(texts, concepts): what each concept adds to the winner's lead over the runner-up."""
     at_once, parts = max(CONTRIBUTIONS_AT_ONCE // (len(method.concepts) * len(classes)), 1), []
     for part in np.split(activations, range(at_once, len(activations), at_once)):
-        winners, rivals, _ = contest(method, classes, part)
+        winners, rivals, _ = top_two(method, classes, part)
         terms, rows = method.contributions(part), np.arange(len(part))
         parts.append(terms[rows, :, winners] - terms[rows, :, rivals])
     return np.concatenate(parts)
@@ -104,7 +108,7 @@ def concept_scores(
 
 
 def mean_scores(scores: Sequence[ConceptScore]) -> dict[str, float | None]:
-    return {name: mean_of_defined(getattr(score, name) for score in scores) for name in CONCEPT_FIGURES}
+    return {name: mean_of_defined(getattr(score, name) for score in scores) for name in CONCEPT_METRICS}
 
 
 def kappa(reference: np.ndarray, detected: np.ndarray) -> float | None:

@@ -20,7 +20,7 @@ class Gap:
     error: float = 0.0
     freedom: float = inf
 
-    def reach(self, comparisons: int = 1) -> float:
+    def half_width(self, comparisons: int = 1) -> float:
         """Half its interval. Bonferroni's correction makes several intervals hold together."""
         from scipy.stats import t
 
@@ -54,7 +54,7 @@ def accuracy_interval(right: pd.Series) -> tuple[float, float]:
 
     accuracy, rows = float(right.mean()), effective_size(right.index.get_level_values("text"))
     low, high = proportion_confint(accuracy * rows, rows, LEVEL, method="wilson")
-    seeds = _seed_error(right).reach()
+    seeds = _seed_error(right).half_width()
     return max(accuracy - hypot(accuracy - low, seeds), 0.0), min(accuracy + hypot(high - accuracy, seeds), 1.0)
 
 

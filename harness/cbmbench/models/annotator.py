@@ -42,6 +42,8 @@ def verdict(score: Sequence[float], model: str) -> int:
 
 
 class PairAnnotator(Annotator):
+    is_local = True
+
     def __init__(self, client: CachedClient) -> None:
         self._client = client
 
@@ -140,6 +142,8 @@ class _Table(NamedTuple):
 
 
 class TableAnnotator(Annotator):
+    is_local = False
+
     def __init__(self, client: CachedClient) -> None:
         self._llm = ChatClient(client, seed=0)
         self._client = client

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol
 from cbmbench.accounting.ledger import LedgerEntry
 from cbmbench.accounting.usage import ModelIdentity, Tracker
 from cbmbench.api.llm import Completion, Request, full_text
-from cbmbench.cache.answers import Answers, Entry, Status
+from cbmbench.cache.answers import Answers, Status, StoredAnswer
 from cbmbench.cache.redaction import redact_quotes
 from cbmbench.cache.store import Store
 from cbmbench.errors import ReplayMissError
@@ -62,7 +62,7 @@ class AnswerSink:
     def keep_answer(self, keyed: KeyedRequest, completion: Completion, at_limit: bool = False) -> None:
         unfinished: dict[str, Status] = {"refusal": "refused", "length": "cut_off"}
         status = unfinished.get(completion.finish) or parse(keyed.request, completion.text)[0]
-        entry: Entry = {
+        entry: StoredAnswer = {
             "text": redact_quotes(completion.text, full_text(keyed.request)),
             "status": status,
             "tokens": [completion.input_tokens, completion.output_tokens],
@@ -73,7 +73,7 @@ class AnswerSink:
             entry["at_limit"] = True
         self.keep({keyed.key: entry})
 
-    def keep(self, entries: dict[str, Entry]) -> None:
+    def keep(self, entries: dict[str, StoredAnswer]) -> None:
         self.store.answers.add_many(entries)
         self.bought.update(entries)
         self.show_progress()

@@ -7,14 +7,14 @@ from dataclasses import dataclass, field, replace
 from cbmbench.accounting.usage import AnswerCount, CallUsage, ModelIdentity, Tracker
 from cbmbench.api.context import LLM
 from cbmbench.api.llm import Answer, Request, Work, full_text
-from cbmbench.api.patterns import schema_in_key
-from cbmbench.cache.answers import Entry
+from cbmbench.cache.answers import StoredAnswer
 from cbmbench.cache.redaction import restore_quotes, without_quotes
 from cbmbench.cache.store import Store
 from cbmbench.errors import UnusableAnswersError
 from cbmbench.files import digest
 from cbmbench.models.backend import AnswerSink, Backend, KeyedRequest, ReplayBackend, expected_thinking
 from cbmbench.models.parsing import parse
+from cbmbench.models.schema_keys import schema_in_key
 from cbmbench.models.tokens import input_range, most_tokens, shorten, unshared_tokens
 
 HOSTED_ATTEMPTS = 8
@@ -51,7 +51,7 @@ class CachedClient:
         calls: int,
         judgements: Mapping[str, int],
         own_steps: Mapping[str, str] | None = None,
-    ) -> dict[str, Entry]:
+    ) -> dict[str, StoredAnswer]:
         """Without `buy`, only what the cache holds. Keys of several steps are counted under their `own_steps`."""
         entries = self.store.answers.get_many(list(keys))
         self.store.used_keys.add(list(keys if buy else entries))
@@ -101,6 +101,7 @@ class ChatClient(LLM):
         self._client = client
         self._identity = client.identity
         self._seed = seed
+        self.is_local = client.identity.is_local
 
     @property
     def precision(self) -> str | None:
@@ -253,7 +254,7 @@ class ChatClient(LLM):
                 raise UnusableAnswersError("")
             gives_up = gives_up and not any(attempts.answer.usable for attempts in batch)
 
-    def _take(self, sent: KeyedRequest, attempts: _Attempts, entry: Entry, accept: Accept | None) -> None:
+    def _take(self, sent: KeyedRequest, attempts: _Attempts, entry: StoredAnswer, accept: Accept | None) -> None:
         status: str = entry["status"]
         text, data = restore_quotes(entry["text"], full_text(sent.request)), None
         if status not in ("refused", "cut_off"):  # read anew, since an earlier version may have misread it
@@ -293,7 +294,7 @@ class ChatClient(LLM):
                 request.system,
                 request.examples,
                 request.prompt,
-                request.schema and schema_in_key(request.schema),
+                request.schema and schema_in_key(request.schema, self.is_local),
                 request.choices,
                 float(request.temperature),
                 request.max_tokens,

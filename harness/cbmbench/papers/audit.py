@@ -14,11 +14,13 @@ from cbmbench.data.records import Source
 from cbmbench.data.sampling import ranked_by_class
 from cbmbench.errors import InputError
 from cbmbench.files import digest, write_text
-from cbmbench.runner.context import CellContext
+from cbmbench.formats import BYTE_ORDER_MARK, as_csv
+from cbmbench.results.schema import CELLS_FOLDER
+from cbmbench.runner.cell import Cell
 from cbmbench.runner.estimate import LONG_DESCRIPTION
-from cbmbench.runner.model_files import read_model
-from cbmbench.runner.plan import Cell
-from cbmbench.tables.formats import BYTE_ORDER_MARK, as_csv
+from cbmbench.workspace.context import CellContext
+from cbmbench.workspace.model_files import read_model
+from cbmbench.workspace.workspace import Workspace
 
 Ratings = Mapping[str, Sequence[float]]
 YES_OR_NO = {"yes": 1.0, "no": 0.0}
@@ -89,7 +91,13 @@ class Audit:
     questions: list[Question]
 
 
-def audit(cell: Cell, folder: Path, context: CellContext) -> Audit:
+def audit(cell: Cell, run: Path, workspace: Workspace) -> Audit:
+    context = cell.context(workspace)
+    with context.tracker.phase("judge"):
+        return _audit(cell, run / CELLS_FOLDER / cell.id, context)
+
+
+def _audit(cell: Cell, folder: Path, context: CellContext) -> Audit:
     method, texts = read_model(folder / "model")[0], _texts(cell)
     if not isinstance(method, ConceptMethod):
         raise InputError(f"{cell.variant.method} has no concepts to audit.")

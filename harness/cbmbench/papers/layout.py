@@ -7,8 +7,8 @@ from typing import Any
 
 from cbmbench.models.runtime import has_native_int8
 from cbmbench.papers.spec import Heading, Rule, Scale, Setup, TableSpec, read_setup
-from cbmbench.runner.settings import Settings
-from cbmbench.runner.user_methods import method_class
+from cbmbench.workspace.settings import Settings
+from cbmbench.workspace.user_methods import method_class
 
 Headings = tuple[Heading, ...]
 

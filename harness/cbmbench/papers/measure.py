@@ -9,12 +9,12 @@ from cbmbench.papers.audit import Audit, Ratings, agreement, mean_rating
 from cbmbench.papers.layout import Slot, kind_of
 from cbmbench.papers.plan import Planned
 from cbmbench.papers.spec import Heading
-from cbmbench.results import StoredCell
-from cbmbench.runner.user_methods import method_class
+from cbmbench.results.cells import StoredCell
+from cbmbench.workspace.user_methods import method_class
 
-AUDIT_FIGURES = ("consistency", "agreement", "evidence")
+AUDIT_METRICS = ("consistency", "agreement", "evidence")
 
-NOT_RUN = "not run"
+NOT_RUN, FAILED = "not run", "failed"
 
 
 def trait(to_run: Heading) -> str:
@@ -43,7 +43,7 @@ def cell_figure(cell: StoredCell, to_run: Heading, dataset: Dataset) -> float | 
 
 
 @dataclass(frozen=True)
-class Evidence:
+class Outcomes:
     """Cells and audits are by cell id."""
 
     cells: Mapping[str, StoredCell]
@@ -78,7 +78,7 @@ class Measured:
         return stdev(self.values) if len(self.values) > 1 else None
 
 
-def measure(planned: Planned, evidence: Evidence) -> Measured:
+def measure(planned: Planned, outcomes: Outcomes) -> Measured:
     to_run = planned.slot.to_run
     kind, detail = kind_of(to_run)
     if planned.reason:
@@ -87,11 +87,11 @@ def measure(planned: Planned, evidence: Evidence) -> Measured:
         return Measured(planned, text=to_run.says or trait(to_run))
     if kind == "data":
         return Measured(planned, [data_figure(planned.dataset, detail)])
-    cells = [evidence.cells[cell.id] for cell in planned.cells]
+    cells = [outcomes.cells[cell.id] for cell in planned.cells]
     if failed := [cell.result for cell in cells if cell.result.status != "ok"]:
-        return Measured(planned, text="failed", reason=failed[0].reason)
-    if kind in AUDIT_FIGURES:
-        values = [_audited(evidence.audits[cell.id], kind, evidence.ratings) for cell in planned.cells]
+        return Measured(planned, text=FAILED, reason=failed[0].reason)
+    if kind in AUDIT_METRICS:
+        values = [_audited(outcomes.audits[cell.id], kind, outcomes.ratings) for cell in planned.cells]
         known = [value for value in values if value is not None]
         return Measured(planned, known, None if known else "needs human raters", cells=cells)
     values = [cell_figure(cell, to_run, planned.dataset) for cell in cells]

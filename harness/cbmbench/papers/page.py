@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
+from cbmbench.formats import markdown_text
 from cbmbench.papers.measure import NOT_RUN, Measured
 from cbmbench.papers.set_up import set_up_section
 from cbmbench.papers.table import PaperTable, heading_name, place_of
-from cbmbench.tables.formats import markdown_text
 
 SIDES = ("row", "column")
 
@@ -17,7 +17,7 @@ def table_page(table: PaperTable) -> str:
         return f"{title}\n\nNone of its cells has run.\n"
     kept = [entry for entry in table.measured if not any(_empty_groups(entry, ran))]
     left_out = dict.fromkeys(name for entry in table.measured for name in _empty_groups(entry, ran))
-    notes = [f"These did not run, and are left out: {'; '.join(left_out)}."] * bool(left_out)
+    notes = [f"These did not run, and are left out: {'; '.join(left_out)}."] if left_out else []
     figures, *statistics = (part.markdown() for part in PaperTable(table.layout, kept).tables(notes))
     parts = [title, figures]
     if set_up := set_up_section(table.layout, kept):

@@ -5,18 +5,14 @@ from dataclasses import dataclass, field
 from itertools import product
 from typing import Any
 
-from cbmbench.cache.store import Store
 from cbmbench.data.dataset import Dataset, find_config
-from cbmbench.data.loading import load_dataset
-from cbmbench.data.sampling import Sample
 from cbmbench.errors import InputError
-from cbmbench.files import digest
-from cbmbench.papers.layout import Layout, Slot, default_params, needs_cells
-from cbmbench.runner.concept_lists import ConceptList
-from cbmbench.runner.experiment import expand, make_settings
-from cbmbench.runner.models import LLM_ROLES, Models
-from cbmbench.runner.plan import Cell, check_cell, sample_for, with_list
-from cbmbench.runner.settings import Settings
+from cbmbench.papers.layout import Slot, default_params, needs_cells
+from cbmbench.runner.cell import Cell
+from cbmbench.runner.plan import Planner
+from cbmbench.workspace.experiment import expand, make_settings
+from cbmbench.workspace.roles import LLM_ROLES
+from cbmbench.workspace.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -29,71 +25,50 @@ class Planned:
     reason: str | None = None
 
 
-class Planner:
-    """Tables share cells, so each data set, sample and cell is made once."""
+class SlotPlanner:
+    """Tables share cells, so each is planned once."""
 
-    def __init__(self, store: Store, will_call: bool) -> None:
+    def __init__(self, planner: Planner) -> None:
         self.cells: dict[str, Cell] = {}
-        self._store = store
-        self._will_call = will_call
-        self._datasets: dict[str, Dataset | str] = {}
-        self._samples: dict[str, Sample] = {}
-        self._refusals: dict[str, str | None] = {}
+        self._planner = planner
+        self._unavailable: dict[str, str] = {}
+        self._found: dict[str, list[Cell] | str] = {}
 
-    def plan(self, layout: Layout) -> list[Planned]:
-        return [self._plan(slot, layout.setup.retired) for slot in layout.slots]
-
-    def _plan(self, slot: Slot, retired: Sequence[str]) -> Planned:
-        if slot.skipped or slot.to_run.dataset is None:
+    def plan(self, slot: Slot, retired: Sequence[str]) -> Planned:
+        if slot.skipped or (name := slot.to_run.dataset) is None:
             return Planned(slot, reason=slot.skipped)
         settings = slot_settings(slot)
-        variants = expand(settings)
-        if isinstance(dataset := self._dataset(slot.to_run.dataset, settings), str):
-            return Planned(slot, reason=dataset)
+        expand(settings)  # a wrong parameter is the user's to mend
+        try:
+            if name in self._unavailable:
+                return Planned(slot, reason=self._unavailable[name])
+            dataset = self._planner.dataset(find_config(name), settings)
+        except InputError as error:
+            return Planned(slot, reason=self._unavailable.setdefault(name, str(error)))
         if not needs_cells(slot.to_run):
             return Planned(slot, dataset)
-        given = ConceptList.of(settings.concepts, dataset) if settings.concepts else None
-        plain = [
-            Cell.of(variant, dataset, seed, self._sample(dataset, settings, seed), settings)
-            for variant in variants
-            for seed in dict.fromkeys(settings.seeds)
-        ]
+        if (key := repr(settings)) not in self._found:
+            try:
+                self._found[key] = self._cells(dataset, settings, retired)
+            except InputError as error:
+                self._found[key] = str(error.__cause__ or error)
+        found = self._found[key]
+        return Planned(slot, dataset, reason=found) if isinstance(found, str) else Planned(slot, dataset, found)
+
+    def _cells(self, dataset: Dataset, settings: Settings, retired: Sequence[str]) -> list[Cell]:
+        cells = self._planner.cells_on(dataset, settings)
         # With `concept_labels`, a slot shows only the variant that learns from them.
-        cells = [list(with_list(cell, given))[-1] for cell in plain]
-        if reason := next(filter(None, (self._refusal(cell, retired) for cell in cells)), None):
-            return Planned(slot, dataset, reason=reason)
-        return Planned(slot, dataset, [self.cells.setdefault(cell.id, cell) for cell in cells])
-
-    def _dataset(self, name: str, settings: Settings) -> Dataset | str:
-        if name not in self._datasets:
-            try:
-                self._datasets[name] = load_dataset(find_config(name), settings.data_dir)
-            except InputError as error:
-                self._datasets[name] = str(error)
-        return self._datasets[name]
-
-    def _sample(self, dataset: Dataset, settings: Settings, seed: int) -> Sample:
-        key = digest([dataset.config.name, settings.shots, settings.test_size, seed])
-        if key not in self._samples:
-            self._samples[key] = sample_for(dataset, settings, seed)
-        return self._samples[key]
-
-    def _refusal(self, cell: Cell, retired: Sequence[str]) -> str | None:
-        if cell.id not in self._refusals:
-            try:
-                self._check(cell, retired)
-                self._refusals[cell.id] = None
-            except InputError as error:
-                self._refusals[cell.id] = str(error)
-        return self._refusals[cell.id]
-
-    def _check(self, cell: Cell, retired: Sequence[str]) -> None:
-        models = Models(cell.settings, self._store.answers)
+        cells = [cell for cell in cells if cell.sample.task.concept_labels] or cells
         # A black box runs although the table's LLM has no key.
-        if check_cell(cell, self._store, models).keys() & set(LLM_ROLES):
-            if self._will_call and not cell.settings.replay and (llm := cell.settings.llm) in retired:
+        if cells[0].required_roles & set(LLM_ROLES):
+            if self._planner.will_call and not settings.replay and (llm := settings.llm) in retired:
                 raise InputError(f"{llm} is retired. Choose its stand-in with --replace {llm}=PROVIDER:MODEL.")
-            models.check(self._will_call)
+            self._planner.workspace.models(settings).check(self._planner.will_call)
+        variants = list(dict.fromkeys(cell.variant.name for cell in cells))
+        return [
+            self.cells.setdefault(cell.id, cell)
+            for cell in sorted(cells, key=lambda cell: variants.index(cell.variant.name))
+        ]
 
 
 def slot_settings(slot: Slot) -> Settings:

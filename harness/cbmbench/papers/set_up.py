@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from cbmbench.formats import Table, markdown_text
 from cbmbench.papers.layout import Layout, setting_of
 from cbmbench.papers.measure import Measured
-from cbmbench.results import StoredCell
-from cbmbench.tables.formats import Table, markdown_text
+from cbmbench.results.cells import StoredCell
 
 OPTIONS = ("llm", "annotator", "judge", "embedder", "shots", "test_size", "concept_sample", "context_window")
 

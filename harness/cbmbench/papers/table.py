@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from cbmbench.formats import NOT_APPLICABLE, Table, as_csv, as_json, markdown_text, with_spread
 from cbmbench.metrics.scores import mean_of_defined
 from cbmbench.papers.layout import Headings, Layout, Slot, kind_of
 from cbmbench.papers.measure import Measured
 from cbmbench.papers.set_up import set_up_notes
+from cbmbench.results.groups import Group
 from cbmbench.tables.drawing import panels
-from cbmbench.tables.formats import NOT_APPLICABLE, Table, as_csv, as_json, markdown_text
-from cbmbench.tables.groups import Group
 from cbmbench.tables.leaderboard import WORSE, WORSE_NOTE, Standing, leaderboard_tables, standings
 from cbmbench.tables.truth import MARKS, concept_marks, judge_agreement
 
@@ -119,8 +119,7 @@ class PaperTable:
         slot, factor, digits = entry.slot, self._factor(entry.slot), self._digits(entry)
         text = entry.text or NOT_APPLICABLE
         if entry.mean is not None:
-            text = f"{entry.mean * factor:.{digits}f}"
-            text += "" if entry.spread is None else f" ± {entry.spread * factor:.{digits}f}"
+            text = with_spread(entry.mean, entry.spread, lambda value: f"{value * factor:.{digits}f}")
             if slot.to_run.figure == "accuracy" and self._standings[entry.cells[0].result.cell].is_worse:
                 text += WORSE
             if slot.to_run.figure in ("accuracy", "macro_f1") and entry.unparsed:
@@ -154,15 +153,21 @@ class PaperTable:
         notes = []
         if any(entry.slot.published for entry in self.measured):
             subtracted = any(self._difference(entry) is not None for entry in self.measured)
-            notes.append(f"In brackets: as in {self.layout.setup.citation}{', and ours minus theirs' * subtracted}.")
-        notes += ["± is the standard deviation over seeds or random draws."] * any(o.spread for o in self.measured)
-        notes += [WORSE_NOTE] * (WORSE in printed) + [f"{mark} {MARKS[mark]}" for mark in MARKS if mark in printed]
+            notes.append(
+                f"In brackets: as in {self.layout.setup.citation}{', and ours minus theirs' if subtracted else ''}."
+            )
+        if any(entry.spread for entry in self.measured):
+            notes.append("± is the standard deviation over seeds or random draws.")
+        if any(standing.is_worse for standing in self._standings.values()):
+            notes.append(WORSE_NOTE)
+        notes += [f"{mark} {MARKS[mark]}" for mark in MARKS if mark in printed]
         notes += self.layout.spec.notes + more
         judges = [result.models["judge"] for result in results if result.concept_sample]
         notes += [f"Concept figures are model-labelled; the judge is {judge.model}." for judge in judges]
         notes += [judge_agreement(judge.hub_name) for judge in judges]
         notes += [f"{str(entry.text).capitalize()}: {entry.reason}" for entry in self.measured if entry.reason]
-        notes += ["Some cells have warnings, which 'cbmbench table RUN' shows."] * any(r.warnings for r in results)
+        if any(result.warnings for result in results):
+            notes.append("Some cells have warnings, which 'cbmbench table RUN' shows.")
         return list(dict.fromkeys(notes))
 
 

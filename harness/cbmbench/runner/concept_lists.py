@@ -54,7 +54,7 @@ class ConceptList:
 
     @property
     def fingerprint(self) -> str:
-        return digest([concept.model_dump() for concept in self.concepts] + [self.checked] * bool(self.checked))
+        return digest([concept.model_dump() for concept in self.concepts] + ([self.checked] if self.checked else []))
 
 
 def read_concepts(file: Path) -> list[Concept]:

@@ -8,7 +8,6 @@ from importlib.metadata import version
 from pathlib import Path
 
 from cbmbench.accounting.usage import Tracker
-from cbmbench.cache.store import Store
 from cbmbench.errors import (
     DEBUG_VARIABLE,
     DamagedFileError,
@@ -18,40 +17,25 @@ from cbmbench.errors import (
     stop_if_disk_full,
 )
 from cbmbench.files import draft_folder, link_to_equal, publish
-from cbmbench.results import FAILED_RERUN_FILE, Result, usage_by_step
-from cbmbench.runner.context import CellContext
-from cbmbench.runner.measure import measure
-from cbmbench.runner.model_files import MODEL_FILE
-from cbmbench.runner.models import Models
-from cbmbench.runner.plan import Cell
-from cbmbench.runner.settings import FitSettings
-from cbmbench.runner.validation import measure_final_model
+from cbmbench.results.schema import FAILED_RERUN_FILE, Result, usage_by_step
+from cbmbench.runner.cell import Cell
+from cbmbench.workspace.model_files import MODEL_FILE
+from cbmbench.workspace.roles import Models
+from cbmbench.workspace.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
-PACKAGES = (
-    "cbmbench",
-    "torch",
-    "transformers",
-    "sentence-transformers",
-    "scikit-learn",
-    "numpy",
-    "llguidance",
-)
+PACKAGES = ("cbmbench", "torch", "transformers", "sentence-transformers", "scikit-learn", "numpy", "llguidance")
 
 
-def execute(cell: Cell, folder: Path, store: Store, models: Models) -> Result:
-    """A failure is stored as the cell's result; one that stops the whole run is also raised."""
-    tracker = Tracker(cell.id, cell.title, store.budget.__str__)
-    result, context = _blank_result(cell), CellContext(cell.seed, models, store, tracker, cell.dataset.public)
+def execute(cell: Cell, folder: Path, workspace: Workspace) -> Result:
+    """Run the cell into its folder. A failure is stored as its result; one that stops the whole run is also raised."""
+    result, context = _blank_result(cell), cell.context(workspace)
     stop: RunStoppedError | None = None
     with stop_if_disk_full(folder.parent), draft_folder(folder.parent) as draft:
         try:
-            with stop_if_disk_full(store.cache_dir):
-                if isinstance(cell.settings, FitSettings):
-                    measure_final_model(cell, result, draft, context, cell.settings)
-                else:
-                    measure(cell, result, draft, context)
+            with stop_if_disk_full(workspace.store.cache_dir):
+                cell.measure(cell, result, draft, context)
         except Exception as error:
             result.status = "failed"
             result.reason = cause_of(error)
@@ -61,7 +45,7 @@ def execute(cell: Cell, folder: Path, store: Store, models: Models) -> Result:
                 stop = error
             else:
                 log.error("%s failed: %s", cell.title, result.reason, exc_info=DEBUG_VARIABLE in os.environ)
-        _add_accounts(result, cell, tracker, models)
+        _add_accounts(result, cell, context.tracker, context.models)
         result.write(draft)
         store_cell(draft, folder)
     if stop:

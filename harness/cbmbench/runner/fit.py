@@ -5,25 +5,24 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-from cbmbench.accounting.usage import Tracker
-from cbmbench.cache.store import Store
 from cbmbench.data.labels import folded
 from cbmbench.data.loading import load_dataset
-from cbmbench.data.sampling import whole_sample
+from cbmbench.data.sampling import whole_sample, with_unlabelled
 from cbmbench.errors import DamagedFileError, InputError
-from cbmbench.results import CELLS_FOLDER, FIT_CELL, HELD_OUT, Result, StoredCell
-from cbmbench.runner.context import CellContext
+from cbmbench.results.cells import StoredCell
+from cbmbench.results.schema import CELLS_FOLDER, FIT_CELL, Result
+from cbmbench.results.sources import noted_sources
+from cbmbench.runner.cell import Cell
 from cbmbench.runner.estimate import Forecast, forecast_cell
-from cbmbench.runner.experiment import configs_of, expand, make_settings
-from cbmbench.runner.folds import all_folds, chosen_folds
-from cbmbench.runner.model_files import require_saving, training_files
-from cbmbench.runner.models import Models
-from cbmbench.runner.plan import Cell, check_concept_options, prepared
+from cbmbench.runner.plan import Planner
 from cbmbench.runner.run import open_run, run_cells
-from cbmbench.runner.settings import FitSettings
-from cbmbench.sources import noted_sources
+from cbmbench.workspace.experiment import configs_of, expand, make_settings
+from cbmbench.workspace.folds import all_folds, chosen_folds
+from cbmbench.workspace.model_files import require_saving, training_files
+from cbmbench.workspace.settings import FitSettings
+from cbmbench.workspace.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
@@ -31,17 +30,15 @@ DEFAULT_METHOD = "anchorcbm"
 
 
 def fit_settings(method: str | None, options: Mapping[str, Any]) -> FitSettings:
-    settings = make_settings(None, {**options, "methods": [method or DEFAULT_METHOD]}, FitSettings)
-    assert isinstance(settings, FitSettings)
-    return settings
+    return cast(FitSettings, make_settings(None, {**options, "methods": [method or DEFAULT_METHOD]}, FitSettings))
 
 
 def fit_model(settings: FitSettings, folder: Path, description: str | None) -> StoredCell:
-    with Store(settings.cache_dir) as store:
-        cell = _plan(settings, description, store, will_call=True)
+    with Workspace(settings) as workspace:
+        cell = _plan(settings, description, Planner(workspace, will_call=True))
     _check_target(folder, cell)
-    with open_run(folder, settings) as store:
-        (stored,) = run_cells([cell], folder, settings, store)
+    with open_run(folder, settings) as workspace:
+        (stored,) = run_cells([cell], folder, workspace)
     report = folder / "report.html"
     if stored.result.status == "ok" and report.exists() and report.stat().st_mtime < stored.folder.stat().st_mtime:
         log.warning("%s describes the earlier model. Write it again with 'cbmbench report'.", report)
@@ -49,28 +46,25 @@ def fit_model(settings: FitSettings, folder: Path, description: str | None) -> S
 
 
 def forecast_fit(settings: FitSettings, description: str | None) -> list[Forecast]:
-    with Store(settings.cache_dir) as store:
-        cell = _plan(settings, description, store, will_call=False)
-        context = CellContext(cell.seed, Models(cell.settings, store.answers), store, Tracker())
-        folds = chosen_folds(cell.variant.create(), cell.sample.task, settings.folds, context, {})
+    with Workspace(settings) as workspace:
+        cell = _plan(settings, description, Planner(workspace, will_call=False))
+        folds = chosen_folds(cell.variant.create(), cell.sample.task, settings.folds, cell.context(workspace), {})
         scored = replace(cell, sample=cell.sample.scoring([at for fold in folds for at in fold]))
-        return forecast_cell(scored, store, fits=(1, 1 + len(folds)))
+        return forecast_cell(scored, workspace, fits=(1, 1 + len(folds)))
 
 
-def _plan(settings: FitSettings, description: str | None, store: Store, will_call: bool) -> Cell:
-    (config,), (seed,) = configs_of(settings), settings.seeds
+def _plan(settings: FitSettings, description: str | None, planner: Planner) -> Cell:
+    (config,), (variant,) = configs_of(settings), expand(settings)
     config = config.model_copy(update={"description": description or config.description})
-    (variant,) = expand(settings)
     require_saving(variant.create(), variant.method)
-    check_concept_options(settings, [variant])
-    models = Models(settings, store.answers)
-    models.check(will_call)
-    models.identity("embedder")
+    planner.check_options(settings, [variant])
+    planner.workspace.models().identity("embedder")
     dataset = load_dataset(config, settings.data_dir, to_test=False)
-    plain = Cell.of(variant, dataset, seed, whole_sample(dataset, seed), settings)
-    (cell,) = prepared([plain], dataset, settings, store, models)
-    all_folds(cell.sample.task, settings.folds)
-    return replace(cell, id=FIT_CELL, settings=cell.settings.model_copy(update={"eval_split": HELD_OUT}))
+    sample = whole_sample(dataset, settings.seeds[0])
+    if variant.type.takes_unlabelled_texts:
+        sample = with_unlabelled(sample, dataset, settings.unlabelled)
+    all_folds(sample.task, settings.folds)  # refuses rows that cannot be split
+    return planner.final_cell(variant, dataset, sample, settings)
 
 
 def _check_target(folder: Path, cell: Cell) -> None:

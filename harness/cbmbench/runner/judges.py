@@ -7,28 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from cbmbench.accounting.usage import Tracker
-from cbmbench.cache.store import Store
 from cbmbench.data.dataset import Dataset, DatasetConfig
 from cbmbench.data.loading import load_dataset
 from cbmbench.data.sampling import JUDGE_SEED, in_turns, one_of_each_family
 from cbmbench.errors import InputError, UnusableAnswersError
 from cbmbench.metrics.scores import concept_scores, mean_of_defined, mean_scores
-from cbmbench.runner.context import CellContext
-from cbmbench.runner.experiment import configs_of, make_settings
-from cbmbench.runner.models import Models
-from cbmbench.runner.settings import Settings
-from cbmbench.tables.formats import NOT_APPLICABLE, Table, as_json
+from cbmbench.workspace.context import CellContext
+from cbmbench.workspace.experiment import configs_of, make_settings
+from cbmbench.workspace.settings import Settings
+from cbmbench.workspace.workspace import Workspace
 
 STEP = "score the judge"
-FORMATS = ("markdown", "latex", "json")
-FIGURES = {
-    "kappa": "Kappa",
-    "auc": "AUC",
-    "f1": "F1",
-    "f1_always_present": "F1 if always present",
-    "recall": "Recall",
-}
 
 
 class LabelledTexts:
@@ -52,8 +41,8 @@ def score_judges(judges: Sequence[str], options: dict[str, Any]) -> list[dict[st
     if not settings.concept_sample:
         raise InputError("--concept-sample 0 leaves the judges nothing to read. Give a positive number.")
     samples = [LabelledTexts(_load(config, settings), settings.concept_sample) for config in configs_of(settings)]
-    with Store(settings.cache_dir, None, settings.budget, settings.max_calls) as store:
-        contexts = [_context(judge_settings, store) for judge_settings in each]
+    with Workspace(settings) as workspace:
+        contexts = [_context(judge_settings, workspace) for judge_settings in each]
         return [_score(sample, context) for context in contexts for sample in samples]
 
 
@@ -66,7 +55,7 @@ def _load(config: DatasetConfig, settings: Settings) -> Dataset:
     return load_dataset(config, settings.data_dir)
 
 
-def _context(settings: Settings, store: Store) -> CellContext:
+def _context(settings: Settings, workspace: Workspace) -> CellContext:
     """Of the options for hosted models, each judge gets those that concern it."""
     judge = settings.judge
     prices = [
@@ -75,10 +64,10 @@ def _context(settings: Settings, store: Store) -> CellContext:
     base_url = None if judge.startswith(("local:", "openai:", "deepseek:", "qwen:")) else settings.base_url
     effort = None if judge.startswith("local:") else settings.reasoning_effort
     settings = settings.model_copy(update={"price": prices, "base_url": base_url, "reasoning_effort": effort})
-    models = Models(settings, store.answers)
-    models.check(will_call=True)
-    models.identity("judge")
-    return CellContext(0, models, store, Tracker(title=judge, spend=store.budget.__str__))
+    context = workspace.context(0, settings, title=judge)
+    context.models.check(will_call=True)
+    context.models.identity("judge")
+    return context
 
 
 def _score(sample: LabelledTexts, context: CellContext) -> dict[str, Any]:
@@ -112,7 +101,7 @@ def _score(sample: LabelledTexts, context: CellContext) -> dict[str, Any]:
         "judge": judge.name,
         "precision": judge.precision,
         "dataset": name,
-        **{figure: means[figure] for figure in FIGURES},
+        **{key: means[key] for key in ("kappa", "auc", "f1", "f1_always_present", "recall")},
         "concepts_covered": len(scores),
         "n_concepts": len(names),
         "texts": len(sample.texts),
@@ -121,23 +110,3 @@ def _score(sample: LabelledTexts, context: CellContext) -> dict[str, Any]:
         "seconds_per_pair": round(seconds / new_pairs, 4) if new_pairs else None,
         "trained_on_data": judge.hub_name.startswith(tuple(sample.config.seen_by)),
     }
-
-
-def judges_table(records: Sequence[dict[str, Any]], format: str) -> str:
-    if format == "json":
-        return as_json(records)
-    rows = [
-        [record["judge"], record["dataset"] + " ‡" * record["trained_on_data"]]
-        + [NOT_APPLICABLE if record[figure] is None else f"{record[figure]:.2f}" for figure in FIGURES]
-        + [f"{record['concepts_covered']} of {record['n_concepts']}", f"{record['texts']:,}", f"{record['pairs']:,}"]
-        + ["cached" if record["seconds_per_pair"] is None else f"{record['seconds_per_pair']:.3f}"]
-        for record in records
-    ]
-    notes = [
-        "Each figure is a mean over the concepts that people found in some of these training texts and not in others. "
-        "Chance has a kappa of 0 and an AUC of 0.5. A judge's first time includes loading it.",
-        *["‡ The judge was trained on this data set, or may have been."] * any(r["trained_on_data"] for r in records),
-    ]
-    header = ["Judge", "Data set", *FIGURES.values(), "Concepts", "Texts", "Pairs", "Seconds a pair"]
-    table = Table(header, rows, 2, notes)
-    return table.markdown() if format == "markdown" else table.latex()

@@ -1,27 +1,28 @@
 """Fit a cell's method, predict, and score it. The judge's work is billed apart from the method's."""
 
-from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from cbmbench.accounting.usage import calls_models
-from cbmbench.api.method import ConceptMethod, Method, Predictions, can_save, checked
-from cbmbench.data.dataset import Row
-from cbmbench.data.sampling import commonest
+from cbmbench.api.method import ConceptMethod, Method, Predictions, can_save
+from cbmbench.data.sampling import Sample, commonest
 from cbmbench.errors import CannotFitError, UnusableAnswersError
 from cbmbench.files import compact_json, write_text
 from cbmbench.metrics.calibration import Calibration
+from cbmbench.metrics.concept_check import ConceptCheck
 from cbmbench.metrics.novelty import KnownTexts
 from cbmbench.metrics.scores import accuracy, macro_f1
-from cbmbench.results import METHOD_PHASES, PREDICTIONS_FILE, Result, lead_needing_meaning
-from cbmbench.runner.concept_figures import checked_activations, measure_concepts
-from cbmbench.runner.context import CellContext
-from cbmbench.runner.model_files import ModelInfo, save_model
-from cbmbench.runner.plan import Cell
-from cbmbench.runner.refusals import Refusals
+from cbmbench.results.cells import lead_needing_meaning
+from cbmbench.results.schema import METHOD_PHASES, PREDICTIONS_FILE, Result
+from cbmbench.runner.cell import Cell
+from cbmbench.runner.concept_metrics import measure_concepts
 from cbmbench.runner.rows import write_row_hashes
+from cbmbench.workspace.context import CellContext
+from cbmbench.workspace.fitting import fit_method, predict_rows
+from cbmbench.workspace.model_files import ModelInfo, save_model
+from cbmbench.workspace.refusals import Refusals
 
 CALIBRATION_PHASE = "calibrate"
 LEAST_CALIBRATION_ROWS = 5
@@ -37,18 +38,14 @@ def measure(cell: Cell, result: Result, folder: Path, context: CellContext) -> N
     majority = [commonest(gold)] * len(gold)
 
     def fit_and_predict() -> tuple[Method[Any] | None, Predictions, np.ndarray | None]:
-        method = cell.variant.create()
-        with context.tracker.phase("fit"):
-            try:
-                method.check(refusals.task, context)
-                method.fit(refusals.task, context)
-            except CannotFitError as refusal:
-                if not cell.control:
-                    raise
-                cause = str(refusal).partition(". ")[0].removesuffix(".")
-                context.warn(f"It refused to fit, which counts as guessing the majority class. {cause}.")
-                return None, Predictions(majority), None
-        context.require_usable_answers()
+        try:
+            method = fit_method(cell.variant, refusals.task, context)
+        except CannotFitError as refusal:
+            if not cell.control:
+                raise
+            with context.tracker.phase("fit"):
+                context.warn(f"It refused to fit, which counts as guessing the majority class. {refusal.cause}")
+            return None, Predictions(majority), None
         with context.tracker.phase("predict"):
             return method, *predict_rows(method, [row.text for row in rows], task.classes, context)[:2]
 
@@ -64,11 +61,15 @@ def measure(cell: Cell, result: Result, folder: Path, context: CellContext) -> N
         has_embedder = any("embedder" in context.tracker.phases[phase].models for phase in METHOD_PHASES)
         with context.tracker.phase(CALIBRATION_PHASE):
             # Never on scored rows, and never where it would cost calls.
-            spare, calibration = cell.sample.spare, None
-            if len(spare) >= LEAST_CALIBRATION_ROWS and not calls_models(context.tracker.phases["predict"].models):
-                calibration = calibrate_on_spare_rows(method, spare, task.classes, cell.sample.class_shares, context)
+            calibration = None
+            if len(cell.sample.spare) >= LEAST_CALIBRATION_ROWS and not calls_models(
+                context.tracker.phases["predict"].models
+            ):
+                calibration = calibrate_on_spare_rows(method, cell.sample, context)
             known, _ = KnownTexts.of(task, context.embedder if has_embedder else None)
-        save_model(folder / "model", method, model_info(cell, result, context, known, calibration), known)
+        save_model(
+            folder / "model", method, model_info(cell, result.concept_checks, context, known, calibration), known
+        )
 
     metrics = result.metrics
     if cell.control and (real := cell.control.accuracy) is not None:
@@ -87,31 +88,33 @@ def score(cell: Cell, result: Result, predictions: Predictions, activations: np.
 
 
 def model_info(
-    cell: Cell, result: Result, context: CellContext, known: KnownTexts, calibration: Calibration | None
+    cell: Cell, checks: list[ConceptCheck], context: CellContext, known: KnownTexts, calibration: Calibration | None
 ) -> ModelInfo:
     for_novelty = {"embedder": context.models.identity("embedder")} if known.vectors.size else {}
-    return ModelInfo.of(
-        cell.variant,
-        cell.sample.task.classes,
-        cell.seed,
-        cell.settings,
+    code, settings = cell.variant.code, cell.settings
+    return ModelInfo(
+        method=cell.variant.method,
+        params=cell.variant.portable_params,
+        classes=cell.sample.task.classes,
+        seed=cell.seed,
+        settings=settings.model_dump(include=settings.shaping("saved")),
         models=context.tracker.phases["predict"].models | for_novelty,
         text_column=cell.dataset.text_columns if cell.dataset.files else "text",
         no_header=cell.dataset.no_header,
         training_files=list(cell.data_file_hashes),
-        checks=result.concept_checks,
+        checks=checks,
+        checked_by=settings.judge if checks else None,
+        user_code=code.key if code else None,
+        user_source=code.own_source if code else None,
         calibration=calibration,
     )
 
 
-def calibrate_on_spare_rows(
-    method: Method[Any], rows: Sequence[Row], classes: Sequence[str], shares: Mapping[str, float], context: CellContext
-) -> Calibration:
-    """`shares` are those of the classes among all training rows."""
-    gold = [row.label for row in rows]
-    predictions = predict_rows(method, [row.text for row in rows], classes, context).predictions
+def calibrate_on_spare_rows(method: Method[Any], sample: Sample, context: CellContext) -> Calibration:
+    gold, classes = [row.label for row in sample.spare], sample.task.classes
+    predictions = predict_rows(method, [row.text for row in sample.spare], classes, context).predictions
     # The classes took turns, so each is weighted back to its share.
-    weights = np.array([shares[label] / gold.count(label) for label in gold])
+    weights = np.array([sample.class_shares[label] / gold.count(label) for label in gold])
     return Calibration.fit(predictions, gold, classes, weights)
 
 
@@ -123,23 +126,3 @@ def _write_predictions(cell: Cell, predictions: Predictions, activations: np.nda
         for at, row in enumerate(cell.sample.evaluation)
     )
     write_text(folder / PREDICTIONS_FILE, "".join(compact_json(line) + "\n" for line in lines))
-
-
-class Predicted(NamedTuple):
-    """A method's predictions, its activations if it has concepts, and whether each text was cut before it was read."""
-
-    predictions: Predictions
-    activations: np.ndarray | None
-    is_cut: np.ndarray
-
-
-def predict_rows(method: Method[Any], texts: Sequence[str], classes: Sequence[str], context: CellContext) -> Predicted:
-    context.tracker.cut_texts.clear()
-    if isinstance(method, ConceptMethod):
-        # Through `decide`, so that nothing but the concepts can reach the prediction.
-        activations = checked_activations(method, texts, context)
-        predictions = method.decide(activations)
-    else:
-        predictions, activations = method.predict(texts, context), None
-    is_cut = np.array([text in context.tracker.cut_texts for text in texts], dtype=bool)
-    return Predicted(checked(predictions, len(texts), classes), activations, is_cut)

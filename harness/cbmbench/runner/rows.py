@@ -7,8 +7,9 @@ from cbmbench.data.dataset import Dataset, Row, canonical_text
 from cbmbench.data.sampling import Sample, sample_of
 from cbmbench.errors import InputError, abridged
 from cbmbench.files import digest, write_record
-from cbmbench.results import ROWS_FILE, read_cells
-from cbmbench.runner.settings import Settings
+from cbmbench.results.cells import read_cells
+from cbmbench.results.schema import ROWS_FILE
+from cbmbench.workspace.settings import Settings
 
 
 def write_row_hashes(sample: Sample, folder: Path) -> None:

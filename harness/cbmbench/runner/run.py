@@ -7,93 +7,96 @@ from contextlib import contextmanager
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock, Timeout
 
 from cbmbench.accounting.pace import run_seconds_left
-from cbmbench.cache.store import Store
 from cbmbench.errors import DamagedFileError, InputError
 from cbmbench.files import digest, recover_folders
-from cbmbench.results import CELLS_FOLDER, FAILED_RERUN_FILE, FIT_CELL, Result, StoredCell, has_result, read_cells
+from cbmbench.results.bundles import unpack_in_place
+from cbmbench.results.cells import StoredCell, read_cells
+from cbmbench.results.schema import CELLS_FOLDER, FAILED_RERUN_FILE, FIT_CELL, Result, has_result
+from cbmbench.results.sources import DataSource, note_sources, noted_sources, relative_to_run
+from cbmbench.runner.cell import Cell
 from cbmbench.runner.execute import execute
-from cbmbench.runner.experiment import make_settings
-from cbmbench.runner.model_files import LIBRARY_FILE, changed_by_someone, read_info, training_files
-from cbmbench.runner.models import Models
-from cbmbench.runner.plan import Cell, controls_of, plan
-from cbmbench.runner.settings import Settings
-from cbmbench.runner.user_methods import remember
-from cbmbench.sources import DataSource, note_sources, noted_sources, relative_to_run
-from cbmbench.stored_run import Run
+from cbmbench.runner.plan import Planner, controls_of
+from cbmbench.workspace.model_files import LIBRARY_FILE, changed_by_someone, read_info, training_files
+from cbmbench.workspace.roles import Models
+from cbmbench.workspace.settings import Settings
+from cbmbench.workspace.user_methods import remember
+from cbmbench.workspace.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
-MODEL_SETTINGS = {"llm", "annotator", "judge", "embedder", "context_window", "reasoning_effort", "precision"}
 
-
-def run(experiment: str | Path | None = None, **options: Any) -> Run:
-    """Do what `cbmbench run` does. Options have the names of an experiment file's keys.
-
-    Raises `InputError` before any work if something is wrong. A failed cell raises nothing: see its status.
-    """
-    return run_settings(make_settings(None if experiment is None else Path(experiment), options))
-
-
-def run_settings(settings: Settings) -> Run:
+def run_experiment(settings: Settings) -> tuple[Path, list[StoredCell]]:
+    """Return the run's folder, and how the last attempt of each cell and control ended."""
     _cell_runner(settings)  # refuses before the data is loaded
-    with Store(settings.cache_dir) as store:
-        cells = plan(settings, store, Models(settings, store.answers), will_call=True)
+    with Workspace(settings) as workspace:
+        cells = Planner(workspace, will_call=True).cells(settings)
     folder = settings.out or default_folder(cells)
     if (folder / CELLS_FOLDER / FIT_CELL).exists():
         raise InputError(f"{folder} holds a model that 'cbmbench fit' made. Use another --out.")
-    with open_run(folder, settings) as store:
+    with open_run(folder, settings) as workspace:
         cells = placed(cells, folder)
-        attempts = run_cells(cells, folder, settings, store)
+        attempts = run_cells(cells, folder, workspace)
         controls = [
             control
             for cell, result in zip(cells, (attempt.result for attempt in attempts), strict=True)
             if result.status == "ok"
             for control in controls_of(cell, result.concepts, result.metrics.accuracy)
         ]
-        return Run(folder, attempts + (run_cells(controls, folder, settings, store) if controls else []))
+        return folder, attempts + (run_cells(controls, folder, workspace) if controls else [])
 
 
 @contextmanager
-def open_run(folder: Path, settings: Settings) -> Iterator[Store]:
-    """The folder's one writer, with its one spend limit."""
-    with _claimed(folder), Store(settings.cache_dir, folder, settings.budget, settings.max_calls) as store:
-        yield store
+def open_run(folder: Path, settings: Settings) -> Iterator[Workspace]:
+    """Become the folder's one writer, with its one spend limit."""
+    lock = FileLock(folder / ".lock", timeout=0)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+        unpack_in_place(folder)
+        (folder / CELLS_FOLDER).mkdir(exist_ok=True)
+    except Timeout:
+        raise InputError(f"Another run is writing to {folder}. Wait for it, or use another --out.") from None
+    except OSError as error:
+        raise InputError(f"Cannot write to {folder}: {error.strerror}. Use another --out.") from None
+    try:
+        recover_folders(folder / CELLS_FOLDER)
+        with Workspace(settings, folder) as workspace:
+            yield workspace
+    finally:
+        lock.release()
 
 
-def run_cells(cells: Sequence[Cell], folder: Path, settings: Settings, store: Store) -> list[StoredCell]:
-    """Returns how each cell's last attempt ended. Cells that use the same models run together."""
+def run_cells(cells: Sequence[Cell], folder: Path, workspace: Workspace) -> list[StoredCell]:
+    """Run those that are not fresh, and return how each one's last attempt ended."""
     for name, warning in dict.fromkeys((cell.dataset.name, text) for cell in cells for text in cell.sample.warnings):
         log.warning("%s: %s", name, warning)
-    for cell in () if settings.overwrite else cells:
-        place = folder / CELLS_FOLDER / cell.id
-        if (file := changed_by_someone(place / "model")) and not _is_fresh(
-            cell, place, Models(cell.settings, store.answers)
-        ):
-            raise InputError(f"{file} was edited or added, and would be lost. Move it elsewhere, or add --overwrite.")
-    note_sources(folder, {cell.data_fingerprint: cell.dataset for cell in cells}.items(), settings.data_dir)
-    for name, code in {(cell.variant.method, cell.variant.code) for cell in cells if cell.variant.code}:
-        remember(code, name, store.cache_dir)
-    log.info("Results go to %s", folder)
-    by_models: dict[str, list[Cell]] = {}
+    # Cells that use the same models run together, so that each model loads once.
+    by_models: dict[Models, dict[Path, Cell]] = {}
     for cell in cells:
-        by_models.setdefault(cell.settings.model_dump_json(include=MODEL_SETTINGS), []).append(cell)
-    for alike in by_models.values():
-        models = Models(alike[0].settings, store.answers)
-        places = {folder / CELLS_FOLDER / cell.id: cell for cell in alike}
-        waiting = {place: cell for place, cell in places.items() if not _is_fresh(cell, place, models)}
-        if len(waiting) < len(alike):
-            log.info("%d of %d cells are up to date", len(alike) - len(waiting), len(alike))
-        if waiting:
-            _cell_runner(settings)(waiting, settings, store, models)
+        place, models = folder / CELLS_FOLDER / cell.id, workspace.models(cell.settings)
+        if not _is_fresh(cell, place, models):
+            if not cell.settings.overwrite and (file := changed_by_someone(place / "model")):
+                raise InputError(
+                    f"{file} was edited or added, and would be lost. Move it elsewhere, or add --overwrite."
+                )
+            by_models.setdefault(models, {})[place] = cell
+    note_sources(folder, {cell.data_fingerprint: cell.dataset for cell in cells}.items(), workspace.settings.data_dir)
+    for name, code in {(cell.variant.method, cell.variant.code) for cell in cells if cell.variant.code}:
+        remember(code, name, workspace.store.cache_dir)
+    log.info("Results go to %s", folder)
+    waiting = {place: cell for alike in by_models.values() for place, cell in alike.items()}
+    if len(waiting) < len(cells):
+        log.info("%d of %d cells are up to date", len(cells) - len(waiting), len(cells))
+    if waiting:
+        _cell_runner(workspace.settings)(waiting, workspace)
     return read_cells(folder, [cell.id for cell in cells], last_attempts=True, strict=True) if cells else []
 
 
-def _cell_runner(settings: Settings) -> Callable[[Mapping[Path, Cell], Settings, Store, Models], None]:
+def _cell_runner(settings: Settings) -> Callable[[Mapping[Path, Cell], Workspace], None]:
     if settings.scheduler and settings.jobs > 1:
         raise InputError("--jobs starts workers here, and --scheduler uses those of a cluster. Give one of them.")
     if not settings.scheduler and settings.jobs == 1:
@@ -105,32 +108,14 @@ def _cell_runner(settings: Settings) -> Callable[[Mapping[Path, Cell], Settings,
     return run_on_workers
 
 
-def _run_in_turn(cells: Mapping[Path, Cell], settings: Settings, store: Store, models: Models) -> None:
+def _run_in_turn(cells: Mapping[Path, Cell], workspace: Workspace) -> None:
     methods, seconds = [cell.variant.method for cell in cells.values()], list[float]()
     for number, (place, cell) in enumerate(cells.items(), start=1):
         minutes, start = round(run_seconds_left(methods, seconds) / 60), time.monotonic()
-        log.info(
-            "[%d/%d] %s%s", number, len(cells), cell.title, f"; about {minutes:,} min left in the run" * bool(minutes)
-        )
-        execute(cell, place, store, models)
+        left = f"; about {minutes:,} min left in the run" if minutes else ""
+        log.info("[%d/%d] %s%s", number, len(cells), cell.title, left)
+        execute(cell, place, workspace)
         seconds.append(time.monotonic() - start)
-
-
-@contextmanager
-def _claimed(folder: Path) -> Iterator[None]:
-    lock = FileLock(folder / ".lock", timeout=0)
-    try:
-        (folder / CELLS_FOLDER).mkdir(parents=True, exist_ok=True)
-        lock.acquire()
-    except Timeout:
-        raise InputError(f"Another run is writing to {folder}. Wait for it, or use another --out.") from None
-    except OSError as error:
-        raise InputError(f"Cannot write to {folder}: {error.strerror}. Use another --out.") from None
-    try:
-        recover_folders(folder / CELLS_FOLDER)
-        yield
-    finally:
-        lock.release()
 
 
 def _is_fresh(cell: Cell, folder: Path, models: Models) -> bool:
@@ -144,7 +129,7 @@ def _is_fresh(cell: Cell, folder: Path, models: Models) -> bool:
         if result.status == "ok" and (is_there or result.is_final_model):
             read_info(folder / "model")
     except DamagedFileError as error:
-        log.warning("%s That cell is run again.", str(error).partition(". ")[0] + ".")
+        log.warning("%s That cell is run again.", error.cause)
         return False
     if result.status != "ok" or result.fingerprint != cell.fingerprint or not models.are_current(result.models):
         return False

@@ -12,9 +12,9 @@ import pandas as pd
 from cbmbench import plugins
 from cbmbench.api.scored_cell import ScoredCell
 from cbmbench.errors import InputError
-from cbmbench.results import AddedMetric, StoredCell, read_cells
-from cbmbench.tables.formats import NOT_APPLICABLE, Table, as_csv, as_json
-from cbmbench.tables.groups import to_frame
+from cbmbench.formats import NOT_APPLICABLE, Table, as_csv, as_json
+from cbmbench.results.cells import AddedMetric, StoredCell, read_cells
+from cbmbench.results.groups import to_frame
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +25,7 @@ def read_runs(runs: Iterable[Path], figures: Iterable[str] = ()) -> list[StoredC
     return with_metrics([cell for run in distinct for cell in read_cells(run)], figures)
 
 
-def figure_key(name: str) -> str:
+def metric_key(name: str) -> str:
     return place[1] if (place := plugins.in_file(name)) else name
 
 
@@ -34,10 +34,10 @@ def with_metrics(cells: Sequence[StoredCell], figures: Iterable[str] = ()) -> li
     asked, added = list(figures), [dict[str, AddedMetric]() for _ in cells]
     for name in dict.fromkeys([*(offer.name for offer in plugins.offers("metric")), *filter(plugins.in_file, asked)]):
         try:
-            if cells and figure_key(name) in {*cells[0].summary(), *added[0]}:
-                raise InputError(f"The metric '{figure_key(name)}' has the name of another figure. Rename it.")
+            if cells and metric_key(name) in {*cells[0].summary(), *added[0]}:
+                raise InputError(f"The metric '{metric_key(name)}' has the name of another figure. Rename it.")
             for metrics, metric in zip(added, _computed(name, cells), strict=True):
-                metrics[figure_key(name)] = metric
+                metrics[metric_key(name)] = metric
         except InputError as error:
             if name in asked:
                 raise
@@ -90,8 +90,7 @@ def layout_table(cells: Sequence[StoredCell], name: str, format: str) -> str:
     if format == "csv":
         return as_csv(header, rows)
     is_number = [pd.api.types.is_numeric_dtype(kind) for kind in frame.dtypes]
-    table = Table(header, [list(map(_text, row)) for row in rows], [*is_number, True].index(True))
-    return table.markdown() if format == "markdown" else table.latex()
+    return Table(header, [list(map(_text, row)) for row in rows], [*is_number, True].index(True)).render(format)
 
 
 def _jsonable(value: object) -> object:

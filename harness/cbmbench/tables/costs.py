@@ -1,8 +1,10 @@
 """A run's costs: by step, paid against saved, and one-time against recurring."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
+from functools import partial
 from math import floor
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +12,13 @@ import pandas as pd
 
 from cbmbench.accounting.ledger import Ledger, LedgerEntry
 from cbmbench.accounting.prices import Price
-from cbmbench.results import METHOD_PHASES, StepUsage, StoredCell, read_cells, result_files, total
-from cbmbench.tables.formats import NOT_APPLICABLE, Table, as_json, check_format, dollars
+from cbmbench.formats import NOT_APPLICABLE, Table, as_json, dollars
+from cbmbench.metrics.registry import METRICS, NEEDS
+from cbmbench.results.bundles import unpacked
+from cbmbench.results.cells import StoredCell, read_cells
+from cbmbench.results.schema import METHOD_PHASES, StepUsage, result_files, total
 
-COUNTS = {"calls": "Calls", "judgements": "Judgements", "input_tokens": "Tokens in", "output_tokens": "Tokens out"}
 AMOUNTS = ("cost_usd", "paid_usd", "saved_usd", "unconfirmed_usd")
-COST_FORMATS = ("markdown", "json")
 STEP = ["cell", "phase", "step", "model"]
 
 Record = dict[str, Any]
@@ -41,9 +44,9 @@ class Costs:
 
 def run_costs(run: Path, baseline: str, price_as: tuple[str, Price] | None = None) -> Costs:
     """With `price_as`, every model's tokens are priced as that one's; what was paid stays as it was."""
-    entries = Ledger(run).entries()
+    entries = Ledger(unpacked(run)).entries()
     # An interrupted run has a bill before it has a result.
-    no_results = entries and not result_files(run)
+    no_results = entries and not result_files(unpacked(run))
     cells = {cell.folder.name: cell for cell in ([] if no_results else read_cells(run))}
     steps = [_step(row, cells.get(row["cell"]), price_as) for row in _needed_and_paid(cells, entries)]
     finished = [cell for cell in cells.values() if cell.result.status == "ok"]
@@ -87,7 +90,7 @@ def _step(row: Record, cell: StoredCell | None, price_as: tuple[str, Price] | No
         "cell": row["cell"],
         **{name: getattr(cell.result, name) if cell else None for name in ("variant", "dataset", "seed")},
         **{name: row[name] for name in STEP},
-        **{name: int(row[name]) for name in COUNTS},
+        **{name: int(row[name]) for name in NEEDS},
         "cost_usd": cost,
         "paid_usd": None if row["unpriced"] else row["paid_usd"],
         # In tokens at list price, so that a provider's discount does not pass for a saving of the cache.
@@ -124,42 +127,40 @@ def _break_even_key(baseline: str) -> str:
 
 
 def cost_report(costs: Costs, format: str) -> str:
-    check_format(format, COST_FORMATS)
     if format == "json":
         return as_json(costs.as_record())
-    by_step = Table(
-        ["Data set", "Method", "Seed", "Phase", "Step", *COUNTS.values(), "Cost", "Paid"],
-        [
-            [step["dataset"] or NOT_APPLICABLE, step["variant"] or f"{step['cell']} (interrupted)"]
-            + [NOT_APPLICABLE if step["seed"] is None else str(step["seed"]), step["phase"], step["step"]]
-            + [f"{step[name]:,}" for name in COUNTS]
-            + [dollars(step["cost_usd"]), dollars(step["paid_usd"])]
-            for step in costs.steps
-        ],
-        text_columns=5,
-    )
-    estimate = (
-        f"This is an estimate, which prices this run's tokens as those of {costs.priced_as}. That model would count "
-        "and answer differently, and would annotate many pairs in one call, with fewer tokens."
-    )
+    names = {
+        "Data set": lambda row: row["dataset"] or NOT_APPLICABLE,
+        "Method": lambda row: row["variant"] or f"{row['cell']} (interrupted)",
+    }
+    seed = {"Seed": lambda row: NOT_APPLICABLE if row["seed"] is None else str(row["seed"])}
+    place = names | seed | {"Phase": itemgetter("phase"), "Step": itemgetter("step")}
+    by_step = Table.of(costs.steps, place, metric_columns([*NEEDS, "cost_usd", "paid_usd"]))
+    notes = price_notes(costs.prices)
+    if costs.priced_as:
+        notes.append(
+            f"This is an estimate, which prices this run's tokens as those of {costs.priced_as}. That model would "
+            "count and answer differently, and would annotate many pairs in one call, with fewer tokens."
+        )
     totals = Table(
         ["Total", "Cost without the cache", "Paid", "Saved by the cache", "Unconfirmed part of paid"],
         [[name, *map(dollars, costs.totals(judge).values())] for name, judge in (("Methods", False), ("Judge", True))],
         text_columns=1,
-        notes=price_notes(costs.prices) + [estimate] * bool(costs.priced_as),
+        notes=notes,
     )
-    outlook = Table(
-        ["Data set", "Method", "Seed", "One-time", "Per 1,000 texts", f"Cheaper than {costs.baseline} from"],
-        [
-            [row["dataset"], row["variant"], str(row["seed"]), dollars(row["one_time_usd"])]
-            + [dollars(row["per_text_usd"] and row["per_text_usd"] * 1000)]
-            + [f"{texts:,} texts" if (texts := row[_break_even_key(costs.baseline)]) else NOT_APPLICABLE]
-            for row in costs.outlooks
-        ],
-        text_columns=2,
-        notes=[f"The last column needs a priced {costs.baseline} cell with the same data, shots and seed."],
-    )
+    key = _break_even_key(costs.baseline)
+    rates = {
+        "One-time": lambda row: dollars(row["one_time_usd"]),
+        "Per 1,000 texts": lambda row: dollars(row["per_text_usd"] and row["per_text_usd"] * 1000),
+        f"Cheaper than {costs.baseline} from": lambda row: f"{row[key]:,} texts" if row[key] else NOT_APPLICABLE,
+    }
+    note = f"The last column needs a priced {costs.baseline} cell with the same data, shots and seed."
+    outlook = Table.of(costs.outlooks, names, seed | rates, [note])
     return "\n\n".join(table.markdown() for table in (by_step, totals, outlook) if table.rows)
+
+
+def metric_columns(keys: Sequence[str]) -> dict[str, Callable[[Record], str]]:
+    return {METRICS[key].title: partial(lambda key, row: METRICS[key].show(row[key]), key) for key in keys}
 
 
 def price_notes(prices: Mapping[str, Price | None]) -> list[str]:

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from itertools import product
 from typing import Any
 
-from cbmbench.tables.formats import plain
+from cbmbench.formats import plain
 
 log = logging.getLogger(__name__)
 

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 
+from cbmbench.formats import NOT_APPLICABLE, Columns, Table, share
 from cbmbench.metrics.statistics import (
     LEVEL,
     Gap,
@@ -15,11 +17,10 @@ from cbmbench.metrics.statistics import (
     paired_test,
     seeds_of,
 )
-from cbmbench.results import StoredCell
+from cbmbench.results.cells import StoredCell
+from cbmbench.results.groups import Group, data_notes
 from cbmbench.tables import truth
-from cbmbench.tables.figures import figure_text
-from cbmbench.tables.formats import NOT_APPLICABLE, Table
-from cbmbench.tables.groups import Group, data_notes
+from cbmbench.tables.columns import COLUMNS
 
 WORSE = "*"
 WORSE_NOTE = f"{WORSE} Worse than the best on the same rows and seeds (paired test, Holm-corrected, p < 0.05)."
@@ -37,7 +38,7 @@ ACROSS_KEYS = {"mean_accuracy": "accuracy", "mean_rank": "place", "not_shown_wor
 class Standing:
     """`gap` and `p_value` are against the best, on the seeds that both have; None for the best, or without such seeds.
 
-    `contest` numbers the sets of rows, and `rivals` is the number of groups on this one, itself included. They are
+    `comparison` numbers the sets of rows, and `rivals` is the number of groups on this one, itself included. They are
     ranked by `matched_accuracy`, which is over the seeds that all of them have, if there are any.
     """
 
@@ -49,7 +50,7 @@ class Standing:
     p_value: float | None
     is_best: bool
     rivals: int
-    contest: int
+    comparison: int
 
     @property
     def is_worse(self) -> bool:
@@ -63,21 +64,21 @@ class Standing:
 
 
 def standings(groups: Sequence[Group]) -> list[Standing]:
-    """Of the finished groups that are no controls: contest by contest, the best first."""
-    contests: dict[object, dict[Group, pd.Series]] = {}
+    """Of the finished groups that are no controls: comparison by comparison, the best first."""
+    comparisons: dict[object, dict[Group, pd.Series]] = {}
     for group in groups:
         if not group.finished.empty and not group.first.control:
             scored = dict.fromkeys(tuple(row.index for row in cell.predictions()) for cell in group.cells)
             key = group.first.data_fingerprint, group.first.eval_split, tuple(scored)
-            contests.setdefault(key, {})[group] = outcomes_of(group.cells)
-    return [standing for number, entrants in enumerate(contests.values()) for standing in _ranked(entrants, number)]
+            comparisons.setdefault(key, {})[group] = outcomes_of(group.cells)
+    return [standing for number, entrants in enumerate(comparisons.values()) for standing in _ranked(entrants, number)]
 
 
 def outcomes_of(cells: Sequence[StoredCell]) -> pd.Series:
     return mean_over_draws([cell.outcomes() for cell in cells])
 
 
-def _ranked(entrants: dict[Group, pd.Series], contest: int) -> list[Standing]:
+def _ranked(entrants: dict[Group, pd.Series], comparison: int) -> list[Standing]:
     shared = sorted(set.intersection(*map(seeds_of, entrants.values())))
     matched = {group: float((right.loc[shared] if shared else right).mean()) for group, right in entrants.items()}
     best, *rest = sorted(entrants, key=lambda group: -matched[group])
@@ -93,7 +94,7 @@ def _ranked(entrants: dict[Group, pd.Series], contest: int) -> list[Standing]:
             p_value=corrected.get(group),
             is_best=group is best,
             rivals=len(entrants),
-            contest=contest,
+            comparison=comparison,
         )
         for group in (best, *rest)
     ]
@@ -117,28 +118,23 @@ def leaderboard_tables(ranked: Sequence[Standing], with_truth: bool = True) -> l
     if not ranked:
         return []
     across = _across_data_sets(ranked)
-    is_unranked = not across and len({standing.group.first.dataset for standing in ranked}) > 1
-    unparsed = any(standing.group.has_unparsed for standing in ranked)
-    groups = [standing.group for standing in ranked]
+    by_group = {standing.group: standing for standing in ranked}
+    groups = list(by_group)
     beside = truth.filled(truth.IN_RANKINGS, groups) if with_truth else {}
-    header = ["Data set", "Method", "Accuracy", *["Unparsed"] * unparsed, *beside, "Runs", "SD over runs"]
-    contests = Table(
-        [*header, "95% interval", "p against the best"],
-        [
-            [standing.group.first.dataset, standing.group.name, f"{standing.accuracy:.3f}{WORSE * standing.is_worse}"]
-            + [figure_text(standing.group, "unparsed")] * unparsed
-            + [column(standing.group).text for column in beside.values()]
-            + [str(len(standing.group.finished)), _share(standing.group.mean_and_spread("accuracy")[1])]
-            + [" to ".join(map(_share, standing.interval)), standing.against_the_best]
-            for standing in ranked
-        ],
-        text_columns=2,
-        notes=[WORSE_NOTE, *interval_notes(ranked), *(truth.truth_notes(groups) if beside else ())]
-        + truth.mark_notes(groups, beside.values())
-        + data_notes([cell for standing in ranked for cell in standing.group.cells])
-        + [UNRANKED_NOTE] * is_unranked,
-    )
-    return [contests, *across]
+    unparsed = {"Unparsed": COLUMNS["unparsed"]} if any(group.has_unparsed for group in groups) else {}
+    right = {
+        "Accuracy": lambda group: share(by_group[group].accuracy) + (WORSE if by_group[group].is_worse else ""),
+        **truth.as_texts(unparsed | beside),
+        "Runs": truth.seeds,
+        "SD over runs": lambda group: share(group.mean_and_spread("accuracy")[1]),
+        "95% interval": lambda group: " to ".join(map(share, by_group[group].interval)),
+        "p against the best": lambda group: by_group[group].against_the_best,
+    }
+    notes = [WORSE_NOTE, *interval_notes(ranked), *(truth.truth_notes(groups) if beside else ())]
+    notes += truth.mark_notes(groups, beside.values()) + data_notes([cell for group in groups for cell in group.cells])
+    if not across and len({group.first.dataset for group in groups}) > 1:
+        notes.append(UNRANKED_NOTE)
+    return [Table.of(groups, truth.NAMES, right, notes), *across]
 
 
 def leaderboard_records(ranked: Sequence[Standing]) -> list[dict[str, object]]:
@@ -147,7 +143,7 @@ def leaderboard_records(ranked: Sequence[Standing]) -> list[dict[str, object]]:
 
     def record(standing: Standing) -> dict[str, object]:
         group, first = standing.group, standing.group.first
-        rivals = [rival.matched_accuracy for rival in ranked if rival.contest == standing.contest]
+        rivals = [rival.matched_accuracy for rival in ranked if rival.comparison == standing.comparison]
         return {
             **{"dataset": first.dataset, "variant": group.name, "method": first.method, "shots": first.shots},
             **{"eval_split": first.eval_split, "n_test": first.n_test, "seeds": len(group.finished)},
@@ -173,17 +169,23 @@ def _means_across(ranked: Sequence[Standing]) -> tuple[pd.DataFrame, Sequence[st
     """By name, of the methods that ran once on each set of rows; and the names of the others."""
     frame = pd.DataFrame(
         [
-            (s.group.name, s.contest, s.matched_accuracy, not s.is_worse, s.group.mean_and_spread("unparsed")[0] or 0)
+            (
+                s.group.name,
+                s.comparison,
+                s.matched_accuracy,
+                not s.is_worse,
+                s.group.mean_and_spread("unparsed")[0] or 0,
+            )
             for s in ranked
         ],
-        columns=["name", "contest", "accuracy", "holds_up", "unparsed"],
+        columns=["name", "comparison", "accuracy", "holds_up", "unparsed"],
     )
     # A mean over fewer data sets would not be comparable.
-    runs = pd.crosstab(frame["name"], frame["contest"])
+    runs = pd.crosstab(frame["name"], frame["comparison"])
     whole = frame[frame["name"].map((runs == 1).all(axis=1))]
     if runs.shape[1] < 2 or whole["name"].nunique() < 2:
         return pd.DataFrame(), []
-    ranks = whole.assign(place=whole.groupby("contest")["accuracy"].rank(ascending=False))
+    ranks = whole.assign(place=whole.groupby("comparison")["accuracy"].rank(ascending=False))
     means = ranks.groupby("name", sort=False).agg(
         {"accuracy": "mean", "place": "mean", "holds_up": "sum", "unparsed": "sum"}
     )
@@ -194,16 +196,13 @@ def _across_data_sets(ranked: Sequence[Standing]) -> list[Table]:
     means, left_out = _means_across(ranked)
     if means.empty:
         return []
-    unparsed = bool(means["unparsed"].any())
-    rows = [
-        [str(row.Index), _share(row.accuracy), *[f"{round(row.unparsed, 1):g}"] * unparsed, f"{row.place:.1f}"]
-        + [f"{row.holds_up} of {len({standing.contest for standing in ranked})}"]
-        for row in means.sort_values("accuracy", ascending=False, kind="stable").itertuples()
-    ]
-    notes = [f"Left out, since they did not run once on each data set: {'; '.join(left_out)}."] * bool(len(left_out))
-    header = ["Across data sets", "Mean accuracy", *["Unparsed"] * unparsed, "Mean rank", "Not shown worse on"]
-    return [Table(header, rows, 1, notes)]
-
-
-def _share(value: float | None) -> str:
-    return NOT_APPLICABLE if value is None else f"{value:.3f}"
+    count = len({standing.comparison for standing in ranked})
+    right: Columns[Any] = {
+        "Mean accuracy": lambda row: share(row.accuracy),
+        **({"Unparsed": lambda row: f"{round(row.unparsed, 1):g}"} if means["unparsed"].any() else {}),
+        "Mean rank": lambda row: f"{row.place:.1f}",
+        "Not shown worse on": lambda row: f"{row.holds_up} of {count}",
+    }
+    notes = [f"Left out, since they did not run once on each data set: {'; '.join(left_out)}."] if len(left_out) else []
+    rows = means.sort_values("accuracy", ascending=False, kind="stable").itertuples()
+    return [Table.of(rows, {"Across data sets": lambda row: str(row.Index)}, right, notes)]

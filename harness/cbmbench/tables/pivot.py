@@ -6,46 +6,46 @@ from dataclasses import replace
 import pandas as pd
 
 from cbmbench.errors import abridged
-from cbmbench.results import StoredCell
+from cbmbench.formats import NOT_APPLICABLE, Bold, Table, as_records
+from cbmbench.results.cells import StoredCell
+from cbmbench.results.groups import Group, group_cells, settings_of, shots_order, with_shots_in_names
 from cbmbench.tables import truth
-from cbmbench.tables.figures import Figure, find_figure
-from cbmbench.tables.formats import NOT_APPLICABLE, Bold, Table, as_records
-from cbmbench.tables.groups import Group, group_cells, settings_of, shots_order, with_shots_in_names
+from cbmbench.tables.columns import Column, find_column
 
 
 def pivot_table(cells: Sequence[StoredCell], format: str, chosen: Sequence[str]) -> str:
     groups = group_cells(cells)
-    figures = [find_figure(key, groups) for key in chosen or ["accuracy"]]
+    columns = [find_column(key, groups) for key in chosen or ["accuracy"]]
     placed = {
         (group.name, _heading(group, groups)): group for group in with_shots_in_names(sorted(groups, key=shots_order))
     }
     methods, datasets = (list(dict.fromkeys(names)) for names in zip(*placed, strict=True))
-    columns = [(dataset, figure) for dataset in datasets for figure in figures]
+    places = [(dataset, column) for dataset in datasets for column in columns]
     if format in ("csv", "json"):
         values = [
             {"variant": method}
             | {
-                f"{dataset} {figure.key}{suffix}": value
-                for dataset, figure in columns
+                f"{dataset} {column.key}{suffix}": value
+                for dataset, column in places
                 for suffix, value in zip(
-                    ("", "_sd"), _mean_and_spread(placed.get((method, dataset)), figure), strict=True
+                    ("", "_sd"), _mean_and_spread(placed.get((method, dataset)), column), strict=True
                 )
             }
             for method in methods
         ]
         return as_records(values, format)
 
-    texts = [_column([placed.get((method, dataset)) for method in methods], figure) for dataset, figure in columns]
+    texts = [_texts([placed.get((method, dataset)) for method in methods], column) for dataset, column in places]
     rows = [list(row) for row in zip(methods, *texts, strict=True)]
-    is_alone = len(figures) == 1
-    header = [dataset if is_alone else f"{dataset}: {figure.title}" for dataset, figure in columns]
-    table = Table(["Method", *header], rows, 1, _notes(groups, figures))
+    is_alone = len(columns) == 1
+    header = [dataset if is_alone else f"{dataset}: {column.metric.title}" for dataset, column in places]
+    table = Table(["Method", *header], rows, 1, _notes(groups, columns))
     if format == "markdown":
         return table.markdown()
     if is_alone:
         return table.latex_float()
-    under_spans = replace(table, header=["Method", *(figure.title for _, figure in columns)])
-    return under_spans.latex_float([(dataset, len(figures)) for dataset in datasets])
+    under_spans = replace(table, header=["Method", *(column.metric.title for _, column in places)])
+    return under_spans.latex_float([(dataset, len(columns)) for dataset in datasets])
 
 
 def _heading(group: Group, groups: Sequence[Group]) -> str:
@@ -57,37 +57,39 @@ def _heading(group: Group, groups: Sequence[Group]) -> str:
     return group.first.dataset + (f" ({', '.join(marks)})" if marks else "")
 
 
-def _mean_and_spread(group: Group | None, figure: Figure) -> tuple[float | None, float | None]:
-    return (figure.entry(group).value, figure.spread(group)) if group else (None, None)
+def _mean_and_spread(group: Group | None, column: Column) -> tuple[float | None, float | None]:
+    return (column(group).value, column.spread(group)) if group else (None, None)
 
 
-def _column(groups: Sequence[Group | None], figure: Figure) -> list[str]:
+def _texts(groups: Sequence[Group | None], column: Column) -> list[str]:
     """Bold is the best of those that were given as much, and whatever prints the same. A control is never the best."""
-    entries = [figure.entry(group) if group else truth.Entry(NOT_APPLICABLE) for group in groups]
-    texts = [entry.text + "*" * _has_unparsed(group, figure) for group, entry in zip(groups, entries, strict=True)]
-    by_people = [figure.key == "truth" and group is not None and truth.has_people_labels(group) for group in groups]
-    contests: dict[object, dict[int, float]] = {}
+    entries = [column(group) if group else truth.Shown(NOT_APPLICABLE) for group in groups]
+    texts = [
+        entry.text + ("*" if _has_unparsed(group, column) else "") for group, entry in zip(groups, entries, strict=True)
+    ]
+    by_people = [column.key == "truth" and group is not None and truth.has_people_labels(group) for group in groups]
+    comparisons: dict[object, dict[int, float]] = {}
     for row, (group, entry) in enumerate(zip(groups, entries, strict=True)):
-        if group and entry.value is not None and figure.better and not group.first.control:
+        if group and entry.value is not None and column.metric.better and not group.first.control:
             given = group.first.shots, bool(group.first.n_unlabelled)
-            contests.setdefault((*given, by_people[row]), {})[row] = entry.value
-            texts[row] += " (judge)" * (any(by_people) and not by_people[row])
-    for values in (values for values in contests.values() if len(values) > 1):
-        best = figure.show(max(values.values(), key=lambda value: figure.better * value))
-        for row in (row for row, value in values.items() if figure.show(value) == best):
+            comparisons.setdefault((*given, by_people[row]), {})[row] = entry.value
+            texts[row] += " (judge)" if any(by_people) and not by_people[row] else ""
+    for values in (values for values in comparisons.values() if len(values) > 1):
+        best = column.metric.show(max(values.values(), key=lambda value: column.metric.better * value))
+        for row in (row for row, value in values.items() if column.metric.show(value) == best):
             texts[row] = Bold(texts[row])
     return texts
 
 
-def _has_unparsed(group: Group | None, figure: Figure) -> bool:
-    return group is not None and figure.key in ("accuracy", "macro_f1") and group.has_unparsed
+def _has_unparsed(group: Group | None, column: Column) -> bool:
+    return group is not None and column.key in ("accuracy", "macro_f1") and group.has_unparsed
 
 
-def _notes(groups: Sequence[Group], figures: Sequence[Figure]) -> list[str]:
+def _notes(groups: Sequence[Group], columns: Sequence[Column]) -> list[str]:
     finished = [group for group in groups if not group.finished.empty] or groups
     seeds, shots = sorted({len(group.finished) for group in finished}), {group.first.shots for group in finished}
     sizes, splits = sorted({g.first.n_test for g in finished}), dict.fromkeys(g.first.eval_split for g in finished)
-    what = f"{abridged(figure.title for figure in figures)} on {_span(sizes)} {' or '.join(splits)} texts"
+    what = f"{abridged(column.metric.title for column in columns)} on {_span(sizes)} {' or '.join(splits)} texts"
     if len(shots) == 1:
         what += ", with all training rows" if "all" in shots else f", at {min(shots)} shots per class"
     notes = [
@@ -97,7 +99,7 @@ def _notes(groups: Sequence[Group], figures: Sequence[Figure]) -> list[str]:
     ]
     if len({bool(group.first.n_unlabelled) for group in finished}) > 1:
         notes.append("Methods with unlabelled texts compete only with each other.")
-    if "truth" in (figure.key for figure in figures):
+    if "truth" in (column.key for column in columns):
         sources = dict.fromkeys(filter(None, (group.first.metrics.reference_labels for group in finished)))
         named = " or ".join("people's" if source == "people" else "a model's" for source in sources) or "reference"
         notes.append(
@@ -106,10 +108,10 @@ def _notes(groups: Sequence[Group], figures: Sequence[Figure]) -> list[str]:
     for role in ("llm", "annotator", "embedder"):
         if len(models := dict.fromkeys(g.first.models[role].model for g in finished if role in g.first.models)) > 1:
             notes.append(f"The {role.replace('llm', 'LLM')} is not the same throughout: {abridged(models)}.")
-    if unparsed := [group for group in finished if any(_has_unparsed(group, figure) for figure in figures)]:
+    if unparsed := [group for group in finished if any(_has_unparsed(group, column) for column in columns)]:
         most = max(group.mean_and_spread("unparsed")[0] or 0 for group in unparsed)
         notes.append(f"* Up to {round(most, 1):g} unparsed answers count as wrong.")
-    return notes + truth.mark_notes(groups, [figure.entry for figure in figures])
+    return notes + truth.mark_notes(groups, columns)
 
 
 def _span(ordered: Sequence[int]) -> str:

@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 
 from cbmbench.accounting.prices import Price
 from cbmbench.errors import InputError, unknown_name
+from cbmbench.formats import plain
 from cbmbench.metrics.interventions import MOST_CORRECTIONS
-from cbmbench.results import shown_value
+from cbmbench.metrics.registry import CURVES
+from cbmbench.results.cells import shown_value
+from cbmbench.results.groups import Group, with_shots_in_names
 from cbmbench.tables import truth
+from cbmbench.tables.columns import COLUMNS, Column
 from cbmbench.tables.drawing import LABEL_WIDTH, label_points, legend_entry, panels, series_style
-from cbmbench.tables.figures import CURVES, FIGURES, Figure
-from cbmbench.tables.formats import plain
-from cbmbench.tables.groups import Group, with_shots_in_names
 
 AXES = ("shots", "cost", "interventions", "truth")
 CHANCE_AUC = 0.5
@@ -48,7 +49,7 @@ class Plot:
         target = io.BytesIO()
         with panels(len(datasets), target, format) as axes:
             for panel, dataset in zip(axes, datasets, strict=True):
-                y_title = plain(self.y_title) + " (± SD over seeds)" * has_bars
+                y_title = plain(self.y_title) + (" (± SD over seeds)" if has_bars else "")
                 panel.set(title=plain(dataset), xlabel=self.x_title, ylabel=y_title)
             for panel, dataset in zip(axes, datasets, strict=True):
                 self.draw(panel, [point for point in self.points if point.dataset == dataset], names)
@@ -61,43 +62,42 @@ class Plot:
 
 
 def plot_against(
-    axis: str, groups: Sequence[Group], figure: Figure = FIGURES["accuracy"], price_as: tuple[str, Price] | None = None
+    axis: str, groups: Sequence[Group], column: Column = COLUMNS["accuracy"], price_as: tuple[str, Price] | None = None
 ) -> Plot:
     """Controls are left out. An `axis` that is none of `AXES` is a parameter."""
-    groups = [group for group in groups if not group.first.control and figure.entry(group).value is not None]
+    groups = [group for group in groups if not group.first.control and column(group).value is not None]
     if not groups:
-        raise InputError(f"No finished cell of these runs has the figure {figure.key}. 'cbmbench table' shows them.")
+        raise InputError(f"No finished cell of these runs has the figure {column.key}. 'cbmbench table' shows them.")
     groups = _named_apart(groups if axis == "shots" else with_shots_in_names(groups))
 
     def points(x_of: Callable[[Group], Any], name_of: Callable[[Group], str] = lambda group: group.name) -> list[Point]:
-        return [
-            Point(g.first.dataset, name_of(g), x_of(g), figure.entry(g).value or 0, figure.spread(g)) for g in groups
-        ]
+        return [Point(g.first.dataset, name_of(g), x_of(g), column(g).value or 0, column.spread(g)) for g in groups]
 
     if axis == "shots":
-        return Plot(points(lambda group: group.first.shots), "Shots per class", figure.title, _draw_curves)
+        return Plot(points(lambda group: group.first.shots), "Shots per class", column.metric.title, _draw_curves)
     if axis == "cost":
         x_of, unit = _cost(groups, price_as)
-        return Plot(points(x_of), unit, figure.title, _draw_costs)
+        return Plot(points(x_of), unit, column.metric.title, _draw_costs)
     if axis == "interventions":
-        return _interventions(groups, figure)
+        return _interventions(groups, column)
     if axis == "truth":
-        column, title, draw = _truth(groups)
+        reader, title, draw = _truth(groups)
         with_people = {group.first.dataset for group in groups if truth.has_people_labels(group)}
 
         def name_of(group: Group) -> str:
-            if column(group).value is None:
+            if reader(group).value is None:
                 return f"{group.name} (no concept figure)"
-            return group.name + " (judge)" * (group.first.dataset in with_people and not truth.has_people_labels(group))
+            is_by_judge = group.first.dataset in with_people and not truth.has_people_labels(group)
+            return f"{group.name} (judge)" if is_by_judge else group.name
 
-        found = points(lambda group: column(group).value, name_of)
+        found = points(lambda group: reader(group).value, name_of)
         levels = {
-            g.first.dataset: g.mean_and_spread("majority_accuracy")[0] for g in groups if figure.key == "accuracy"
+            g.first.dataset: g.mean_and_spread("majority_accuracy")[0] for g in groups if column.key == "accuracy"
         }
         found += [
             Point(name, "always the commonest class", None, level, None) for name, level in levels.items() if level
         ]
-        return Plot(found, title, figure.title, draw)
+        return Plot(found, title, column.metric.title, draw)
     if axis not in (parameters := {name for group in groups for name in group.first.params}):
         raise unknown_name("axis or parameter", axis, {*AXES, *parameters})
 
@@ -105,7 +105,7 @@ def plot_against(
         found = group.first.params.get(axis)
         return None if axis not in group.first.params else found if _is_number(found) else shown_value(found)
 
-    return Plot(points(value, lambda group: _without(group, axis)), plain(axis), figure.title, _draw_curves)
+    return Plot(points(value, lambda group: _without(group, axis)), plain(axis), column.metric.title, _draw_curves)
 
 
 def default_axis(groups: Sequence[Group]) -> str:
@@ -115,8 +115,8 @@ def default_axis(groups: Sequence[Group]) -> str:
 
 
 def has_truth(groups: Sequence[Group]) -> bool:
-    columns = truth.concept_figure("auc_within_classes"), truth.passed
-    return any(column(group).value is not None for group in groups if not group.first.control for column in columns)
+    columns = truth.concept_metric("auc_within_classes"), truth.passed
+    return any(reader(group).value is not None for group in groups if not group.first.control for reader in columns)
 
 
 def _named_apart(groups: Sequence[Group]) -> list[Group]:
@@ -156,8 +156,8 @@ def _cost(groups: Sequence[Group], price_as: tuple[str, Price] | None) -> tuple[
     return lambda group: dollars(group) or 0.0, unit
 
 
-def _interventions(groups: Sequence[Group], figure: Figure) -> Plot:
-    if figure.key != "accuracy":
+def _interventions(groups: Sequence[Group], column: Column) -> Plot:
+    if column.key != "accuracy":
         raise InputError("Only accuracy is stored for each number of interventions. Leave out --figure.")
     points = [
         Point(group.first.dataset, group.name, count, mean, spread)
@@ -170,15 +170,15 @@ def _interventions(groups: Sequence[Group], figure: Figure) -> Plot:
         raise InputError(
             "No cell of these runs has interventions. They need a concept method, and people's labels or the judge's."
         )
-    return Plot(points, "Wrong concepts corrected in a text", figure.title, _draw_curves)
+    return Plot(points, "Wrong concepts corrected in a text", column.metric.title, _draw_curves)
 
 
-def _truth(groups: Sequence[Group]) -> tuple[truth.Column, str, Callable[..., None]]:
+def _truth(groups: Sequence[Group]) -> tuple[truth.Reader, str, Callable[..., None]]:
     if not has_truth(groups):
         raise InputError(
             "No cell of these runs has scored or checked concepts. Run a concept method with the judge on."
         )
-    auc = truth.concept_figure("auc_within_classes")
+    auc = truth.concept_metric("auc_within_classes")
     scored = [group for group in groups if auc(group).value is not None]
     if not scored or any(group.first.is_final_model and group.first.concept_checks for group in groups):
         return truth.passed, "Truer concepts →\n(share that passes the check)", _draw_labelled

@@ -1,19 +1,23 @@
 """The table of a run's figures: one row a variant and data set, as mean ± spread over seeds."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from itertools import product
+from operator import attrgetter
 from pathlib import Path
 
+from cbmbench.api.concepts import Concept
+from cbmbench.formats import Columns, Table, as_json, as_records, check_format
 from cbmbench.metrics.concept_check import verdicts_of
 from cbmbench.metrics.interventions import MOST_CORRECTIONS
-from cbmbench.metrics.scores import CONCEPT_FIGURES
-from cbmbench.results import Result, StoredCell
+from cbmbench.metrics.registry import CURVES, HEADLINE
+from cbmbench.metrics.scores import CONCEPT_METRICS
+from cbmbench.results.cells import StoredCell
+from cbmbench.results.groups import COLUMN_SETTINGS, Group, data_notes, group_cells, settings_of
+from cbmbench.results.schema import Result
 from cbmbench.tables import truth
-from cbmbench.tables.figures import CURVES, FIGURES, Figure, added_figures, find_figure
-from cbmbench.tables.formats import Table, as_json, as_records, check_format
-from cbmbench.tables.groups import COLUMN_SETTINGS, Group, data_notes, group_cells, settings_of
+from cbmbench.tables.columns import COLUMNS, Column, added_columns, find_column
 
-DEFAULT_FIGURES = list(FIGURES)[: list(FIGURES).index("cost_usd") + 1]
 SHOWN_IF_ANY = ("unparsed", "judgements")
 
 
@@ -23,35 +27,32 @@ def results_table(cells: Sequence[StoredCell], format: str, chosen: Sequence[str
     if format == "json" and not chosen:
         return as_json([cell.summary() for cell in cells])
     groups = group_cells(cells)
-    figures = [find_figure(key, groups) for key in chosen]
+    columns = [find_column(key, groups) for key in chosen]
     if format in ("csv", "json"):
-        return as_records([_record(group, groups, figures) for group in groups], format)
+        return as_records([_record(group, groups, columns) for group in groups], format)
 
-    settings = [settings_of(group.first) for group in groups]
-    varying = varying_settings(groups)
-    columns = {figure.title: figure.entry for figure in figures} or figure_columns(groups, DEFAULT_FIGURES)
-    rows = [
-        [group.first.dataset, group.name, *(shown[name] for name in varying), str(len(group.finished))]
-        + [column(group).text for column in columns.values()]
-        for group, shown in zip(groups, settings, strict=True)
-    ]
-    header = ["Data set", "Method", *map(str.title, varying), "Seeds", *columns]
-    table = Table(header, rows, 2, table_notes(cells, groups))
-    return table.markdown() if format == "markdown" else table.latex()
+    readers = {column.metric.title: column for column in columns} or headed_columns(groups, HEADLINE)
+    varying = {name.title(): partial(_setting, name) for name in varying_settings(groups)}
+    right = varying | {"Seeds": truth.seeds} | truth.as_texts(readers)
+    return Table.of(groups, truth.NAMES, right, table_notes(cells, groups)).render(format)
 
 
-def figure_columns(groups: Sequence[Group], figures: Iterable[str]) -> dict[str, truth.Column]:
+def _setting(name: str, group: Group) -> str:
+    return settings_of(group.first)[name]
+
+
+def headed_columns(groups: Sequence[Group], columns: Iterable[str]) -> dict[str, truth.Reader]:
     """By heading. Whether the concepts are true stands beside accuracy, and chance beside concept F1."""
-    columns: dict[str, truth.Column] = {}
-    for name in figures:
+    readers: dict[str, truth.Reader] = {}
+    for name in columns:
         if name == "concept_f1":
-            columns |= {FIGURES[name].title: truth.concept_figure("f1")} | truth.filled(truth.DETECTION, groups)
+            readers |= {COLUMNS[name].metric.title: truth.concept_metric("f1")} | truth.filled(truth.DETECTION, groups)
         elif name not in SHOWN_IF_ANY or any(group.mean_and_spread(name)[0] for group in groups):
-            columns[FIGURES[name].title] = FIGURES[name].entry
+            readers[COLUMNS[name].metric.title] = COLUMNS[name]
         if name == "accuracy":
             for_controls = truth.FOR_CONTROLS if any(group.repeats for group in groups) else {}
-            columns |= truth.filled(truth.BESIDE_ACCURACY | for_controls, groups)
-    return columns | {figure.title: figure.entry for figure in added_figures(groups).values()}
+            readers |= truth.filled(truth.BESIDE_ACCURACY | for_controls, groups)
+    return readers | {column.metric.title: column for column in added_columns(groups).values()}
 
 
 def varying_settings(groups: Sequence[Group]) -> list[str]:
@@ -82,7 +83,7 @@ def table_notes(cells: Sequence[StoredCell], groups: Sequence[Group]) -> list[st
     if used:
         notes.append(f"Models: {'; '.join(used)}.")
     notes += truth.truth_notes(groups)
-    notes += truth.mark_notes(groups, [truth.concept_figure("f1"), truth.passed])
+    notes += truth.mark_notes(groups, [truth.concept_metric("f1"), truth.passed])
     notes.append(
         "Calls, tokens and cost are what a method needs with an empty cache, at list price, without the judge."
     )
@@ -111,20 +112,20 @@ def _warnings(results: Sequence[Result]) -> list[str]:
     return [f"{', '.join(names)} on {dataset}: {warning}" for (dataset, warning), names in variants.items()]
 
 
-def _record(group: Group, groups: Sequence[Group], chosen: Sequence[Figure]) -> dict[str, object]:
+def _record(group: Group, groups: Sequence[Group], chosen: Sequence[Column]) -> dict[str, object]:
     """The `chosen` figures, or else every one, each with its spread."""
     first = group.first
     record: dict[str, object] = {"dataset": first.dataset, "variant": group.name, "shots": first.shots}
     record |= {"eval_split": first.eval_split, "n_test": first.n_test, "seeds": len(group.finished)}
-    for figure in chosen or (FIGURES | added_figures(groups)).values():
-        record[figure.key] = figure.entry(group).value
-        if figure.key != "lead_needing_meaning":  # which comes from the means
-            record[f"{figure.key}_sd"] = figure.spread(group)
+    for column in chosen or (COLUMNS | added_columns(groups)).values():
+        record[column.key] = column(group).value
+        if column.key != "lead_needing_meaning":  # which comes from the means
+            record[f"{column.key}_sd"] = column.spread(group)
     if chosen:
         return record
     for name, place in product(CURVES, range(MOST_CORRECTIONS + 1)):
         record[f"{name}_{place}"], record[f"{name}_{place}_sd"] = group.mean_and_spread(name, place)
-    for name in (f"{prefix}_{figure}" for prefix in ("concept", "human_concept") for figure in CONCEPT_FIGURES):
+    for name in (f"{prefix}_{key}" for prefix in ("concept", "human_concept") for key in CONCEPT_METRICS):
         record[f"{name}_covers"] = group.mean_and_spread("concepts_covered", name)[0]
     record |= {"reference_labels": first.metrics.reference_labels, "control": first.control}
     return record | {"method": first.method, "n_train": first.n_train, "concept_list": first.concept_list}
@@ -132,10 +133,10 @@ def _record(group: Group, groups: Sequence[Group], chosen: Sequence[Figure]) -> 
 
 def concepts_table(cell: Path) -> str:
     result = Result.read(cell)
-    rows = [
-        [concept.label or "", concept.against or "", concept.name, concept.description, verdict]
-        for concept, verdict in zip(
-            result.concepts, verdicts_of(result.concept_checks, len(result.concepts)), strict=True
-        )
-    ]
-    return Table(["For", "Against", "Concept", "Description", "Check"], rows, text_columns=5).markdown()
+    verdicts = dict(zip(result.concepts, verdicts_of(result.concept_checks, len(result.concepts)), strict=True))
+    columns: Columns[Concept] = {
+        "For": lambda concept: concept.label or "",
+        "Against": lambda concept: concept.against or "",
+    }
+    named: Columns[Concept] = {"Concept": attrgetter("name"), "Description": attrgetter("description")}
+    return Table.of(result.concepts, {**columns, **named, "Check": verdicts.__getitem__}).markdown()

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from cbmbench.data.sampling import commonest
 from cbmbench.errors import abridged
+from cbmbench.formats import Table, share
 from cbmbench.metrics.statistics import accuracy_interval
-from cbmbench.results import Prediction
+from cbmbench.results.cells import Prediction
+from cbmbench.results.groups import Group
 from cbmbench.tables import truth
-from cbmbench.tables.formats import NOT_APPLICABLE, Table
-from cbmbench.tables.groups import Group
 from cbmbench.tables.leaderboard import Standing, outcomes_of
 
 WEAK_CLASSES_NAMED = 3
@@ -49,13 +49,16 @@ def class_scores(group: Group) -> list[ClassScore]:
 
 
 def class_table(group: Group) -> Table:
-    rows = [
-        [score.name, score.taken_for or "", f"{score.texts:,}"]
-        + [NOT_APPLICABLE if share is None else f"{share:.3f}" for share in (score.precision, score.recall)]
-        for score in class_scores(group)
-    ]
-    note = "Precision is how often a prediction of the class is right. Recall is how many of its texts are found."
-    return Table(["Class", "Most often taken for", "Texts", "Precision", "Recall"], rows, 2, [note])
+    return Table.of(
+        class_scores(group),
+        {"Class": lambda score: score.name, "Most often taken for": lambda score: score.taken_for or ""},
+        {
+            "Texts": lambda s: f"{s.texts:,}",
+            "Precision": lambda s: share(s.precision),
+            "Recall": lambda s: share(s.recall),
+        },
+        ["Precision is how often a prediction of the class is right. Recall is how many of its texts are found."],
+    )
 
 
 def summary(group: Group) -> list[str]:
@@ -63,7 +66,7 @@ def summary(group: Group) -> list[str]:
     return list(filter(None, [_accuracy(group), _unsure(group), _weak_classes(group), _explanations(group)]))
 
 
-def contest_summary(ranked: Sequence[Standing]) -> list[str]:
+def comparison_summary(ranked: Sequence[Standing]) -> list[str]:
     """Of the best among the methods on the same rows, and of the best that explains itself."""
     best, *rest = ranked
     paragraphs = summary(best.group)
@@ -156,10 +159,10 @@ def _weak_classes(group: Group) -> str:
 def _explanations(group: Group) -> str:
     if not group.first.metrics.n_concepts:
         return "It gives no explanations."
-    if (share := group.mean_and_spread("unmatched_share")[0]) is None:
+    if (unmatched := group.mean_and_spread("unmatched_share")[0]) is None:
         return "Its explanations are unchecked, so do not take them at their word."
-    is_own_judge = "†" in truth.concept_marks(group.first)
-    doubts = [sum(share > limit for limit in UNMATCHED_SHARES)]
+    is_own_judge = truth.is_own_judge(group.first)
+    doubts = [sum(unmatched > limit for limit in UNMATCHED_SHARES)]
     if (within := group.mean_and_spread("human_concept_auc_within_classes")[0]) is not None:
         doubts.append(sum(within < limit for limit in PEOPLES_AUCS))
     elif is_own_judge:
@@ -168,7 +171,7 @@ def _explanations(group: Group) -> str:
     judge = "The model that labelled them, which is no independent check," if is_own_judge else "Another model"
     sentences = [
         f"Its explanations {TRUST[max(doubts)]}. {judge} confirmed that {passed} of {count} concepts mean their names, "
-        f"and {share:.0%} of a typical decision rests on the others."
+        f"and {unmatched:.0%} of a typical decision rests on the others."
     ]
     if (auc := group.mean_and_spread("human_concept_auc")[0]) is not None:
         sentences.append(

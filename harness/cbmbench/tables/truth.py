@@ -1,14 +1,16 @@
 """The columns and notes that say whether a method's concepts mean their names."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
 from cbmbench.files import read_json
-from cbmbench.results import Result, lead_needing_meaning
-from cbmbench.tables.formats import NOT_APPLICABLE
-from cbmbench.tables.groups import Group
+from cbmbench.formats import NOT_APPLICABLE, Columns, with_spread
+from cbmbench.results.cells import lead_needing_meaning
+from cbmbench.results.groups import Group
+from cbmbench.results.schema import Result
 
 # What `cbmbench judges` measured for results/truth; `make results-page` copies it here.
 AGREEMENT_FILE = Path(__file__).with_name("judge_agreement.json")
@@ -19,102 +21,120 @@ MARKS = {
 }
 
 
-class Entry(NamedTuple):
+class Shown(NamedTuple):
     """A table's text, and the number by which it sorts."""
 
     text: str = NOT_APPLICABLE
     value: float | None = None
 
 
-Column = Callable[[Group], Entry]
+Reader = Callable[[Group], Shown]
 
 
 def has_people_labels(group: Group) -> bool:
     return bool(group.first.human_concept_scores)
 
 
-def concept_figure(figure: str) -> Column:
+def key_of(metric: str, group: Group) -> str:
+    return f"human_concept_{metric}" if has_people_labels(group) else f"concept_{metric}"
+
+
+def concept_metric(metric: str) -> Reader:
     """Against people's labels where there are any, and otherwise the judge's."""
 
-    def entry(group: Group) -> Entry:
-        key = f"{'human_' * has_people_labels(group)}concept_{figure}"
+    def read(group: Group) -> Shown:
+        key = key_of(metric, group)
         mean, spread = group.mean_and_spread(key)
         if mean is None:
-            return Entry()
-        is_level = figure == "f1_always_present"
-        parts = [f"{mean:.3f}" + ("" if spread is None or is_level else f" ± {spread:.3f}")]
+            return Shown()
+        is_level = metric == "f1_always_present"
+        parts = [with_spread(mean, None if is_level else spread)]
         covered = fmean(cell.result.concepts_covered.get(key, 0) for cell in group.cells)
         if not is_level and covered < group.finished["n_concepts"].mean():
             parts.append(f"({_out_of(covered, group)})")
-        if figure == "f1":
+        if metric == "f1":
             parts.append(concept_marks(group.first, by_judge=not has_people_labels(group)))
-        elif figure == "auc_within_classes" and not has_people_labels(group):
+        elif metric == "auc_within_classes" and not has_people_labels(group):
             parts.append(_judge_marks(group.first))
-        return Entry(" ".join(parts).strip(), mean)
+        return Shown(" ".join(parts).strip(), mean)
 
-    return entry
+    return read
+
+
+def is_own_judge(result: Result) -> bool:
+    judge, annotator = result.models.get("judge"), result.models.get("annotator")
+    return bool(judge and annotator and result.learnt_from_annotator and annotator.hub_name == judge.hub_name)
 
 
 def concept_marks(result: Result, by_judge: bool = True) -> str:
-    judge = result.models.get("judge") if by_judge else None
-    annotator = result.models.get("annotator") if result.learnt_from_annotator else None
-    is_own_judge = judge is not None and annotator is not None and annotator.hub_name == judge.hub_name
-    roles = {role for role, model in (("judge", judge), ("annotator", annotator)) if model}
-    return "†" * is_own_judge + "‡" * bool(roles & set(result.trained_on_data))
+    counts = {"judge": by_judge, "annotator": result.learnt_from_annotator}
+    has_seen_data = any(counts.get(role) for role in result.trained_on_data)
+    return ("†" if by_judge and is_own_judge(result) else "") + ("‡" if has_seen_data else "")
 
 
 def _judge_marks(result: Result) -> str:
-    return "†" * ("†" in concept_marks(result)) + "‡" * ("judge" in result.trained_on_data)
+    return ("†" if is_own_judge(result) else "") + ("‡" if "judge" in result.trained_on_data else "")
 
 
-def labels_by(group: Group) -> Entry:
-    return Entry("people") if has_people_labels(group) else Entry("judge") if group.first.concept_scores else Entry()
+def labels_by(group: Group) -> Shown:
+    return Shown("people") if has_people_labels(group) else Shown("judge") if group.first.concept_scores else Shown()
 
 
-def passed(group: Group) -> Entry:
+def passed(group: Group) -> Shown:
     count = group.mean_and_spread("concepts_passed")[0]
     if count is None:
-        return Entry()
+        return Shown()
     mark = _judge_marks(group.first)
-    return Entry(f"{_out_of(count, group)} {mark}".strip(), count / group.finished["n_concepts"].mean())
+    return Shown(f"{_out_of(count, group)} {mark}".strip(), count / group.finished["n_concepts"].mean())
 
 
-def called_present(group: Group) -> Entry:
+def called_present(group: Group) -> Shown:
     share = group.mean_and_spread("called_present")[0]
-    return Entry() if share is None else Entry(f"{share:.1%}", share)
+    return Shown() if share is None else Shown(f"{share:.1%}", share)
 
 
-def needs_meaning(control: Group) -> Entry:
+def needs_meaning(control: Group) -> Shown:
     """From the mean accuracies over the seeds that have both cells, since one seed's lead may be near 0."""
     if not control.repeats or control.finished.empty:
-        return Entry()
+        return Shown()
     real = fmean(cell.result.metrics.accuracy or 0 for cell in control.repeats)
     share = lead_needing_meaning(real, *control.finished[["accuracy", "majority_accuracy"]].mean())
-    return Entry("no lead") if share is None else Entry(f"{round(100 * share)}%", share)
+    return Shown("no lead") if share is None else Shown(f"{round(100 * share)}%", share)
 
 
-def _under_control(kind: str) -> Column:
-    return lambda group: next((needs_meaning(c) for c in group.controls if c.first.control == kind), Entry())
+def _under_control(kind: str) -> Reader:
+    return lambda group: next((needs_meaning(c) for c in group.controls if c.first.control == kind), Shown())
 
 
 # What stands beside accuracy in a table, and in a ranking, which has no rows for controls.
-BESIDE_ACCURACY: dict[str, Column] = {
-    "AUC within classes": concept_figure("auc_within_classes"),
+BESIDE_ACCURACY: dict[str, Reader] = {
+    "AUC within classes": concept_metric("auc_within_classes"),
     "Labels by": labels_by,
     "Pass the check": passed,
 }
-FOR_CONTROLS: dict[str, Column] = {"Needs meaning": needs_meaning, "Called present": called_present}
-IN_RANKINGS: dict[str, Column] = BESIDE_ACCURACY | {
+FOR_CONTROLS: dict[str, Reader] = {"Needs meaning": needs_meaning, "Called present": called_present}
+IN_RANKINGS: dict[str, Reader] = BESIDE_ACCURACY | {
     f"Needs meaning: {kind}": _under_control(kind) for kind in ("irrelevant", "shuffled")
 }
-DETECTION: dict[str, Column] = {
-    "F1 if always present": concept_figure("f1_always_present"),
-    "Kappa": concept_figure("kappa"),
+DETECTION: dict[str, Reader] = {
+    "F1 if always present": concept_metric("f1_always_present"),
+    "Kappa": concept_metric("kappa"),
 }
 
 
-def filled(columns: dict[str, Column], groups: Sequence[Group]) -> dict[str, Column]:
-    return {name: column for name, column in columns.items() if any(column(group) != Entry() for group in groups)}
+NAMES: Columns[Group] = {"Data set": lambda group: group.first.dataset, "Method": lambda group: group.name}
+
+
+def seeds(group: Group) -> str:
+    return str(len(group.finished))
+
+
+def as_texts(readers: Mapping[str, Reader]) -> dict[str, Callable[[Group], str]]:
+    return {title: partial(lambda read, group: read(group).text, read) for title, read in readers.items()}
+
+
+def filled(columns: dict[str, Reader], groups: Sequence[Group]) -> dict[str, Reader]:
+    return {name: column for name, column in columns.items() if any(column(group) != Shown() for group in groups)}
 
 
 def truth_notes(groups: Sequence[Group]) -> list[str]:
@@ -145,7 +165,7 @@ def truth_notes(groups: Sequence[Group]) -> list[str]:
     return list(dict.fromkeys(notes))
 
 
-def mark_notes(groups: Sequence[Group], columns: Iterable[Column]) -> list[str]:
+def mark_notes(groups: Sequence[Group], columns: Iterable[Reader]) -> list[str]:
     shown = "".join(column(group).text for column in columns for group in groups)
     return [f"{mark} {meaning}" for mark, meaning in MARKS.items() if mark in shown]
 

@@ -4,8 +4,7 @@ from cbmbench import Context, Estimate, Task
 from cbmbench_methods.anchorcbm import generation, grounding, teaching
 from cbmbench_methods.anchorcbm.params import AnchorCBMParams
 from cbmbench_methods.anchorcbm.requests import concepts_per_call
-from cbmbench_methods.toolkit.libraries import given_class_concepts
-from cbmbench_methods.toolkit.schemas import LONG_DESCRIPTION
+from cbmbench_methods.toolkit import LONG_DESCRIPTION, given_class_concepts
 
 
 def estimate_fit(task: Task, params: AnchorCBMParams, context: Context) -> Estimate:

@@ -6,14 +6,14 @@ from cbmbench import Answer, Concept, Context, Request, Task
 from cbmbench_methods.anchorcbm.geometry import class_means
 from cbmbench_methods.anchorcbm.params import AnchorCBMParams
 from cbmbench_methods.anchorcbm.requests import SUBJECT, class_requests
-from cbmbench_methods.toolkit.libraries import (
+from cbmbench_methods.toolkit import (
     MAX_NAME_CHARACTERS,
     CopyDetector,
+    one_line,
     proposed_concepts,
     with_unique_names,
     words,
 )
-from cbmbench_methods.toolkit.prompting import one_line
 
 STEP = "propose concepts"
 SAME_MEANING = 0.8  # the cosine of two names

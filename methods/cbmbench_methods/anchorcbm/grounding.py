@@ -62,8 +62,8 @@ def grounded(
     missing = listed([concept.name for concept, found in zip(concepts, is_found, strict=True) if not found])
     if are_given and 2 * len(shown) <= len(classes):
         raise CannotFitError(
-            f"The annotator finds these concepts in none of the likeliest texts: {missing}. "
-            "Describe each concept in one short statement that is true of several training texts."
+            f"The annotator finds these concepts in none of the likeliest texts: {missing}.",
+            "Describe each concept in one short statement that is true of several training texts.",
         )
     if bare := [label for label in classes if label not in shown]:
         context.warn(f"The annotator finds no concept of {listed(bare)} in the texts, so those are kept on trust.")

@@ -15,8 +15,7 @@ from cbmbench_methods.anchorcbm.estimate import estimate_fit
 from cbmbench_methods.anchorcbm.params import AnchorCBMParams
 from cbmbench_methods.anchorcbm.space import Space
 from cbmbench_methods.anchorcbm.tuning import tuned_embedder
-from cbmbench_methods.toolkit.libraries import given_class_concepts
-from cbmbench_methods.toolkit.linear import LinearBottleneck, LinearHead
+from cbmbench_methods.toolkit import LinearBottleneck, LinearHead, given_class_concepts
 
 PRESENT, ABSENT = 0.9, 0.1
 SUREST = 1e-6

@@ -4,9 +4,9 @@ import json
 from collections.abc import Sequence
 
 from cbmbench import Context, Request, Task
+from cbmbench_methods import toolkit
 from cbmbench_methods.anchorcbm.params import AnchorCBMParams
-from cbmbench_methods.toolkit import schemas
-from cbmbench_methods.toolkit.prompting import Groups, fit_shots, prompt_file
+from cbmbench_methods.toolkit import Groups, fit_shots, prompt_file
 
 SUBJECT = "The text "
 # The limits are far off, because a small model that meets one runs its words together.
@@ -26,13 +26,13 @@ def concepts_per_call(task: Task, params: AnchorCBMParams) -> int:
 
 def class_requests(task: Task, params: AnchorCBMParams, context: Context, label: str) -> list[Request]:
     count = concepts_per_call(task, params)
-    concept = schemas.record(statement=STATEMENT, cues=schemas.array(CUE, CUES))
+    concept = toolkit.record(statement=STATEMENT, cues=toolkit.array(CUE, CUES))
 
     def render(groups: Groups) -> Request:
         return Request(
             _prompt(task.description, label, groups[0], count),
             examples=_worked_examples(with_texts=bool(groups[0])),
-            schema=schemas.record(concepts=schemas.array(concept, count)),
+            schema=toolkit.record(concepts=toolkit.array(concept, count)),
             temperature=params.temperature,
             max_tokens=count * TOKENS_PER_CONCEPT,
         )

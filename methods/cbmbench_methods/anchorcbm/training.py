@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from cbmbench import Context
-from cbmbench_methods._shared.sentence_vectors import unit_vectors
+from cbmbench_methods.toolkit import unit_vectors
 
 T = TypeVar("T")
 

@@ -6,14 +6,19 @@ from dataclasses import replace
 import numpy as np
 
 from cbmbench import CannotFitError, Concept, Context, Estimate, Task, Traits
-from cbmbench_methods._shared.bottleneck import EncoderBottleneck
-from cbmbench_methods._shared.encoder import black_box, padding_features
-from cbmbench_methods._shared.heads import Rows
-from cbmbench_methods._shared.sourced_bank import SourcedBank, check_sources, estimate_sources
-from cbmbench_methods._shared.tuning import annotation_groups, dev_targets, with_dev_rows
 from cbmbench_methods.ctcbm import selection
 from cbmbench_methods.ctcbm.params import CTCBMParams
-from cbmbench_methods.toolkit.linear import LinearHead, presence_levels
+from cbmbench_methods.toolkit import LinearHead, presence_levels
+from cbmbench_methods.toolkit.backbones import (
+    EncoderBottleneck,
+    Rows,
+    annotation_groups,
+    black_box,
+    dev_targets,
+    padding_features,
+    with_dev_rows,
+)
+from cbmbench_methods.toolkit.banks import SourcedBank, check_sources, estimate_sources
 
 
 class CTCBM(EncoderBottleneck[CTCBMParams]):
@@ -78,8 +83,8 @@ def _varying(labels: np.ndarray, context: Context) -> list[int]:
     usable = np.flatnonzero(labels.any(axis=0) & ~labels.all(axis=0)).tolist()
     if not usable:
         raise CannotFitError(
-            f"Each of the bank's {labels.shape[1]} concepts is in all training texts or in none. "
-            "Give more rows, another bank or a stronger annotator."
+            f"Each of the bank's {labels.shape[1]} concepts is in all training texts or in none.",
+            "Give more rows, another bank or a stronger annotator.",
         )
     if constant := labels.shape[1] - len(usable):
         context.warn(

@@ -4,9 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
-from cbmbench_methods._shared.encoder import BlackBoxParams
-from cbmbench_methods._shared.heads import HeadParams, Strategy
-from cbmbench_methods._shared.sourced_bank import SourceParams
+from cbmbench_methods.toolkit.backbones import BlackBoxParams, HeadParams, Strategy
+from cbmbench_methods.toolkit.banks import SourceParams
 
 Share = Annotated[float, Field(ge=0, le=1)]
 

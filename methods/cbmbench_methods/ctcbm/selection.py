@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cbmbench_methods._shared.heads import Rows, Trained, concept_vectors, train_heads
 from cbmbench_methods.ctcbm import scores
 from cbmbench_methods.ctcbm.params import CTCBMParams
+from cbmbench_methods.toolkit.backbones import Rows, Trained, concept_vectors, train_heads
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from pydantic import Field
 
 from cbmbench import Context, Estimate, InputError, Method, Params, Predictions, Request, Task, Traits
 from cbmbench_methods.llm_classifier.labels import read_label
-from cbmbench_methods.toolkit.prompting import SHORTEST_SHOT_TOKENS, Groups, fit_shots, fit_texts, one_line, prompt_file
+from cbmbench_methods.toolkit import SHORTEST_SHOT_TOKENS, Groups, fit_shots, fit_texts, one_line, prompt_file
 
 ROOM_FOR_WRAPPING = 16
 

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from cbmbench import Context, Estimate, Task, Traits
-from cbmbench_methods._shared.bank import Bank, BankParams, annotate, training_labels
 from cbmbench_methods.sparsecbm.intervention import intervene
 from cbmbench_methods.sparsecbm.network import Network
 from cbmbench_methods.sparsecbm.params import SparseCBMParams
 from cbmbench_methods.sparsecbm.training import Trainer
-from cbmbench_methods.toolkit.linear import LinearBottleneck, LinearHead
+from cbmbench_methods.toolkit import LinearBottleneck, LinearHead
+from cbmbench_methods.toolkit.banks import Bank, BankParams, annotate, training_labels
 
 AFTER_TRAINING = {"intervention_rate"}
 

@@ -8,8 +8,8 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from cbmbench import Context
-from cbmbench_methods._shared.backbone import Backbone
 from cbmbench_methods.sparsecbm.masks import Masks, prunable_weights
+from cbmbench_methods.toolkit.backbones import Backbone
 
 HEADS_FILE = "concept_heads.safetensors"
 # Passing over the weights once more costs about as much as this many tokens of padding.

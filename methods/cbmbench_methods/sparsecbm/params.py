@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from cbmbench_methods._shared.bank import BankParams
+from cbmbench_methods.toolkit.banks import BankParams
 
 
 class SparseCBMParams(BankParams):

@@ -10,11 +10,11 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 from torch.utils.checkpoint import checkpoint
 
 from cbmbench import Context, Task
-from cbmbench_methods._shared.backbone import Backbone, shuffled_batches
 from cbmbench_methods.sparsecbm import pruning
 from cbmbench_methods.sparsecbm.network import Batch, Network
 from cbmbench_methods.sparsecbm.params import SparseCBMParams
-from cbmbench_methods.toolkit.linear import LinearHead
+from cbmbench_methods.toolkit import LinearHead
+from cbmbench_methods.toolkit.backbones import Backbone, shuffled_batches
 
 # Sigmoid activations span only 0 to 1, so the classifier needs large weights within few steps.
 CLASSIFIER_RATE_FACTOR = 10

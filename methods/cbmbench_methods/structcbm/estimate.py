@@ -9,8 +9,7 @@ from cbmbench_methods.structcbm.params import StructCBMParams
 from cbmbench_methods.structcbm.requests import naming_request, proposal_request, rewrite_request
 from cbmbench_methods.structcbm.shots import FOR_THE_ANNOTATOR, shortened
 from cbmbench_methods.structcbm.tuning import SCHEDULES, SEMANTIC
-from cbmbench_methods.toolkit.proposals import LONG_NAMES, MAX_HINTS
-from cbmbench_methods.toolkit.schemas import LONG_DESCRIPTION
+from cbmbench_methods.toolkit import LONG_DESCRIPTION, LONG_NAMES, MAX_HINTS
 
 
 def estimate_fit(task: Task, params: StructCBMParams, context: Context, given: int | None) -> Estimate:

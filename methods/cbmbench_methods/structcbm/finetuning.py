@@ -7,7 +7,7 @@ from statistics import fmean
 import numpy as np
 
 from cbmbench import Concept, Context, Task
-from cbmbench_methods._shared.sentence_vectors import unit_vectors
+from cbmbench_methods.toolkit import unit_vectors
 
 CONCEPTS_PER_TILE = (8, 16)
 LENGTH_NOISE = 0.25

@@ -14,7 +14,7 @@ from cbmbench_methods.structcbm.requests import proposal_request
 from cbmbench_methods.structcbm.screening import ruled_out
 from cbmbench_methods.structcbm.shots import FOR_THE_ANNOTATOR, shortened
 from cbmbench_methods.structcbm.similarity import Similarity
-from cbmbench_methods.toolkit.libraries import CopyDetector, proposed_concepts, words
+from cbmbench_methods.toolkit import CopyDetector, proposed_concepts, words
 
 
 @dataclass
@@ -47,7 +47,7 @@ class Generator:
         self._context = context
         self._detector = CopyDetector(task.texts, context.rows_are_public)
         self._similarity = Similarity(task, context)
-        self._patience = params.for_llm("patience", context.llm) or inf
+        self._patience = params.limit("patience", context) or inf
 
     def library(self) -> list[Entry]:
         params, of_classes = self._params, [self._unit(label, None) for label in self._task.classes]

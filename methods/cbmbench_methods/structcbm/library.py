@@ -7,7 +7,7 @@ from cbmbench import Concept, Context, Task, read_library, write_library
 from cbmbench_methods.structcbm.generation import Entry, Generator
 from cbmbench_methods.structcbm.params import AFTER_THE_LIBRARY, StructCBMParams
 from cbmbench_methods.structcbm.tuning import Tuner
-from cbmbench_methods.toolkit.libraries import given_class_concepts, with_unique_names
+from cbmbench_methods.toolkit import given_class_concepts, with_unique_names
 
 
 def build_library(task: Task, params: StructCBMParams, context: Context) -> list[Concept]:

@@ -5,11 +5,11 @@ from typing import Annotated, Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from cbmbench import LLM, Params
+from cbmbench import Context, Params
 
 Share = Annotated[float, Field(ge=0, le=1)]
-# What "auto" means for an LLM on a CPU. For any other it means no limit.
-IN_INT8 = {"shot_tokens": 48, "patience": 2}
+# What "auto" means where the LLM and the annotator are local. With a hosted one it means no limit.
+IF_LOCAL = {"shot_tokens": 48, "patience": 2}
 
 
 class StructCBMParams(Params):
@@ -41,9 +41,10 @@ class StructCBMParams(Params):
     learning_rate: PositiveFloat = 1e-5
     batch_size: PositiveInt = 32
 
-    def for_llm(self, name: Literal["shot_tokens", "patience"], llm: LLM) -> int | None:
-        value = getattr(self, name)
-        return (IN_INT8[name] if llm.precision == "int8" else None) if value == "auto" else value
+    def limit(self, name: Literal["shot_tokens", "patience"], context: Context) -> int | None:
+        if (value := getattr(self, name)) != "auto":
+            return value
+        return IF_LOCAL[name] if context.llm.is_local and context.annotator.is_local else None
 
 
 AFTER_THE_LIBRARY = {"alpha", "finetune", "epochs", "learning_rate", "batch_size"}

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from cbmbench import Concept, Context, Request, Task
+from cbmbench_methods import toolkit
 from cbmbench_methods.structcbm.params import StructCBMParams
-from cbmbench_methods.toolkit import proposals, schemas
-from cbmbench_methods.toolkit.prompting import Groups, fit_shots, one_line, prompt_file
+from cbmbench_methods.toolkit import Groups, fit_shots, one_line, prompt_file
 
 MATCHED_SHOWN = 3
 TOKENS_PER_NAME = 32
@@ -24,9 +24,7 @@ def proposal_request(
     sample: int = 0,
 ) -> Request:
     count = params.prototypes_per_proposal if against is None else params.discriminative_per_proposal
-    return proposals.proposal_request(
-        task, context, label, against, count, params.temperature, tried, uncovered, sample
-    )
+    return toolkit.proposal_request(task, context, label, against, count, params.temperature, tried, uncovered, sample)
 
 
 def rewrite_request(
@@ -45,9 +43,9 @@ def rewrite_request(
         return Request(
             _rewrite_prompt(task.description, concept, groups[0][0], groups[1], closer, params.rewrites),
             examples=[_worked_example(closer, bool(matched))],
-            schema=schemas.record(descriptions=schemas.array(schemas.SENTENCE, params.rewrites)),
+            schema=toolkit.record(descriptions=toolkit.array(toolkit.SENTENCE, params.rewrites)),
             temperature=params.temperature,
-            max_tokens=params.rewrites * schemas.TOKENS_PER_SENTENCE,
+            max_tokens=params.rewrites * toolkit.TOKENS_PER_SENTENCE,
             sample=sample,
         )
 
@@ -59,7 +57,7 @@ def naming_request(description: str) -> Request:
     return Request(
         prompt.format(concept=description),
         examples=[(prompt.format(concept=example["description"]), json.dumps({"name": example["name"]}))],
-        schema=schemas.record(name=schemas.NAME),
+        schema=toolkit.record(name=toolkit.NAME),
         max_tokens=TOKENS_PER_NAME,
     )
 

@@ -11,7 +11,7 @@ FOR_THE_ANNOTATOR = 2  # it reads one shot at a time, and can afford this many t
 
 def shortened(task: Task, params: StructCBMParams, context: Context, times: int = 1) -> Task:
     llm = context.llm
-    if (mean := params.for_llm("shot_tokens", llm)) is None:
+    if (mean := params.limit("shot_tokens", context)) is None:
         return task
     limits = {
         label: longest_kept(list(map(llm.count_tokens, task.texts_of(label))), times * mean) for label in task.classes

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from cbmbench import Concept, Context, Task
-from cbmbench_methods.toolkit.libraries import words
+from cbmbench_methods.toolkit import words
 
 SAME_MEANING = 0.8
 DIGITS = 6  # so that equal descriptions tie exactly

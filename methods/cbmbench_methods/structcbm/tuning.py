@@ -12,8 +12,7 @@ from cbmbench_methods.structcbm.prediction import Structure, decide
 from cbmbench_methods.structcbm.requests import naming_request, rewrite_request
 from cbmbench_methods.structcbm.shots import shortened
 from cbmbench_methods.structcbm.similarity import Similarity
-from cbmbench_methods.toolkit.libraries import MAX_DESCRIPTION_CHARACTERS, MAX_NAME_CHARACTERS, CopyDetector, words
-from cbmbench_methods.toolkit.prompting import one_line
+from cbmbench_methods.toolkit import MAX_DESCRIPTION_CHARACTERS, MAX_NAME_CHARACTERS, CopyDetector, one_line, words
 
 SCHEDULES = {"efficiency": ("semantic", "semantic", "logical"), "performance": ("semantic", "logical") * 5}
 SEMANTIC = "semantic tuning"

@@ -10,10 +10,17 @@ from pydantic import Field, NonNegativeFloat, PositiveInt
 from cbmbench import Concept, Context, Estimate, Params, Task, Traits, Work
 from cbmbench_methods.tbm import selection
 from cbmbench_methods.tbm.requests import generation_request, repair_request
-from cbmbench_methods.toolkit.libraries import CopyDetector, given_concepts, proposed_concepts, with_unique_names, words
-from cbmbench_methods.toolkit.linear import LinearBottleneck, LinearHead
-from cbmbench_methods.toolkit.proposals import LONG_NAMES
-from cbmbench_methods.toolkit.schemas import LONG_DESCRIPTION
+from cbmbench_methods.toolkit import (
+    LONG_DESCRIPTION,
+    LONG_NAMES,
+    CopyDetector,
+    LinearBottleneck,
+    LinearHead,
+    given_concepts,
+    proposed_concepts,
+    with_unique_names,
+    words,
+)
 
 
 class TBMParams(Params):

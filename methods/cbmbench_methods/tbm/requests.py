@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 
 from cbmbench import Concept, Context, Request, Task
-from cbmbench_methods.toolkit import schemas
-from cbmbench_methods.toolkit.prompting import Groups, fit_shots, one_line, prompt_file
-from cbmbench_methods.toolkit.proposals import MAX_HINTS
+from cbmbench_methods import toolkit
+from cbmbench_methods.toolkit import MAX_HINTS, Groups, fit_shots, one_line, prompt_file
 
 
 def generation_request(
@@ -44,5 +43,5 @@ def repair_request(task: Task, concept: Concept, temperature: float, sample: int
 
 
 def _request(prompt: str, temperature: float, sample: int) -> Request:
-    schema = schemas.concept_list(1)
-    return Request(prompt, schema=schema, temperature=temperature, max_tokens=schemas.TOKENS_PER_CONCEPT, sample=sample)
+    schema = toolkit.concept_list(1)
+    return Request(prompt, schema=schema, temperature=temperature, max_tokens=toolkit.TOKENS_PER_CONCEPT, sample=sample)

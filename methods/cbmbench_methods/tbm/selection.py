@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cbmbench_methods.toolkit.linear import LinearHead
+from cbmbench_methods.toolkit import LinearHead
 
 NEIGHBORS = 10
 

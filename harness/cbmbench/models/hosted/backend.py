@@ -25,7 +25,7 @@ LONGEST_PAUSE_SECONDS = 30.0
 LONGEST_RETRY_AFTER_SECONDS = 600.0
 # Until a model's replies are known, one request is in flight. Each whole reply admits more.
 MORE_IN_FLIGHT = 3
-CUT_OFFS_THAT_SHOW_A_HABIT = 3
+CUT_OFFS_THAT_NEED_ROOM = 3
 ROOM_FOR_PROSE = 256
 _ABOUT_LENGTH = re.compile("token|context|too long", re.IGNORECASE)
 UNFINISHED_IN_A_ROW, UNFINISHED_AT_THE_START = 8, 2
@@ -70,7 +70,7 @@ class ThinkingRoom:
                 return
             self._cut_off += 1
             thinks = completion.reasoning_tokens or not final_text(completion.text).strip()
-            if thinks or room or self._cut_off >= max(CUT_OFFS_THAT_SHOW_A_HABIT, self._finished + 1):
+            if thinks or room or self._cut_off >= max(CUT_OFFS_THAT_NEED_ROOM, self._finished + 1):
                 steps = THINKING_ROOMS if thinks else (ROOM_FOR_PROSE, *THINKING_ROOMS)
                 self._room = min(max(self._room, next((more for more in steps if more > room), room)), self._ceiling)
             self._unfinished_in_a_row += self.is_at_limit(room)

@@ -98,7 +98,7 @@ class Rejection:
         # Servers quote the ends of a wrong key, and an HTML page says nothing that the status does not.
         detail = "" if error.status_code == 401 or text.startswith("<") or not text else f": {text[:300].rstrip('.')}"
         codes = " ".join(str(body.get(field)) for field in ("type", "code", "param"))
-        codes += " flagged" * ("flagged_input" in str(body.get("metadata")))
+        codes += " flagged" if "flagged_input" in str(body.get("metadata")) else ""
         return cls(
             error.status_code,
             f"HTTP {error.status_code}{detail}.",

@@ -15,7 +15,7 @@ from llguidance.hf import from_tokenizer
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from cbmbench.api.llm import Completion, Request
-from cbmbench.cache.answers import Entry
+from cbmbench.cache.answers import StoredAnswer
 from cbmbench.errors import CbmbenchError, InputError
 from cbmbench.models.annotator import PAIR_PROMPT
 from cbmbench.models.backend import KeyedRequest, Pair
@@ -115,9 +115,9 @@ class Decoder:
                 ),
             )
 
-    def score(self, pairs: Sequence[Pair]) -> Iterator[dict[str, Entry]]:
+    def score(self, pairs: Sequence[Pair]) -> Iterator[dict[str, StoredAnswer]]:
         yes, no = first_tokens(self.tokenizer, "yes"), first_tokens(self.tokenizer, "no")
-        entries: dict[str, Entry] = {}
+        entries: dict[str, StoredAnswer] = {}
 
         def job_for(pair: Pair) -> Job:
             prompt, shortened = cut_to_fit(

@@ -9,7 +9,7 @@ from safetensors import safe_open
 
 from cbmbench.models.checkpoints import Checkpoint
 from cbmbench.models.local.int8 import InputQuantizer, int8_layer
-from cbmbench.models.local.shortcuts import streamline
+from cbmbench.models.local.shortcuts import shortcuts_hold, streamline
 from cbmbench.models.runtime import choose_device, emulate_if_needed, torch_dtype
 
 
@@ -35,7 +35,8 @@ def load_packed(
     # In its own precision a model is only mapped, so int8 never holds the weights in a wider one.
     dtype = "auto" if precision == "int8" else torch_dtype(precision)
     model = checkpoint.load(loader, dtype=dtype, **options).to(choose_device(device)).eval().requires_grad_(False)
-    streamline(model)
+    if shortcuts_hold(model):
+        streamline(model)
     if may_pack(model.config):
         pack_weights(model, precision, checkpoint, writes=model.can_generate() and not model.config.is_encoder_decoder)
     return model.float() if precision == "int8" else model

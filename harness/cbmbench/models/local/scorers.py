@@ -7,7 +7,7 @@ from typing import Any, ClassVar, TypeVar
 import torch
 from transformers import AutoModelForSeq2SeqLM, AutoModelForSequenceClassification, AutoTokenizer
 
-from cbmbench.cache.answers import Entry
+from cbmbench.cache.answers import StoredAnswer
 from cbmbench.errors import CbmbenchError
 from cbmbench.models.annotator import PAIR_PROMPT
 from cbmbench.models.backend import Pair
@@ -54,7 +54,7 @@ class _Scorer(ABC):
         )
         self._has_token_types = checkpoint.config.get("type_vocab_size", 0) > 1
 
-    def score(self, pairs: Sequence[Pair]) -> Iterator[dict[str, Entry]]:
+    def score(self, pairs: Sequence[Pair]) -> Iterator[dict[str, StoredAnswer]]:
         encoded = [self._fitted(pair) for pair in pairs]
         for batch in batches_by_length([len(ids) for ids, _ in encoded], least_share=self.least_share):
             names = ["input_ids", *(name for name in ["token_type_ids"] if self._has_token_types)]
@@ -64,7 +64,7 @@ class _Scorer(ABC):
             inputs = self._tokenizer.pad(columns, padding_side="right", return_tensors="pt")
             with torch.inference_mode():
                 scores = self._scores(inputs.to(self._model.device))
-            entries: dict[str, Entry] = {}
+            entries: dict[str, StoredAnswer] = {}
             for at, score in zip(batch, scores, strict=True):
                 entries[pairs[at].key] = {"score": score, "tokens": [len(encoded[at][0]), 1]}
                 if encoded[at][1]:

@@ -1,8 +1,20 @@
 """Spare work in DeBERTa, and in a T5 whose first output token alone is read. The logits stay the same."""
 
+import copy
+import logging
+from contextlib import suppress
 from typing import Any
 
 import torch
+
+log = logging.getLogger(__name__)
+
+TOLERANCE = 1e-3
+TINY: dict[str, dict[str, float]] = {
+    "t5": {"d_model": 16, "d_ff": 16, "d_kv": 4, "num_heads": 2, "num_layers": 1, "num_decoder_layers": 1},
+    "deberta-v2": {"hidden_size": 16, "pooler_hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 2}
+    | {"num_hidden_layers": 1, "initializer_range": 0.5},
+}
 
 
 class _OneQueryAttention(torch.nn.Module):
@@ -36,6 +48,27 @@ def _use_near_distances(attention: Any) -> None:
         return bias(query, key, distances, embeddings[whole_span - span : whole_span + span], scale)
 
     attention.disentangled_attention_bias = near_bias
+
+
+def shortcuts_hold(model: Any) -> bool:
+    """Whether `streamline` keeps the logits under this version of transformers, tried on a tiny model of that kind."""
+    if (sizes := TINY.get(model.config.model_type)) is None:
+        return False
+    ids = torch.arange(2, 26).view(2, 12)
+    inputs: dict[str, Any] = {"input_ids": ids, "attention_mask": (ids < 23).long()}
+    if model.config.is_encoder_decoder:
+        inputs |= {"decoder_input_ids": torch.zeros_like(ids[:, :1]), "use_cache": False}
+    config = copy.deepcopy(model.config)
+    config.update(sizes | {"vocab_size": 32})
+    with suppress(Exception), torch.no_grad(), torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        tiny = type(model)(config).eval()
+        expected = tiny(**inputs).logits
+        streamline(tiny)
+        if (tiny(**inputs).logits - expected).norm() <= TOLERANCE * expected.norm():
+            return True
+    log.info("%s runs without its shortcuts, which is slower.", model.config.name_or_path)
+    return False
 
 
 def streamline(model: Any) -> None:

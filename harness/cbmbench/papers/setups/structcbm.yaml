@@ -45,6 +45,9 @@ scales:
       - {when: {llm: ["openai:gpt-4o", "qwen:qwen-plus"]}, options: {precision: bf16}}
       - when: {method: [structcbm]}
         params: {tuning_mode: efficiency}
+      # The stored cells in bf16 read whole shots, and give up no search.
+      - {when: {method: [structcbm], llm: ["openai:gpt-4o", "qwen:qwen-plus"]}, params: &unlimited {shot_tokens: null, patience: null}}
+      - {when: {method: [structcbm], dataset: [medabs, finaquery], tag: [null, with LLM classifiers]}, params: *unlimited}
       - {when: {tag: [matched]}, options: {test_size: 500, seeds: [0, 1, 2]}}
       - when: {method: *backbone_methods, tag: [null, with LLM classifiers]}
         params: {max_tokens: 128}

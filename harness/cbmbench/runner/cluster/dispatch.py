@@ -5,11 +5,10 @@ import os
 import socket
 import sys
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -17,72 +16,24 @@ import cloudpickle
 from dask.system import CPU_COUNT
 from distributed import Client, Future, KilledWorker, LocalCluster, as_completed
 
-from cbmbench.accounting.usage import Tracker
-from cbmbench.cache.store import Store
 from cbmbench.errors import InputError, RunStoppedError, stop_if_disk_full
 from cbmbench.files import digest, draft_folder
-from cbmbench.models.backend import AnswerSink, KeyedRequest
+from cbmbench.runner.cell import Cell
+from cbmbench.runner.cluster.coordinator import Coordinator
 from cbmbench.runner.cluster.rpc import answering, pack, unpack
 from cbmbench.runner.cluster.worker import Assignment, run_cell
 from cbmbench.runner.execute import store_cell, store_failure
-from cbmbench.runner.models import Models
-from cbmbench.runner.plan import Cell
-from cbmbench.runner.settings import Settings
+from cbmbench.workspace.settings import Settings
+from cbmbench.workspace.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
 CONNECT_SECONDS = 15
 
 
-class Coordinator:
-    def __init__(self, store: Store, models: Models) -> None:
-        self.store = store
-        self.models = models
-        self.stop: RunStoppedError | None = None
-
-    def handle(self, target: str, *arguments: Any) -> Any:
-        """`target` is a path of attributes, such as 'store.ledger.book'."""
-        try:
-            with stop_if_disk_full(self.store.cache_dir):
-                return attrgetter(target)(self)(*arguments)
-        except RunStoppedError as error:
-            self.halt(error)
-            raise
-
-    def halt(self, cause: RunStoppedError) -> None:
-        """No further cell starts, and nothing more is bought. Running cells that need nothing may finish."""
-        self.stop = self.stop or cause
-
-    def may_start(self, title: str) -> bool:
-        if self.stop is None:
-            log.info("%s: started", title)
-        return self.stop is None
-
-    def log(self, level: int, message: str) -> None:
-        log.log(level, "%s", message)
-
-    def buy(
-        self, role: str, requests: Sequence[KeyedRequest], step: str, cell: str, title: str, phase: str
-    ) -> tuple[set[str], list[str], Exception | None]:
-        """The keys bought, the warnings, and what ended the buying early, if anything did."""
-        if self.stop:
-            raise self.stop
-        tracker = Tracker(cell, title, self.store.budget.__str__, quiet=True)
-        sink = AnswerSink(self.models.identity(role), step, self.store, tracker, len(requests))
-        failure = None
-        try:
-            with tracker.phase(phase), stop_if_disk_full(self.store.cache_dir):
-                self.models.backend(role).buy(requests, sink)
-        except Exception as error:
-            failure = error
-            if isinstance(error, RunStoppedError):
-                self.halt(error)
-        return sink.bought, tracker.phases[phase].warnings, failure
-
-
-def run_on_workers(cells: Mapping[Path, Cell], settings: Settings, store: Store, models: Models) -> None:
-    """`cells` are by the folder that each goes to."""
-    coordinator = Coordinator(store, models)
+def run_on_workers(cells: Mapping[Path, Cell], workspace: Workspace) -> None:
+    """Run the cells, which are given by the folder that each goes to."""
+    settings, store, coordinator = workspace.settings, workspace.store, Coordinator(list(cells.values()), workspace)
     cache = store.cache_dir.resolve()
     if settings.scheduler:  # an artifact is valid only beside the answers that it was made from
         cache = Path("cbmbench", digest([socket.gethostname(), str(cache)]))

@@ -30,12 +30,12 @@ class RpcClient:
         self._one_at_a_time = threading.Lock()
         self._is_dead = False
 
-    def call(self, target: str, *arguments: Any) -> Any:
+    def call(self, *arguments: Any) -> Any:
         with self._one_at_a_time:
             reply = None
             with suppress(TimeoutError):
                 if not self._is_dead:
-                    self._calls.put([self._replies.name, pickle.dumps((target, arguments))])
+                    self._calls.put([self._replies.name, pickle.dumps(arguments)])
                     while (reply := self._replies.get(timeout=SILENCE_SECONDS)) is None:
                         pass  # a heartbeat
             if reply is None:
@@ -75,8 +75,7 @@ def _answer(client: Client, handle: Callable[..., Any], reply_to: str, message: 
 
     def work() -> None:
         try:
-            target, arguments = pickle.loads(message)
-            outcome.append(pickle.dumps((handle(target, *arguments), None)))
+            outcome.append(pickle.dumps((handle(*pickle.loads(message)), None)))
         except Exception as error:
             outcome.append(pickle.dumps((None, error)))
 

@@ -9,85 +9,94 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 from distributed import get_client, get_worker
 
+from cbmbench.accounting.ledger import Budget, Ledger
 from cbmbench.accounting.prices import Price
 from cbmbench.accounting.usage import ModelIdentity
-from cbmbench.cache.store import Store
+from cbmbench.cache.answers import Answers
+from cbmbench.cache.exports import UsedKeys
 from cbmbench.errors import CbmbenchError, InputError, RunStoppedError, configure_libraries
 from cbmbench.models.backend import AnswerSink, Backend, KeyedRequest, Pair
 from cbmbench.models.checkpoints import find_checkpoint
+from cbmbench.runner.cell import Cell
+from cbmbench.runner.cluster.coordinator import Coordinator
 from cbmbench.runner.cluster.rpc import PackedFiles, RpcClient, pack, unpack
 from cbmbench.runner.execute import execute
-from cbmbench.runner.models import Models
-from cbmbench.runner.plan import Cell
-from cbmbench.runner.settings import Settings
+from cbmbench.workspace.roles import Models
+from cbmbench.workspace.settings import Settings
+from cbmbench.workspace.workspace import Workspace
 
+T = TypeVar("T")
 # torch's random state and the local models belong to the whole process.
 _one_cell_at_a_time = threading.Lock()
 
 
-class _Proxy:
-    def __init__(self, rpc: RpcClient, name: str) -> None:
-        self._rpc = rpc
-        self._name = name
+def _proxy(rpc: RpcClient, owner: type[T]) -> T:
+    """Stands in for the starting process's object of that type."""
 
-    def __getattr__(self, method: str) -> Callable[..., Any]:
-        return partial(self._call, method)
+    class Proxy:
+        def __getattr__(self, name: str) -> Callable[..., Any]:
+            return partial(rpc.call, owner, getattr(owner, name))
 
-    def __str__(self) -> str:
-        return self._call("__str__")
+        def __str__(self) -> str:
+            return rpc.call(owner, owner.__str__)
 
-    def _call(self, method: str, *arguments: Any) -> Any:
-        return self._rpc.call(f"{self._name}.{method}", *arguments)
+    return cast(T, Proxy())
 
 
-class RemoteStore(Store):
+class RemoteWorkspace(Workspace):
     """Vectors and artifacts stay on the worker: they are large, and cost nothing to make again."""
 
-    def __init__(self, cache_dir: Path, rpc: RpcClient) -> None:
-        super().__init__(cache_dir)
-        self.answers.close()
-        for part in ("answers", "used_keys", "ledger", "budget"):
-            setattr(self, part, _Proxy(rpc, f"store.{part}"))
+    def __init__(self, cell: Cell, cache_dir: Path, rpc: RpcClient) -> None:
+        super().__init__(cell.settings.model_copy(update={"cache_dir": cache_dir}))
+        self.store.answers.close()
+        self.store.answers, self.store.used_keys = _proxy(rpc, Answers), _proxy(rpc, UsedKeys)
+        self.store.ledger, self.store.budget = _proxy(rpc, Ledger), _proxy(rpc, Budget)
+        self._remote = RemoteModels(cell, self.store.answers, _proxy(rpc, Coordinator))
+
+    def models(self, settings: Settings | None = None) -> Models:
+        return self._remote
 
     def __exit__(self, *_: object) -> None:
-        self.vectors.close()
+        self.store.vectors.close()
 
 
 class RemoteModels(Models):
     """The starting process decides revisions, precision and prices, so that all cells agree on them."""
 
-    def __init__(self, settings: Settings, store: RemoteStore, rpc: RpcClient) -> None:
-        super().__init__(settings, store.answers)
-        self._rpc = rpc
+    def __init__(self, cell: Cell, answers: Answers, coordinator: Coordinator) -> None:
+        super().__init__(cell.settings, answers)
+        self._cell = cell.id
+        self._coordinator = coordinator
 
     def backend(self, role: str) -> Backend:
         is_local = self.settings.replay or self.identity(role).is_local
-        return super().backend(role) if is_local else _RemoteBackend(self._rpc, role)
+        return super().backend(role) if is_local else _RemoteBackend(self._coordinator, role)
 
     def price(self, name: str) -> Price | None:
-        return self._rpc.call("models.price", name)
+        return self._coordinator.price(self._cell, name)
 
     def _resolve(self, role: str) -> ModelIdentity:
-        identity = cast(ModelIdentity, self._rpc.call("models.identity", role))
+        identity = self._coordinator.identity(self._cell, role)
         is_loaded = identity.revision and not (self.settings.replay and identity.is_local)
         if is_loaded and find_checkpoint(identity.model, identity.revision).revision != identity.revision:
             raise CbmbenchError(f"The folder {identity.model} differs between a worker and this machine. Copy it over.")
         return identity
 
 
+@dataclass
 class _RemoteBackend:
-    def __init__(self, rpc: RpcClient, role: str) -> None:
-        self._rpc = rpc
-        self._role = role
+    coordinator: Coordinator
+    role: str
 
     def buy(self, requests: Sequence[KeyedRequest], sink: AnswerSink) -> None:
         tracker = sink.tracker
-        place = sink.step, tracker.cell, tracker.title, tracker.phase_name
-        bought, warnings, failure = self._rpc.call("buy", self._role, requests, *place)
+        bought, warnings, failure = self.coordinator.buy(
+            tracker.cell, self.role, requests, sink.step, tracker.phase_name
+        )
         sink.bought |= bought
         for warning in warnings:
             tracker.warn(warning)
@@ -99,12 +108,12 @@ class _RemoteBackend:
 
 
 class RemoteLog(logging.Handler):
-    def __init__(self, rpc: RpcClient) -> None:
+    def __init__(self, coordinator: Coordinator) -> None:
         super().__init__()
-        self._rpc = rpc
+        self._coordinator = coordinator
 
     def emit(self, record: logging.LogRecord) -> None:
-        self._rpc.call("log", record.levelno, self.format(record))
+        self._coordinator.log(record.levelno, self.format(record))
 
 
 @dataclass(frozen=True)
@@ -127,7 +136,8 @@ def run_cell(pickled_assignment: bytes) -> PackedFiles | None:
         closing(RpcClient(assignment.rpc, get_client())) as rpc,
         tempfile.TemporaryDirectory() as scratch,
     ):
-        if not rpc.call("may_start", assignment.cell.title):
+        coordinator = _proxy(rpc, Coordinator)
+        if not coordinator.may_start(assignment.cell.id):
             return None
         cell = _with_local_files(assignment, Path(scratch, "files"))
         if cell.fingerprint != assignment.fingerprint:
@@ -135,12 +145,12 @@ def run_cell(pickled_assignment: bytes) -> PackedFiles | None:
         folder = Path(scratch, cell.id)
         # Not the home folder: nodes share it, and SQLite is safe only among the processes of one host.
         cache = Path(get_worker().local_directory) / assignment.cache
-        with _logging_over(rpc), RemoteStore(cache, rpc) as store:
+        with _logging_over(coordinator), RemoteWorkspace(cell, cache, rpc) as workspace:
             try:
-                execute(cell, folder, store, RemoteModels(cell.settings, store, rpc))
+                execute(cell, folder, workspace)
             except RunStoppedError as error:
                 with suppress(RunStoppedError):
-                    rpc.call("halt", error)
+                    coordinator.halt(error)
         return pack(folder) if folder.exists() else None
 
 
@@ -153,8 +163,8 @@ def _with_local_files(assignment: Assignment, folder: Path) -> Cell:
 
 
 @contextmanager
-def _logging_over(rpc: RpcClient) -> Iterator[None]:
-    log, handler = logging.getLogger("cbmbench"), RemoteLog(rpc)
+def _logging_over(coordinator: Coordinator) -> Iterator[None]:
+    log, handler = logging.getLogger("cbmbench"), RemoteLog(coordinator)
     log.setLevel(logging.INFO)
     log.addHandler(handler)
     try:

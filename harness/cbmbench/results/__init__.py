@@ -1,0 +1,1 @@
+"""Stored runs: their form, their cells and their comparison."""

@@ -1,0 +1,69 @@
+"""Fit a method and predict with it, as runs, `fit`, `Classifier` and `check_method` all do."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cbmbench.api.context import Context
+from cbmbench.api.method import ConceptMethod, Method, Predictions, Task, checked
+from cbmbench.errors import CbmbenchError
+from cbmbench.workspace.context import CellContext
+from cbmbench.workspace.experiment import Variant
+
+log = logging.getLogger(__name__)
+
+
+class Predicted(NamedTuple):
+    """A method's predictions, its activations if it has concepts, and whether each text was cut before it was read."""
+
+    predictions: Predictions
+    activations: np.ndarray | None
+    is_cut: np.ndarray
+
+
+def fit_method(variant: Variant, task: Task, context: CellContext) -> Method[Any]:
+    method = variant.create()
+    with context.tracker.phase("fit"):
+        method.check(task, context)
+        method.fit(task, context)
+    context.require_usable_answers()
+    return method
+
+
+def predict_rows(method: Method[Any], texts: Sequence[str], classes: Sequence[str], context: CellContext) -> Predicted:
+    context.tracker.cut_texts.clear()
+    if isinstance(method, ConceptMethod):
+        # Through `decide`, so that nothing but the concepts can reach the prediction.
+        activations = checked_activations(method, texts, context)
+        predictions = method.decide(activations)
+    else:
+        predictions, activations = method.predict(texts, context), None
+    is_cut = np.array([text in context.tracker.cut_texts for text in texts], dtype=bool)
+    return Predicted(checked(predictions, len(texts), classes), activations, is_cut)
+
+
+def checked_activations(method: ConceptMethod[Any], texts: Sequence[str], context: Context) -> np.ndarray:
+    activations = np.asarray(method.activations(texts, context))
+    if activations.shape != (len(texts), len(method.concepts)) or not np.isfinite(activations).all():
+        raise CbmbenchError("The method's activations must be finite, with one row a text and one column a concept.")
+    return activations
+
+
+def cross_predict(variant: Variant, task: Task, folds: Sequence[list[int]], context: CellContext) -> Predicted:
+    """Predict each fold's rows in turn, from a fit without them."""
+    parts = []
+    for number, fold in enumerate(folds, start=1):
+        log.info("Fitting without part %d of %d of the rows, to score that part", number, len(folds))
+        kept = sorted(set(range(len(task.texts))) - set(fold))
+        rest = replace(task, texts=tuple(task.texts[at] for at in kept), labels=tuple(task.labels[at] for at in kept))
+        method = fit_method(variant, rest, context)
+        with context.tracker.phase("predict"):
+            parts.append(predict_rows(method, [task.texts[at] for at in fold], task.classes, context))
+        context.require_usable_answers()
+    labels = [label for part in parts for label in part.predictions.labels]
+    scores = [part.predictions.scores for part in parts if part.predictions.scores is not None]
+    joined = Predictions(labels, np.concatenate(scores) if len(scores) == len(parts) else None)
+    return Predicted(joined, None, np.concatenate([part.is_cut for part in parts]))
