@@ -4,7 +4,8 @@ from cbmbench import plugins
 from cbmbench.workspace.user_methods import method_class
 
 QUICK = {
-    "anchorcbm": {"concepts_per_call": 2, "epochs": 1},
+    "anchorcbm": {"clusters": 3, "rounds": 1, "epochs": 1},
+    "hypothesaes": {"n_concepts": 3, "candidates": 2},
     "structcbm": {"min_prototypes": 1, "max_prototype_proposals": 1, "max_discriminative_proposals": 1}
     | {"prototypes_per_proposal": 1, "rewrites": 1, "epochs": 1, "neighbors": 1},
     "tbm": {"rounds": 2},

@@ -5,6 +5,7 @@ import re
 import threading
 import time
 import zlib
+from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -36,6 +37,19 @@ def asked_text(prompt):
     return prompt.rpartition("Text: ")[2].partition('"\n\nWhich class')[0].removeprefix('"').removesuffix("\nClass:")
 
 
+def shows(text, concept):
+    if word := re.fullmatch(r"The text uses the word (\w+)\.", concept):
+        return word[1] in re.findall(r"\w+", text.lower())
+    if name := re.fullmatch(r'The category of the text is "(.+)"\.', concept):
+        return topic_of(text) == name[1]
+    return topic_of(text) == topic_of(concept)
+
+
+def common_words(listed):
+    lines = [dict.fromkeys(re.findall(r"[a-z]{4,}", line.lower())) for line in re.findall(r"^- (.*)", listed, re.M)]
+    return [word for word, _ in Counter(word for line in lines for word in line).most_common()] + ["none"] * 3
+
+
 def sensible_answer(prompt):
     """Depends on the prompt alone, so that a resumed run can be compared with an unbroken one."""
     prompt, _, schema = prompt.partition("\n\nReply with JSON alone, valid under this schema: ")
@@ -48,22 +62,22 @@ def sensible_answer(prompt):
     if "T1" in properties:
         texts = {name: json.loads(text) for name, text in re.findall(r'^(T\d+): (".*")$', prompt, re.M)}
         concepts = re.findall(r"^\d+\. (.*)$", prompt.partition("Concepts:\n")[2], re.M)
-        return json.dumps({name: [int(topic_of(t) == topic_of(c)) for c in concepts] for name, t in texts.items()})
+        return json.dumps({name: [int(shows(t, c)) for c in concepts] for name, t in texts.items()})
+    if "statements" in properties:
+        return json.dumps({"statements": [f"The text uses the word {word}." for word in common_words(prompt)[:3]]})
+    if "statement" in properties:
+        return json.dumps({"statement": f"The text uses the word {common_words(prompt.partition('group A')[2])[0]}."})
     if "name" in properties:
         return json.dumps({"name": prompt.partition(",")[0].partition("\n")[0]})
     if "topics" in properties:
         word = TOPICS.get(topic_of(asked_text(prompt)), ["other"] * 2)[seed % 2]
         return json.dumps({"topics": [f"{word} {kind}" for kind in (seed % 7, 7 + seed % 5)]})
-    named = re.search(r'(?:that most|found in|that many|marks the class|common kinds of) "(.+?)"', prompt)
+    named = re.search(r'(?:that most|found in|that many|marks the class) "(.+?)"', prompt)
     label = named[1] if named else topic_of(prompt)
     ((field, array),) = properties.items()
     sentences = [sentence(label, seed + 8 * number) for number in range(array["minItems"])]
     if field == "descriptions":
         return json.dumps({field: sentences})
-    if "statement" in array["items"]["properties"]:
-        words = TOPICS.get(label, [label])
-        kinds = [words[(seed + number) % len(words)] for number in range(array["minItems"])]
-        return json.dumps({field: [{"statement": f"The text mentions {kind}.", "cues": [kind] * 3} for kind in kinds]})
     return json.dumps({field: [{"name": f"Kind {text.split()[-1]}", "description": text} for text in sentences]})
 
 

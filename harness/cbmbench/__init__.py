@@ -9,7 +9,19 @@ if TYPE_CHECKING:
     from cbmbench.api.concepts import Concept, read_library, write_library
     from cbmbench.api.context import LLM, Annotator, Checkpoint, Context, Embedder, Screen
     from cbmbench.api.llm import Answer, Completion, Estimate, Provider, Request, TransportError, Work
-    from cbmbench.api.method import ConceptMethod, Intervenes, Method, Params, Predictions, Shortlists, Task, Traits
+    from cbmbench.api.method import (
+        ConceptMethod,
+        Intervenes,
+        Method,
+        Params,
+        Predictions,
+        Reading,
+        Reads,
+        Shortlists,
+        Task,
+        Traits,
+        decision,
+    )
     from cbmbench.api.patterns import NAME_PATTERN, SENTENCE_PATTERN
     from cbmbench.api.scored_cell import ScoredCell
     from cbmbench.errors import CannotFitError, InputError
@@ -40,6 +52,8 @@ __all__ = [
     "Params",
     "Predictions",
     "Provider",
+    "Reading",
+    "Reads",
     "Request",
     "Run",
     "SavedModel",
@@ -51,6 +65,7 @@ __all__ = [
     "TransportError",
     "Work",
     "__version__",
+    "decision",
     "hookimpl",
     "load_model",
     "load_run",
@@ -65,7 +80,19 @@ _NAMES_BY_MODULE = {
     "api.concepts": ("Concept", "read_library", "write_library"),
     "api.context": ("LLM", "Annotator", "Checkpoint", "Context", "Embedder", "Screen"),
     "api.llm": ("Answer", "Completion", "Estimate", "Provider", "Request", "TransportError", "Work"),
-    "api.method": ("ConceptMethod", "Intervenes", "Method", "Params", "Predictions", "Shortlists", "Task", "Traits"),
+    "api.method": (
+        "ConceptMethod",
+        "Intervenes",
+        "Method",
+        "Params",
+        "Predictions",
+        "Reading",
+        "Reads",
+        "Shortlists",
+        "Task",
+        "Traits",
+        "decision",
+    ),
     "api.patterns": ("NAME_PATTERN", "SENTENCE_PATTERN"),
     "api.scored_cell": ("ScoredCell",),
     "errors": ("CannotFitError", "InputError"),

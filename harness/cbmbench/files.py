@@ -19,7 +19,7 @@ from cbmbench.errors import DamagedFileError, InputError, unambiguous
 
 FORMAT_VERSIONS = dict.fromkeys(
     ("answers", "artifact", "bundle", "cache", "journal", "ledger", "library", "model", "result", "rows", "sources"), 1
-) | {"model": 2, "sources": 3}
+) | {"model": 3, "result": 2, "sources": 3}
 
 _REPLACED = ".replaced-"
 

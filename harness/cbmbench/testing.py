@@ -1,7 +1,7 @@
 """The conformance check that a method's author calls from pytest."""
 
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from cbmbench.api.context import Context
-from cbmbench.api.method import ConceptMethod, Method, Predictions, Task, can_save, checked
+from cbmbench.api.method import ConceptMethod, Method, Predictions, Task, can_save, checked, decision, read_concepts
 from cbmbench.data.dataset import find_config
 from cbmbench.data.loading import load_dataset
 from cbmbench.data.sampling import draw_sample
@@ -73,7 +73,7 @@ def check_method(method: str | type[Method[Any]], params: Mapping[str, Any] | No
         backwards = _predict(fitted, texts[:0:-1], task, context).labels
         _expect(list(backwards) == list(predictions.labels[:0:-1]), "a label must not depend on the other texts")
         if isinstance(fitted, ConceptMethod):
-            _check_concepts(fitted, texts, predictions, context)
+            _check_concepts(fitted, texts, task.classes, predictions, context)
         if can_save(fitted):
             restored = _saved_and_loaded(fitted, Path(scratch, "model"), task)
             _expect(
@@ -106,7 +106,9 @@ def _check_refit(fitted: Method[Any], task: Task, texts: list[str], first: Predi
     )
 
 
-def _check_concepts(method: ConceptMethod[Any], texts: list[str], predictions: Predictions, context: Context) -> None:
+def _check_concepts(
+    method: ConceptMethod[Any], texts: list[str], classes: Sequence[str], predictions: Predictions, context: Context
+) -> None:
     count = len(method.concepts)
     _expect(
         count > 0 and len({concept.name for concept in method.concepts}) == count,
@@ -120,7 +122,8 @@ def _check_concepts(method: ConceptMethod[Any], texts: list[str], predictions: P
             "present and absent need a number a concept",
         )
     decided = method.decide(activations)
-    _expect(_same(decided, predictions), "predict must equal decide(activations)")
+    whole = decision(method, read_concepts(method, texts, context), classes)
+    _expect(_same(whole, predictions), "predict must equal decide(activations), wherever the concepts decide")
     summed = method.contributions(activations).sum(axis=1) + method.bias()
     _expect(
         decided.scores is not None and np.allclose(summed, decided.scores, atol=1e-4),

@@ -7,7 +7,9 @@ methods:
   - llm-direct
   - llm-icl
   - {method: setfit, label: setfit, params: {iterations: 1}}
-  - {method: anchorcbm, label: anchorcbm, params: {concepts_per_call: 2}}
+  - {method: anchorcbm, label: anchorcbm, params: {clusters: 3, rounds: 1}}
+  - {method: hypothesaes, label: hypothesaes, params: {n_concepts: 3, candidates: 2}}
+  - tuned
   - {method: tbm, label: tbm, params: {rounds: 2}}
   - method: structcbm
     label: structcbm

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from cbmbench import Concept
-from cbmbench.metrics.concept_check import MOST_TEXTS, check_concepts, unmatched_share
 from cbmbench.metrics.interventions import counterfactuals, intervention_curves, leakage
 from cbmbench.metrics.scores import concept_scores, mean_scores
 from cbmbench.runner.concept_lists import irrelevant, shuffled
@@ -62,51 +61,6 @@ def test_counterfactuals_of_a_true_and_of_a_false_concept():
     false = counterfactuals(Vote(), np.array([[1.0, 1], [0, 0], [1, 1]]), reference, [(0, 1)])
     assert (false.right_way, false.others_moved) == (0, pytest.approx(1))
     assert counterfactuals(Vote(), np.zeros((3, 2)), reference, [(0, 2)]) is None
-
-
-def checked(seed):
-    random = np.random.default_rng(seed)
-    classes = np.arange(160) % 2
-    clearness = random.random(160)
-    shown = (classes == 1) & (clearness > 0.4) & (random.random(160) < 0.5)
-    noise = random.normal(0, 0.1, 160)
-    columns = {
-        "true": (shown + noise, shown),
-        "its class, and truly so": (classes + noise, classes == 1),
-        "its class, against its name": (classes - 0.1 * (shown & (noise < 0.1)) + noise / 10, shown),
-        "how clear its class is": (
-            classes * clearness,
-            (classes == 1) & (clearness > 0.4) & (clearness.argsort().argsort() % 2 == 0),
-        ),
-        "in no text": (classes + noise, np.zeros(160, bool)),
-        "in every text": (noise, np.ones(160, bool)),
-        "upside down": (noise - shown, shown),
-    }
-    activations, truth = (np.stack(part, axis=1) for part in zip(*columns.values(), strict=True))
-
-    def judge(asked):
-        return [truth[rows, column] for column, rows in asked.items()]
-
-    return check_concepts(list(columns), activations, list(map(str, classes)), clearness, judge)
-
-
-def test_the_check_passes_true_concepts_and_seldom_a_measure_of_the_class():
-    trials = [checked(seed) for seed in range(60)]
-    true, as_its_class, against, clearness, *false = np.mean([[c.passed for c in checks] for checks in trials], axis=0)
-    assert min(true, as_its_class) > 0.9 and clearness < 0.25 and max(against, *false) == 0
-    checks = trials[0]
-    assert (checks[0].texts, checks[4].texts) == (MOST_TEXTS, 5)
-    assert unmatched_share(np.array([[3.0, 0, -1, 0, 0, 0, 0]]), checks) == [0.25]
-
-
-@pytest.mark.parametrize("texts_a_class", [1, 2])
-def test_a_true_concept_passes_on_few_texts(texts_a_class):
-    labels = list("abc") * texts_a_class
-    truth = np.equal.outer(labels, list("abc"))
-    checks = check_concepts(
-        "abc", truth * 1.0, labels, np.ones(len(labels)), lambda asked: [truth[rows, at] for at, rows in asked.items()]
-    )
-    assert [check.passed for check in checks] == [True] * 3
 
 
 def test_irrelevant_concepts_keep_the_classes_and_avoid_what_the_texts_mention():

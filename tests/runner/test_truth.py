@@ -110,9 +110,9 @@ def test_a_concept_that_failed_is_never_called_present_or_absent(controlled, cli
     assert (row["concept 1"], row["unmatched share"]) == ("", "1.0") and row["unmatched signals"]
 
 
-def test_a_concept_that_passed_is_named(controlled, cli):
+def test_a_concept_that_is_its_class_is_undecided_and_still_named(controlled, cli):
     found = cli("explain", controlled.path, TEXT, "-m", "anchorcbm", "--format", "json").json()
-    assert [(c["name"], c["check"]) for c in found["concepts"] if c["present"]] == [("delivery trouble", "passed")]
+    assert [(c["name"], c["check"]) for c in found["concepts"] if c["present"]] == [("delivery trouble", "undecided")]
     assert found["unmatched_share"] == 0
 
 
@@ -121,16 +121,16 @@ def test_the_report_marks_what_failed(controlled, cli):
     assert cli("report", controlled.path, "--out", "all.html").code == 0
     page = Path("all.html").read_text()
     assert page.index("Accuracy") < page.index("Needs meaning: irrelevant") < page.index("95% interval")
-    assert "3 of 3 concepts passed their check" in page and control.name not in page
+    assert "3 are undecided" in page and control.name not in page
 
 
 def test_the_check_reads_no_scored_text_and_can_be_skipped(server, hosted, cli, tmp_path):
     command = [
         "run",
         "-m",
-        "anchorcbm",
+        "structcbm",
         "--set",
-        "anchorcbm.ground=false",
+        "structcbm.finetune=false",
         "-d",
         labelled_tickets(tmp_path),
         *flags(hosted),
@@ -147,7 +147,7 @@ def test_the_check_reads_no_scored_text_and_can_be_skipped(server, hosted, cli, 
     (cell,) = cli(*command).json()
     assert planned["calls"][0] <= len(server.requests) <= planned["calls"][1]
     for_check = "".join(prompt for prompt in server.prompts if "\n2. " not in prompt)
-    assert "Ticket" in for_check and cell["concepts_passed"] == 3
+    assert "Ticket" in for_check and cell["concepts_failed"] == 0
     assert [line for line in predictions_of(cell) if f"Ticket {line['index']} " in for_check] == []
 
 
@@ -155,9 +155,9 @@ def test_controls_are_made_from_a_methods_own_concepts_and_are_not_run_twice(ser
     command = [
         "run",
         "-m",
-        "anchorcbm",
+        "structcbm",
         "--set",
-        "anchorcbm.ground=false",
+        "structcbm.finetune=false",
         "-d",
         "demo",
         "--shots",
@@ -199,7 +199,7 @@ def test_a_control_that_lacks_a_model_fails_instead_of_counting_as_the_majority(
 def test_a_classifier_takes_a_concept_list(server, hosted):
     cbmbench.write_library("two.json", [cbmbench.Concept(name=n, description=n, label=n) for n in ("fees", "parcels")])
     options = hosted | {"concepts": "two.json"}
-    classifier = cbmbench.Classifier("anchorcbm", params={"ground": False}, options=options)
+    classifier = cbmbench.Classifier("structcbm", params={"finetune": False}, options=options)
     classifier.fit(["A high fee.", "A lost parcel."], ["fees", "parcels"])
     assert (classifier.predict(["Where is my parcel?"]).tolist(), server.requests) == (["parcels"], [])
     with pytest.raises(cbmbench.InputError, match="belong to a run"):

@@ -5,7 +5,6 @@ from itertools import groupby
 from statistics import fmean
 
 from cbmbench.formats import Table
-from cbmbench.metrics.concept_check import HIGHEST
 from cbmbench.metrics.statistics import Gap, mean_gap
 from cbmbench.results.cells import StoredCell
 from cbmbench.results.groups import Group, group_cells
@@ -46,7 +45,7 @@ def checks_table(cells: Sequence[StoredCell]) -> str:
         results = [result for result in checked if result.variant == variant]
         checks = [check for result in results for check in result.concept_checks]
         passed = fmean(check.passed for check in checks)
-        rare = fmean(not check.passed and check.texts <= HIGHEST for check in checks)
+        rare = fmean(not check.passed and check.texts <= 5 for check in checks)
         rows.append(
             [variant, str(len(results)), str(len(checks)), *(f"{x:.0%}" for x in (passed, rare, 1 - passed - rare))]
         )

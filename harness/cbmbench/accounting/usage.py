@@ -149,7 +149,7 @@ class Tracker:
     @contextmanager
     def repeating(self, name: str) -> Iterator[None]:
         """For a phase that is run again on other rows: its calls count, but its notes and warnings stay the first."""
-        usage, was_quiet = self.phases[name], self._quiet
+        usage, was_quiet = self.phases.setdefault(name, Usage()), self._quiet
         notes, warnings, self._quiet = dict(usage.notes), list(usage.warnings), True
         try:
             yield

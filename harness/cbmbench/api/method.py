@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Protocol, TypeVar, cast, runtime_checkable
 
@@ -33,6 +33,7 @@ class Task:
     concepts: tuple[Concept, ...] = ()
     concept_labels: Mapping[str, tuple[bool | None, ...]] = field(default_factory=dict)
     unlabelled_texts: tuple[str, ...] = ()  # only for a method that says it takes them
+    earlier_concepts: tuple[Concept, ...] = ()  # found by a fit on many of these rows, for a method that keeps them
     families: Mapping[str, str] = field(default_factory=dict)  # by training text, where it has near copies or edits
 
     @property
@@ -112,6 +113,11 @@ class Method(ABC, Generic[P]):
         """Write the fitted state into an empty folder, without pickle."""
         raise NotImplementedError
 
+    @classmethod
+    def for_saved(cls, params: Mapping[str, Any]) -> "Method[Any]":
+        """The method that is to `load` a model with these parameters. Override it to migrate earlier models."""
+        return cls(cast(P, cls.params_type.model_validate(params)))
+
     def load(self, folder: Path, classes: Sequence[str]) -> None:
         """Restore what `save` wrote. `classes` are those of the task that was fitted."""
         raise NotImplementedError
@@ -126,6 +132,7 @@ class ConceptMethod(Method[P]):
 
     takes_concepts: ClassVar[bool] = False  # it uses `task.concepts` as they are, in place of any others
     takes_concept_labels: ClassVar[bool] = False  # it can learn from `task.concept_labels`
+    keeps_concepts: ClassVar[bool] = False  # `task.earlier_concepts` spare it the search for its own
     uses_concept_classes: ClassVar[bool] = False  # a concept's `label` shapes the fit
 
     concepts: Sequence[Concept]
@@ -156,6 +163,64 @@ class ConceptMethod(Method[P]):
 
     def predict(self, texts: Sequence[str], context: Context) -> Predictions:
         return self.decide(self.activations(texts, context))
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """What a concept method finds in some texts: `activations`, and perhaps more.
+
+    `passages` are the parts of each text, and `strongest` says in which of them each activation, as (texts, concepts),
+    was found. `fallback` has class scores from outside the concepts, for the texts that those do not decide.
+    """
+
+    activations: np.ndarray
+    passages: Sequence[Sequence[str]] | None = None
+    strongest: np.ndarray | None = None
+    fallback: np.ndarray | None = None
+
+    def evidence(self, row: int, concept: int) -> str | None:
+        if self.passages is None or self.strongest is None:
+            return None
+        return self.passages[row][self.strongest[row, concept]]
+
+    def of_row(self, row: int) -> "Reading":
+        return replace(self, **{name: rows[row : row + 1] for name, rows in vars(self).items() if rows is not None})
+
+
+@runtime_checkable
+class Reads(Protocol):
+    """A concept method that quotes evidence, or that leaves some texts to a fallback."""
+
+    def read(self, texts: Sequence[str], context: Context) -> Reading: ...
+
+    def decides(self, activations: np.ndarray) -> np.ndarray:
+        """Whether the concepts are strong enough to decide each text. It matters only where there is a fallback."""
+
+
+def read_concepts(method: ConceptMethod[Any], texts: Sequence[str], context: Context) -> Reading:
+    """The method's reading of the texts, held to its contract."""
+    if isinstance(method, Reads):
+        reading = method.read(texts, context)
+    else:
+        reading = Reading(np.asarray(method.activations(texts, context)))
+    if reading.activations.shape != (len(texts), len(method.concepts)) or not np.isfinite(reading.activations).all():
+        raise CbmbenchError("The method's activations must be finite, with one row a text and one column a concept.")
+    return reading
+
+
+def decided_by_concepts(method: ConceptMethod[Any], reading: Reading) -> np.ndarray:
+    if reading.fallback is not None and isinstance(method, Reads):
+        return np.asarray(method.decides(reading.activations), dtype=bool)
+    return np.ones(len(reading.activations), dtype=bool)
+
+
+def decision(method: ConceptMethod[Any], reading: Reading, classes: Sequence[str]) -> Predictions:
+    """The concepts' decision, or the fallback's where they make none. Nothing else can reach a prediction."""
+    predictions = method.decide(reading.activations)
+    if reading.fallback is None:
+        return predictions
+    by_concepts = decided_by_concepts(method, reading)[:, None]
+    return Predictions.from_scores(np.where(by_concepts, np.asarray(predictions.scores), reading.fallback), classes)
 
 
 @runtime_checkable

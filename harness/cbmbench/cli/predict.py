@@ -81,6 +81,7 @@ def explain(
     given: options.Given,
 ) -> None:
     """Show why a concept method gives a text its label."""
+    from cbmbench.api.method import read_concepts
     from cbmbench.inference.explain import Explanation, concept_column, explain
     from cbmbench.inference.inputs import texts_of
     from cbmbench.inference.perturb import Flipper
@@ -104,8 +105,8 @@ def explain(
     with loaded.session(needs_llm=flip_by == "llm") as context:
 
         def explained(typed: str, forced: dict[str, bool] | None = None) -> Explanation:
-            activations = fitted.activations(texts_of([typed]), context)[0]
-            return explain(fitted, loaded.classes, loaded.info.checks, typed.strip(), activations, forced)
+            reading = read_concepts(fitted, texts_of([typed]), context)
+            return explain(fitted, loaded.classes, loaded.info.checks, typed.strip(), reading, forced)
 
         first = explained(text, forced)
         if flip_by:

@@ -50,7 +50,10 @@ class AnnotationReader:
             for concept in config.concepts
         ]
         labels += [class_key(label) == class_key(name) for name in config.class_descriptions]
-        return Annotation(tuple(labels), class_key(self._text(values.get(config.family_column or ""))), bool(edited))
+        family, hidden = (values.get(column or "") for column in (config.family_column, config.hidden_concepts))
+        parts = hidden if isinstance(hidden, list) else [hidden]
+        hidden_values = tuple(filter(None, map(self._text, parts)))
+        return Annotation(tuple(labels), class_key(self._text(family)), bool(edited), hidden_values)
 
     def _label(self, concept: LabelledConcept, values: Mapping[str, Any], number: int) -> bool | None:
         value = values[concept.column_name]

@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 SHEET_SUFFIXES = (".xlsx", ".csv", ".tsv", ".txt")
 TOPIC_SEPARATOR = ";"
 CONCEPT_COLUMNS = ("name", "description", "class", "against", "topics")
+OWN_VERDICT = "your verdict"
 PAIR_SHEET = "Pairs"
 PAIR_COLUMNS = ("text", "concept", "meaning", "present", "id")
 
@@ -51,6 +52,19 @@ def read_concept_sheet(path: Path) -> list[Concept]:
     if not concepts:
         raise InputError(f"{path} lists no concept. Add rows with a name and a description.")
     return concepts
+
+
+def read_verdicts(path: Path) -> dict[str, str]:
+    """By concept, the verdicts with which a person overrules the check."""
+    verdicts = {}
+    for place, cells in _rows(path, "name", "description"):
+        if typed := class_key(cells.get(folded(OWN_VERDICT), "")):
+            if typed not in ("pass", "passed", "fail", "failed"):
+                raise InputError(
+                    f"{place} has '{typed[:40]}' under '{OWN_VERDICT}'. Write passed or failed, or nothing."
+                )
+            verdicts[cells["name"]] = f"{typed[:4]}ed"
+    return verdicts
 
 
 def read_checked_pairs(path: Path) -> list[CheckedPair]:

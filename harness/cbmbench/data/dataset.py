@@ -60,6 +60,7 @@ class DatasetConfig(BaseModel):
     blank_values: list[str] = []
     concepts: list[LabelledConcept] = []
     class_descriptions: dict[str, Annotated[str, Field(min_length=1)]] = {}
+    hidden_concepts: str | None = None
     family_column: str | None = None
     edit_column: str | None = None
     test_fraction: Annotated[float, Field(gt=0, lt=1)] | None = None
@@ -71,7 +72,7 @@ class DatasetConfig(BaseModel):
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
-        if bool(self.hub) == bool(self.files):
+        if (self.hub and self.files) or not (self.hub or self.files or self.folder):
             raise ValueError("give either 'hub' or 'files'")
         for names in (self.labels, self.classes):
             if names is not None and (len(names) < 2 or len(set(names)) < len(names)):
@@ -94,7 +95,8 @@ class DatasetConfig(BaseModel):
     @property
     def annotation_columns(self) -> list[str]:
         """The columns that are read beside the text and the label."""
-        columns = [concept.column_name for concept in self.concepts] + [self.family_column, self.edit_column]
+        others = self.family_column, self.edit_column, self.hidden_concepts
+        columns = [*(concept.column_name for concept in self.concepts), *others]
         return list(dict.fromkeys(filter(None, columns)))
 
     @property
@@ -146,6 +148,7 @@ class Annotation(NamedTuple):
     concepts: tuple[bool | None, ...] = ()  # people's labels of the config's concepts; None where unknown
     family: str = ""  # shared by a text, its edits and its near copies
     is_edit: bool = False
+    hidden: tuple[str, ...] = ()  # its values under `hidden_concepts`; none where that is unknown
 
 
 Annotations = Mapping[Row, Annotation]

@@ -94,6 +94,8 @@ def _rows(split: Any, config: DatasetConfig) -> list[HubRow]:
         labels = [_only_group(label, config) if isinstance(label, list) else label for label in labels]
     if config.hub_label_spaces:
         labels = [label and label.replace(" ", config.hub_label_spaces) for label in labels]
+    if config.hidden_concepts == config.label_column:
+        table[config.label_column] = labels
     rows = zip(*(table[column] for column in config.text_columns), labels, strict=True)
     return [(row, {name: table[column][at] for name, column in others.items()}) for at, row in enumerate(rows)]
 

@@ -157,6 +157,8 @@ def _read_splits(config: DatasetConfig, data_dir: Path | None, warnings: list[st
             split: _sorted_out(read_records(source, warnings.append), source.place, config)
             for split, source in sources.items()
         }
+    elif not config.hub:
+        raise InputError(f"{config.name} is not on the hub. Give --data-dir, with {config.folder}/train.jsonl in it.")
     else:
         from cbmbench.data.hub import read_hub
 
@@ -179,10 +181,8 @@ def _sources(config: DatasetConfig, data_dir: Path | None) -> dict[Split, Source
         return {split: config.source(path) for split, path in config.files.items()}
     folder = data_dir / (config.folder or config.name)
     if not (folder / "train.jsonl").is_file():
-        raise InputError(
-            f"{folder / 'train.jsonl'} does not exist. Check --data-dir, or write it with "
-            f"'cbmbench data export {config.name} {data_dir}' on a machine that reaches the hub."
-        )
+        export = f", or write it with 'cbmbench data export {config.name} {data_dir}' on a machine that reaches the hub"
+        raise InputError(f"{folder / 'train.jsonl'} does not exist. Check --data-dir{export if config.hub else ''}.")
     paths = {split: folder / f"{split}.jsonl" for split in SPLITS}
     return {split: Source(path, ["text"], "label") for split, path in paths.items() if path.is_file()}
 

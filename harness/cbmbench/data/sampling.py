@@ -13,7 +13,8 @@ from cbmbench.errors import InputError, abridged
 
 DEV_FRACTION = 0.1
 GOLDEN_RATIO = (1 + 5**0.5) / 2
-SPARE_ROWS, SPARE_ROWS_A_CLASS = 160, 12
+SPARE_ROWS = 1500
+CALIBRATION_ROWS, CALIBRATION_ROWS_A_CLASS = 160, 12
 # One order for all the training rows that a judge reads, so that its answers serve many cells.
 JUDGE_SEED = "spare"
 UNLABELLED_SEED = "unlabelled"
@@ -32,6 +33,11 @@ class Sample:
     scored_annotations: Sequence[Annotation] = ()
     class_shares: Mapping[str, float] = field(default_factory=dict)  # in the train split
     unlabelled: Sequence[str] = ()  # for `fit`, which has no spare rows
+
+    @property
+    def calibration_rows(self) -> Sequence[Row]:
+        """The first spare rows, which every class shares alike."""
+        return self.spare[: max(CALIBRATION_ROWS, CALIBRATION_ROWS_A_CLASS * len(self.task.classes))]
 
     def scoring(self, places: Sequence[int]) -> "Sample":
         """With only these of its scored rows."""
@@ -105,7 +111,7 @@ def _spare_rows(dataset: Dataset, taken: Sequence[Row]) -> list[Row]:
     keys = dataset.keys_of(taken)
     rows = one_of_each_family(dataset.train, dataset, JUDGE_SEED)
     free = (row for row in in_turns(rows, JUDGE_SEED) if row.position not in dataset.repeated_in_held_out)
-    return list(islice((row for row in free if not dataset.is_among(row, keys)), spare_count(dataset.classes)))
+    return list(islice((row for row in free if not dataset.is_among(row, keys)), SPARE_ROWS))
 
 
 def with_unlabelled(sample: Sample, dataset: Dataset, count: int) -> Sample:
@@ -117,9 +123,7 @@ def with_unlabelled(sample: Sample, dataset: Dataset, count: int) -> Sample:
         row for row in one_of_each_family(dataset.train, dataset, UNLABELLED_SEED) if not dataset.is_among(row, taken)
     ]
     chosen = draw_texts([dataset.unlabelled_texts, [row.text for row in rows]], count, taken)
-    # Those on which concepts are checked come last, for a method that reads only the first ones closely.
-    checked = {*sample.unlabelled, *(row.text for row in sample.spare)}
-    return replace(sample, task=replace(sample.task, unlabelled_texts=tuple(sorted(chosen, key=checked.__contains__))))
+    return replace(sample, task=replace(sample.task, unlabelled_texts=chosen))
 
 
 def draw_texts(pools: Iterable[Iterable[str]], count: int, taken: set[int]) -> tuple[str, ...]:
@@ -130,10 +134,6 @@ def draw_texts(pools: Iterable[Iterable[str]], count: int, taken: set[int]) -> t
             if (key := text_key(text)) not in taken:
                 distinct.setdefault(key, text)
     return tuple(islice(distinct.values(), count))
-
-
-def spare_count(classes: Sequence[str]) -> int:
-    return max(SPARE_ROWS, SPARE_ROWS_A_CLASS * len(classes))
 
 
 def in_turns(rows: Sequence[Row], seed: int | str) -> Iterator[Row]:
@@ -211,7 +211,7 @@ def whole_sample(dataset: Dataset, seed: int) -> Sample:
         evaluation=rows,
         scored_numbers=sample.train_numbers,
         scored_annotations=sample.train_annotations,
-        unlabelled=unlabelled[: spare_count(dataset.classes)],
+        unlabelled=unlabelled[:SPARE_ROWS],
     )
 
 

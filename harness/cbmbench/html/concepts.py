@@ -10,7 +10,7 @@ import numpy as np
 
 from cbmbench.api.concepts import Concept
 from cbmbench.api.context import Context
-from cbmbench.api.method import ConceptMethod
+from cbmbench.api.method import ConceptMethod, read_concepts
 from cbmbench.inference.concept_review import class_effects, searched, top_texts, without_buying
 from cbmbench.inference.explain import Explanation, explain
 from cbmbench.inference.perturb import word_attributions
@@ -107,11 +107,12 @@ def describe(
     method, asks = model.concept_method(), model.info.calls_models
     texts = list(dict.fromkeys([*(mistake.text for mistake in mistakes), *searched(scored)]))
     with without_buying(model) as context:
-        activations = method.activations(texts, context)
+        reading = read_concepts(method, texts, context)
+        activations = reading.activations
         views = ConceptView.of(method.concepts, result)
         for view, column in zip(views, activations.T, strict=True):
             view.top_texts = top_texts(texts, column)
         for mistake in mistakes:
-            row = activations[texts.index(mistake.text)]
+            row = reading.of_row(texts.index(mistake.text))
             mistake.explanation = explain(method, model.classes, model.info.checks, mistake.text, row)
         return views, None if asks else draw_diagram(model, texts, activations, context)

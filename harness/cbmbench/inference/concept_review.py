@@ -10,13 +10,20 @@ import numpy as np
 
 from cbmbench.api.concepts import library_text
 from cbmbench.api.method import ConceptMethod
-from cbmbench.data.concept_sheets import CONCEPT_COLUMNS, PAIR_COLUMNS, PAIR_SHEET, TOPIC_SEPARATOR, text_id
+from cbmbench.data.concept_sheets import (
+    CONCEPT_COLUMNS,
+    OWN_VERDICT,
+    PAIR_COLUMNS,
+    PAIR_SHEET,
+    TOPIC_SEPARATOR,
+    text_id,
+)
 from cbmbench.data.workbooks import Sheet, write_workbook
 from cbmbench.errors import CbmbenchError, InputError
 from cbmbench.formats import BYTE_ORDER_MARK, NOT_APPLICABLE, Columns, Table, as_csv, as_json
 from cbmbench.inference.run_texts import RunTexts
 from cbmbench.inference.saved_model import SavedModel
-from cbmbench.metrics.concept_check import Verdict, verdicts_of
+from cbmbench.metrics.concept_check import CONFIRMED, OVERRULED, Verdict, verdicts_of
 from cbmbench.metrics.scores import levels
 from cbmbench.outputs import OutputFile
 from cbmbench.results.cells import StoredCell
@@ -33,7 +40,8 @@ TEXTS_BEHIND_WEIGHTS = 50
 CHARACTERS_IN_A_TERMINAL, CHARACTERS_IN_A_SHEET = 70, 4000
 NOTES = (
     "Weight is how far the concept, present rather than absent, raises its class's score against the mean class's.",
-    "A concept that failed its check is a signal that does not match its name. Reword it or delete it.",
+    "A concept that failed its check is a signal that does not match its name. Reword it or delete it, or "
+    f"write 'passed' under '{OWN_VERDICT}' in the sheet if you know better.",
 )
 
 
@@ -47,6 +55,8 @@ class ReviewedConcept:
     against: str | None
     weight: float
     verdict: Verdict
+    cause: str | None
+    recovers: str | None  # the name of one of people's concepts
     human_auc: float | None
     human_texts: int | None
     top_texts: list[str]
@@ -102,6 +112,7 @@ class ConceptReview:
         effects = class_effects(method, self._activations if self._texts else levels(method)[1][None])
         verdicts = verdicts_of(model.info.checks, len(method.concepts))
         scores = {score.name: score for score in cell.result.human_concept_scores if score.texts} if cell else {}
+        recovered = {match.concept: match.hidden for match in cell.result.recovery} if cell else {}
         self.concepts = []
         for column, concept in enumerate(method.concepts):
             target = model.classes.index(concept.label) if concept.label in model.classes else effects[column].argmax()
@@ -114,6 +125,8 @@ class ConceptReview:
                     against=concept.against,
                     weight=float(f"{effects[column, target]:.4g}"),
                     verdict=verdicts[column],
+                    cause=model.info.checks[column].cause or None if model.info.checks else None,
+                    recovers=recovered.get(concept.name),
                     human_auc=score.auc if score else None,
                     human_texts=score.texts if score else None,
                     top_texts=top_texts(self._texts, self._activations[:, column]),
@@ -135,7 +148,8 @@ class ConceptReview:
             "Class": lambda concept: concept.label + (f", against {concept.against}" if concept.against else ""),
             "Concept": lambda concept: concept.name,
             "Weight": lambda concept: f"{concept.weight:.3f}",
-            "Check": lambda concept: concept.verdict,
+            "Check": _check,
+            **({"Recovers": lambda c: c.recovers or ""} if any(concept.recovers for concept in concepts) else {}),
             **({"AUC with people": _agreement} if any(concept.human_texts for concept in concepts) else {}),
             "Top texts": lambda concept: " / ".join(
                 _cut(text, CHARACTERS_IN_A_TERMINAL) for text in concept.top_texts[:2]
@@ -163,7 +177,13 @@ class ConceptReview:
         """In the model's own order, so that an unedited sheet gives the same fit."""
         rows = [
             [shown.name, shown.description, concept.label, shown.against, f"{TOPIC_SEPARATOR} ".join(concept.topics)]
-            + [shown.weight, shown.label, shown.verdict]
+            + [
+                shown.weight,
+                shown.label,
+                shown.verdict,
+                shown.cause,
+                shown.verdict if shown.cause == OVERRULED else None,
+            ]
             + [_cut(text, CHARACTERS_IN_A_SHEET) for text in [*shown.top_texts, *[""] * TOP_TEXTS][:TOP_TEXTS]]
             for shown, concept in zip(self.concepts, self._method.concepts, strict=True)
         ]
@@ -172,9 +192,11 @@ class ConceptReview:
             "weight",
             "weight for",
             "verdict",
+            "cause",
+            OWN_VERDICT,
             *(f"top text {at + 1}" for at in range(TOP_TEXTS)),
         ]
-        return Sheet("Concepts", header, rows, [26, 50, 14, 12, 40, 10, 14, 10, *[45] * TOP_TEXTS])
+        return Sheet("Concepts", header, rows, [26, 50, 14, 12, 40, 10, 14, 10, 30, 12, *[45] * TOP_TEXTS])
 
     def _pair_sheet(self, count: int) -> Sheet:
         """Half of a concept's texts are among its strongest. They are shuffled, so the sheet does not say which."""
@@ -187,6 +209,10 @@ class ConceptReview:
             for text in (self._texts[row] for row in random.permutation([*strong, *others])):
                 rows.append([_cut(text, CHARACTERS_IN_A_SHEET), concept.name, concept.description, None, text_id(text)])
         return Sheet(PAIR_SHEET, PAIR_COLUMNS, rows, [70, 26, 50, 10, 16])
+
+
+def _check(concept: ReviewedConcept) -> str:
+    return f"{concept.verdict}: {concept.cause}" if concept.cause and concept.cause != CONFIRMED else concept.verdict
 
 
 def _agreement(concept: ReviewedConcept) -> str:

@@ -14,7 +14,7 @@ from sklearn.utils import Tags, TransformerTags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from cbmbench.api.method import ConceptMethod, Predictions
+from cbmbench.api.method import ConceptMethod, Predictions, read_concepts
 from cbmbench.data.dataset import FILE_DESCRIPTION, Dataset, DatasetConfig, Row, text_key, with_near_copies
 from cbmbench.data.labels import class_names
 from cbmbench.data.near_copies import copy_groups
@@ -212,8 +212,8 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """As `SavedModel.explain`."""
         method, texts, checks = self._concept_method(), texts_of([text]), self._checks()
         with self._context() as context:
-            activations = method.activations(texts, context)[0]
-        return asdict(explain(method, self._names, checks, texts[0], activations, set_concepts))
+            reading = read_concepts(method, texts, context)
+        return asdict(explain(method, self._names, checks, texts[0], reading, set_concepts))
 
     def save(self, path: str | Path) -> None:
         """Write a model folder that `load_model` and the commands open. Only a saved model is replaced."""
@@ -242,7 +242,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         sample, task = self._cell.sample, self._cell.sample.task
         if self._later.calibration is None:
             with self._context() as context:
-                if len(sample.spare) >= len(task.texts):
+                if len(sample.calibration_rows) >= len(task.texts):
                     self._later.calibration = calibrate_on_spare_rows(self._fitted, sample, context)
                 else:
                     folds = chosen_folds(self._fitted, task, None, context, self._fitted_with)
@@ -255,7 +255,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         if self._later.checks is None and self._cell.is_judged:
             with self._context() as context:
                 self._fitted.predict(self._cell.sample.task.texts[:1], context)
-                self._later.checks = run_check(self._concept_method(), self._cell.sample, context)
+                self._later.checks = run_check(self._concept_method(), self._cell, context)
         return self._later.checks or []
 
     def _predictions(self, X: Any) -> Predictions:

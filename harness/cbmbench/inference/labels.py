@@ -5,9 +5,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from cbmbench.api.method import Reading, decided_by_concepts
+from cbmbench.inference.explain import DECIDED_BY
 from cbmbench.inference.saved_model import SavedModel
 from cbmbench.metrics.concept_check import unmatched_share, verdicts_of
-from cbmbench.metrics.scores import concept_margins, detections
+from cbmbench.metrics.reasons import supporting_concepts
+from cbmbench.metrics.scores import concept_margins
 from cbmbench.workspace.context import CellContext
 from cbmbench.workspace.fitting import predict_rows
 
@@ -23,13 +26,15 @@ class Labelled:
     confidence: float | None = None
     unsure: bool | None = None
     unsure_because: str | None = None
+    decided_by: str | None = None
     concepts: list[str] = field(default_factory=list)
+    evidence: str | None = None  # the passage that shows the first concept
     unmatched_signals: list[str] = field(default_factory=list)
     unmatched_share: float | None = None
 
 
 def label_texts(model: SavedModel, texts: Sequence[str], context: CellContext) -> list[Labelled]:
-    predictions, activations, _ = predicted = predict_rows(model.method, texts, model.classes, context)
+    predictions, reading, _ = predicted = predict_rows(model.method, texts, model.classes, context)
     probabilities, causes = model.certainty(texts, predicted, context)
     rows = [Labelled(label) for label in predictions.labels]
     for at, row in enumerate(rows):
@@ -39,24 +44,23 @@ def label_texts(model: SavedModel, texts: Sequence[str], context: CellContext) -
             row.confidence = max(_rounded(probabilities[at]))
         if causes[at] or model.can_be_sure:
             row.unsure, row.unsure_because = bool(causes[at]), causes[at]
-    if activations is not None:
-        _add_concepts(rows, model, activations)
+    if reading is not None:
+        _add_concepts(rows, model, reading)
     return rows
 
 
-def _add_concepts(rows: Sequence[Labelled], model: SavedModel, activations: np.ndarray) -> None:
+def _add_concepts(rows: Sequence[Labelled], model: SavedModel, reading: Reading) -> None:
     method, checks = model.concept_method(), model.info.checks
-    margins, verdicts = concept_margins(method, model.classes, activations), verdicts_of(checks, len(method.concepts))
-    # Another class's concept can widen the lead as well, by being weak.
-    supports = (margins > 0) & detections(method, activations)
+    verdicts, by_concepts = verdicts_of(checks, len(method.concepts)), decided_by_concepts(method, reading)
+    margins = concept_margins(method, model.classes, reading.activations) * by_concepts[:, None]
     shares = _rounded(unmatched_share(margins, checks)) if checks else [None] * len(rows)
-    for at, (row, ranked) in enumerate(zip(rows, np.argsort(-margins, axis=1, kind="stable"), strict=True)):
-        row.unmatched_share = shares[at]
-        for column in ranked[supports[at, ranked]]:
-            concept = method.concepts[column]
-            names = row.unmatched_signals if verdicts[column] == "failed" else row.concepts
-            if concept.label in (None, row.predicted) and len(names) < TOP_CONCEPTS:
-                names.append(concept.name)
+    for at, (row, columns) in enumerate(zip(rows, supporting_concepts(method, model.classes, reading), strict=True)):
+        reasons = [column for column in columns if verdicts[column] != "failed"]
+        row.concepts = [method.concepts[column].name for column in reasons[:TOP_CONCEPTS]]
+        row.unmatched_signals = [method.concepts[column].name for column in columns if column not in reasons]
+        del row.unmatched_signals[TOP_CONCEPTS:]
+        row.unmatched_share, row.decided_by = shares[at], DECIDED_BY[bool(by_concepts[at])]
+        row.evidence = reading.evidence(at, reasons[0]) if reasons else None
 
 
 def _rounded(scores: np.ndarray) -> list[float]:

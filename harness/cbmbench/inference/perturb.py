@@ -11,11 +11,10 @@ import numpy as np
 
 from cbmbench.api.context import Context
 from cbmbench.api.llm import Request
-from cbmbench.api.method import ConceptMethod
+from cbmbench.api.method import ConceptMethod, decision, read_concepts
 from cbmbench.errors import InputError
 from cbmbench.files import read_text
 from cbmbench.inference.explain import Explanation
-from cbmbench.metrics.scores import top_two
 
 # Each word costs one more text to score.
 MOST_WORDS = 120
@@ -90,6 +89,7 @@ class Flipper:
 
     def _score(self, texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
         """Whether each text gets another label, and the old label's margin over its runner-up."""
-        winners, _, scores = top_two(self.method, self.classes, self.method.activations(texts, self.context))
+        decided = decision(self.method, read_concepts(self.method, texts, self.context), self.classes)
+        scores = np.asarray(decided.scores)
         label, rival = self.classes.index(self.original.label), self.classes.index(self.original.runner_up)
-        return winners != label, scores[:, label] - scores[:, rival]
+        return np.array(decided.labels) != self.original.label, scores[:, label] - scores[:, rival]

@@ -10,6 +10,7 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import TextIO, cast
 
+from cbmbench.api.method import Reads
 from cbmbench.data.labels import folded
 from cbmbench.data.readers import read_records
 from cbmbench.data.records import Record, Source, cell_text, distinct_names, json_text
@@ -146,7 +147,7 @@ class Labeller:
                 scores = dict(zip(model.classes, found.scores, strict=True)) if found.scores else None
                 line: dict[str, object] = {"row": record.number} | vars(found) | {"scores": scores}
                 if not model.concepts:
-                    del line["unmatched_signals"], line["unmatched_share"]
+                    del line["unmatched_signals"], line["unmatched_share"], line["decided_by"], line["evidence"]
                 stream.write(json_text(line | {"input": record.cells}) + "\n")
             return
         is_json = "json" in self._source.path.suffix.lower()
@@ -176,7 +177,10 @@ class Labeller:
         )
         texts = set(map(folded, self._source.text_columns))
         widths = [60 if folded(name) in texts else 14 for name in survey.columns]
-        widths += [26 if name.startswith(("concept", "unmatched signals", "unsure because")) else 16 for name in added]
+        widths += [
+            26 if name.startswith(("concept", "evidence", "unmatched signals", "unsure because")) else 16
+            for name in added
+        ]
         return Sheet(SHEET, self._header(added), rows, widths)
 
     def _header(self, added: Sequence[str]) -> list[str]:
@@ -189,6 +193,8 @@ class Labeller:
         results |= {f"score {name}": score for name, score in zip_longest(model.classes, found.scores)}
         if model.concepts:
             results |= {f"concept {at + 1}": name for at, name in zip_longest(range(TOP_CONCEPTS), found.concepts)}
+            if isinstance(model.method, Reads):
+                results |= {"evidence": found.evidence, "decided by": found.decided_by}
             is_unchecked = found.predicted is not None and found.unmatched_share is None
             results["unmatched signals"] = "; ".join(found.unmatched_signals)
             results["unmatched share"] = "unchecked" if is_unchecked else found.unmatched_share

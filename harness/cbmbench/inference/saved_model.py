@@ -13,7 +13,7 @@ import numpy as np
 from cbmbench import plugins
 from cbmbench.api.concepts import Concept
 from cbmbench.api.context import Context
-from cbmbench.api.method import ConceptMethod, Method, Predictions, checked
+from cbmbench.api.method import ConceptMethod, Method, Predictions, read_concepts
 from cbmbench.errors import InputError, abridged, unknown_name
 from cbmbench.inference.explain import explain
 from cbmbench.inference.inputs import texts_of
@@ -58,7 +58,7 @@ class SavedModel:
         if not (texts := texts_of(texts, self.info.text_columns)):
             return Predictions([])
         with self.session() as context:
-            return checked(self.method.predict(texts, context), len(texts), self.classes)
+            return predict_rows(self.method, texts, self.classes, context).predictions
 
     def predict_proba(self, texts: Iterable[str]) -> np.ndarray:
         """Calibrated probabilities, as (texts, `classes`)."""
@@ -99,8 +99,8 @@ class SavedModel:
         """The object that `cbmbench explain --format json` prints. `set_concepts` are made present or absent."""
         method, texts = self.concept_method(), texts_of([text])
         with self.session() as context:
-            activations = method.activations(texts, context)[0]
-        return asdict(explain(method, self.classes, self.info.checks, texts[0], activations, set_concepts))
+            reading = read_concepts(method, texts, context)
+        return asdict(explain(method, self.classes, self.info.checks, texts[0], reading, set_concepts))
 
     def concept_method(self) -> ConceptMethod[Any]:
         return with_concepts(self.method, self.info.method)

@@ -34,6 +34,14 @@ class Metrics(BaseModel):
     concept_f1: Annotated[Number, Metric("Concept F1", tolerance=SLIGHTLY)] = None
     n_concepts: Annotated[Count, Metric("#Concepts", NEITHER, count, 0)] = None
     unparsed: Annotated[Count, Metric("Unparsed", LOWER, count, 0)] = None
+    true_reasons: Annotated[Number, Metric("True reasons")] = None
+    reason_share: Annotated[Number, Metric("Texts with a reason")] = None
+    reason_precision: Annotated[Number, Metric("Reasons confirmed")] = None
+    reason_precision_swapped: Annotated[Number, Metric("Swapped reasons confirmed", LOWER)] = None
+    decided_by_concepts: Annotated[Number, Metric("Decided by concepts")] = None
+    accuracy_without_fallback: Annotated[Number, Metric("Accuracy without fallback")] = None
+    concepts_recovered: Annotated[Count, Metric("Concepts recovered", HIGHER, count)] = None
+    concepts_to_recover: Annotated[Count, Metric("Concepts to recover", NEITHER, count)] = None
     concept_f1_always_present: Annotated[Number, Metric("Concept F1 if always present", NEITHER)] = None
     concept_kappa: Annotated[Number, Metric("Concept kappa")] = None
     concept_auc: Annotated[Number, Metric("Concept AUC", tolerance=SLIGHTLY)] = None
@@ -44,6 +52,7 @@ class Metrics(BaseModel):
     human_concept_auc: Annotated[Number, Metric("Human concept AUC")] = None
     human_concept_auc_within_classes: Annotated[Number, Metric("Human concept AUC within classes")] = None
     concepts_passed: Annotated[Count, Metric("Concepts passed", NEITHER, count)] = None
+    concepts_failed: Annotated[Count, Metric("Concepts failed", LOWER, count)] = None
     called_present: Annotated[Number, Metric("Called present", NEITHER)] = None
     majority_accuracy: Annotated[Number, Metric("Majority", NEITHER)] = None
     lead_needing_meaning: Annotated[Number, Metric("Needs meaning", NEITHER)] = None

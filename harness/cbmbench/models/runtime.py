@@ -15,7 +15,11 @@ PRODUCTS = ("mm", "addmm", "bmm", "baddbmm", ATTENTION, f"{ATTENTION}_backward")
 
 TOKENS_PER_BATCH = 2048
 # Those whose accuracy and agreement with people were measured in int8, and held. See benchmarks/README.md.
-SOUND_IN_INT8 = ("HuggingFaceTB/SmolLM2-1.7B-Instruct", "google/flan-t5-large")
+SOUND_IN_INT8 = (
+    "HuggingFaceTB/SmolLM2-1.7B-Instruct",
+    "google/flan-t5-large",
+    "MoritzLaurer/deberta-v3-base-zeroshot-v2.0",
+)
 
 
 @cache

@@ -13,6 +13,7 @@ from cbmbench.api.context import Note
 from cbmbench.errors import DamagedFileError
 from cbmbench.files import plain_or_gzipped, read_record, write_record
 from cbmbench.metrics.concept_check import ConceptCheck
+from cbmbench.metrics.reasons import Match
 from cbmbench.metrics.registry import Metrics
 from cbmbench.metrics.scores import CONCEPT_METRICS, ConceptScore, mean_scores
 
@@ -72,6 +73,8 @@ class Result(BaseModel):
     concept_scores: list[ConceptScore] = []
     human_concept_scores: list[ConceptScore] = []
     concept_checks: list[ConceptCheck] = []
+    reasons_judged: int | None = None  # the texts behind `reason_precision`
+    recovery: list[Match] = []
     bank_outcomes: list[str] = []  # for each concept, a digit a judged text: 2 if it is labelled, plus 1 if detected
     usage: list[StepUsage] = []
     prices: dict[str, Price | None] = {}

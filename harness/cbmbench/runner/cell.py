@@ -58,7 +58,7 @@ class Cell:
 
     @property
     def is_judged(self) -> bool:
-        return self.settings.concept_sample > 0 and issubclass(self.variant.type, ConceptMethod)
+        return self.settings.concept_sample != 0 and issubclass(self.variant.type, ConceptMethod)
 
     @property
     def file_contents(self) -> dict[str, str]:
@@ -85,13 +85,14 @@ class Cell:
             [
                 *asked,
                 *rows,
-                vars(task) | {"concepts": [concept.model_dump() for concept in task.concepts]},
+                vars(task)
+                | {key: [c.model_dump() for c in vars(task)[key]] for key in ("concepts", "earlier_concepts")},
                 [
                     sample.scored_annotations,
                     sample.unlabelled,
                     [c.model_dump() for c in self.dataset.labelled_concepts],
                 ],
-                self.is_judged and self.settings.concept_sample,
+                self.is_judged and self.settings.judge_sample,
                 self.settings.model_dump(mode="json", include=self.settings.shaping("outcome")),
                 self.control and vars(self.control),
                 self.source_fingerprint,

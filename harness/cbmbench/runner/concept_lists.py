@@ -11,13 +11,15 @@ from pathlib import Path
 import numpy as np
 
 from cbmbench.api.concepts import Concept, read_library
-from cbmbench.data.concept_sheets import SHEET_SUFFIXES, read_checked_pairs, read_concept_sheet, text_id
+from cbmbench.data.concept_sheets import SHEET_SUFFIXES, read_checked_pairs, read_concept_sheet, read_verdicts, text_id
 from cbmbench.data.dataset import Annotation, Dataset, DatasetConfig
 from cbmbench.data.labels import class_key, folded
 from cbmbench.errors import InputError, abridged
 from cbmbench.files import digest, read_text
 
 SUBJECTS_FILE = Path(__file__).with_name("irrelevant_subjects.txt")
+# The parameters by which concept methods take a library file.
+LIST_PARAMETERS = {"library", "bank"}
 STEM_LETTERS = 5
 MOST_MENTIONS = 0.01
 FEWEST_SUBJECTS = 8
@@ -27,11 +29,15 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class ConceptList:
-    """`checked` has a person's labels from the list's own workbook, by concept name and then by `text_id`."""
+    """`checked` has a person's labels from the list's own workbook, by concept name and then by `text_id`.
+
+    `verdicts` are those with which that person overrules the check.
+    """
 
     name: str
     concepts: tuple[Concept, ...]
     checked: Mapping[str, Mapping[str, bool]] = field(default_factory=dict)
+    verdicts: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def of(cls, given: str | Path, dataset: Dataset) -> "ConceptList":
@@ -50,11 +56,14 @@ class ConceptList:
                 *(given, abridged(reworded), config.name),
             )
         checked = _checked_pairs(given, concepts, dataset) if isinstance(given, Path) else {}
-        return cls(Path(given).name, spelt_as(dataset.classes, concepts), checked)
+        verdicts = read_verdicts(given) if isinstance(given, Path) and given.suffix.lower() in SHEET_SUFFIXES else {}
+        return cls(Path(given).name, spelt_as(dataset.classes, concepts), checked, verdicts)
 
     @property
     def fingerprint(self) -> str:
-        return digest([concept.model_dump() for concept in self.concepts] + ([self.checked] if self.checked else []))
+        return digest(
+            [*(concept.model_dump() for concept in self.concepts), *filter(None, (self.checked, self.verdicts))]
+        )
 
 
 def read_concepts(file: Path) -> list[Concept]:
@@ -125,6 +134,14 @@ def people_labels(
         checked = np.array([[given.checked.get(c.name, {}).get(text) for c in concepts] for text in ids], dtype=float)
         labels = np.where(np.isnan(checked), labels, checked)
     return labels
+
+
+def hidden_labels(config: DatasetConfig, annotations: Sequence[Annotation]) -> tuple[list[str], np.ndarray]:
+    """The names of people's concepts, labelled or hidden, and their labels as `people_labels` gives them."""
+    values = sorted({value for annotation in annotations for value in annotation.hidden})
+    names = [*(concept.name for concept in config.labelled_concepts), *values]
+    rows = [[*row.concepts, *(value in row.hidden if row.hidden else None for value in values)] for row in annotations]
+    return names, np.array(rows, dtype=float).reshape(len(rows), len(names))
 
 
 def irrelevant(concepts: Sequence[Concept], texts: Sequence[str], seed: int) -> list[Concept]:

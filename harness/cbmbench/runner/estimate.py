@@ -2,17 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from math import ceil
 
 from cbmbench.accounting.prices import Price
 from cbmbench.accounting.usage import ModelIdentity
 from cbmbench.api.concepts import Concept
 from cbmbench.api.llm import Estimate, Work
-from cbmbench.metrics.concept_check import HIGHEST, MOST_TEXTS
+from cbmbench.metrics.concept_check import FEWEST_HIGH, ROUNDS
 from cbmbench.models.annotator import CONCEPTS_PER_CALL
 from cbmbench.models.backend import expected_thinking
 from cbmbench.runner.cell import Cell
-from cbmbench.runner.concept_metrics import CHECK_STEP, JUDGE_STEP, checked_rows
+from cbmbench.runner.concept_metrics import CHECK_STEP, JUDGE_STEP, REASON_STEP, searched_texts
 from cbmbench.runner.plan import Planner, controls_of
 from cbmbench.runner.typical import (
     Typical,
@@ -97,14 +98,20 @@ def _judge_work(
     def work(count: int, description: str) -> Work:
         return context.judge.estimate([(texts, [f"{n} {description}" for n in range(count)])], JUDGE_STEP)
 
+    sample, searched = cell.settings.judge_sample, searched_texts(cell.sample, costs_calls=bool(estimate.predict))
+    pool, scored = (
+        sorted(rows, key=len, reverse=True) for rows in (searched, (r.text for r in cell.sample.evaluation))
+    )
+    rounds = [(pool[2 * start : 2 * end], [longest]) for start, end in pairwise([0, *(this.texts for this in ROUNDS)])]
+    reasons = min(sample.reasons, len(scored))
+    a_reason = context.judge.estimate([(scored[: -(-2 * reasons // most)], [longest])], REASON_STEP)
+    judged_least, judged_most = (min(count, sample.concepts or count) for count in (least, most))
     # One call's worth of concepts, multiplied up: a range may reach tens of thousands of them.
-    spare = () if estimate.predict else cell.sample.spare
-    pool = sorted((row.text for row in checked_rows(cell.sample.task, spare)), key=len, reverse=True)
-    rounds = [(pool[:HIGHEST], [longest]), (pool[HIGHEST:MOST_TEXTS], [longest])]
     return [
-        context.judge.estimate([(pool[-HIGHEST:], ["a"])], CHECK_STEP).times(least, 0),
+        context.judge.estimate([(pool[-FEWEST_HIGH:], ["a"])], CHECK_STEP).times(least, 0),
         context.judge.estimate(rounds, CHECK_STEP).times(0, most),
-        work(min(least, CONCEPTS_PER_CALL), "").times(max(least // CONCEPTS_PER_CALL, 1), 0),
-        work(min(most, CONCEPTS_PER_CALL), longest).times(0, ceil(most / CONCEPTS_PER_CALL)),
+        a_reason.times(0, min(2 * most, 2 * reasons)),
+        work(min(judged_least, CONCEPTS_PER_CALL), "").times(max(judged_least // CONCEPTS_PER_CALL, 1), 0),
+        work(min(judged_most, CONCEPTS_PER_CALL), longest).times(0, ceil(judged_most / CONCEPTS_PER_CALL)),
         *(one_text.times(0, len(texts)) for one_text in estimate.bank_labels),
     ]

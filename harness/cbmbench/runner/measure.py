@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from cbmbench.accounting.usage import calls_models
-from cbmbench.api.method import ConceptMethod, Method, Predictions, can_save
+from cbmbench.api.method import ConceptMethod, Method, Predictions, Reading, can_save
 from cbmbench.data.sampling import Sample, commonest
 from cbmbench.errors import CannotFitError, UnusableAnswersError
 from cbmbench.files import compact_json, write_text
@@ -37,7 +37,7 @@ def measure(cell: Cell, result: Result, folder: Path, context: CellContext) -> N
     gold = [row.label for row in rows]
     majority = [commonest(gold)] * len(gold)
 
-    def fit_and_predict() -> tuple[Method[Any] | None, Predictions, np.ndarray | None]:
+    def fit_and_predict() -> tuple[Method[Any] | None, Predictions, Reading | None]:
         try:
             method = fit_method(cell.variant, refusals.task, context)
         except CannotFitError as refusal:
@@ -49,12 +49,12 @@ def measure(cell: Cell, result: Result, folder: Path, context: CellContext) -> N
         with context.tracker.phase("predict"):
             return method, *predict_rows(method, [row.text for row in rows], task.classes, context)[:2]
 
-    method, predictions, activations = refusals.retrying(fit_and_predict)
+    method, predictions, reading = refusals.retrying(fit_and_predict)
     context.require_usable_answers()
-    score(cell, result, predictions, activations, folder)
+    score(cell, result, predictions, reading.activations if reading else None, folder)
 
-    if isinstance(method, ConceptMethod) and activations is not None:
-        measure_concepts(cell, method, activations, result, context)
+    if isinstance(method, ConceptMethod) and reading:
+        measure_concepts(cell, method, reading, result, context)
         context.require_usable_answers()
     if method is not None and can_save(method):
         # A method that has no use for the embedder is not made to load one.
@@ -111,8 +111,9 @@ def model_info(
 
 
 def calibrate_on_spare_rows(method: Method[Any], sample: Sample, context: CellContext) -> Calibration:
-    gold, classes = [row.label for row in sample.spare], sample.task.classes
-    predictions = predict_rows(method, [row.text for row in sample.spare], classes, context).predictions
+    rows, classes = sample.calibration_rows, sample.task.classes
+    gold = [row.label for row in rows]
+    predictions = predict_rows(method, [row.text for row in rows], classes, context).predictions
     # The classes took turns, so each is weighted back to its share.
     weights = np.array([sample.class_shares[label] / gold.count(label) for label in gold])
     return Calibration.fit(predictions, gold, classes, weights)

@@ -18,7 +18,7 @@ from cbmbench.files import digest
 from cbmbench.results.cells import control_name
 from cbmbench.results.schema import FIT_CELL, HELD_OUT, ControlKind
 from cbmbench.runner.cell import Cell, Control, cell_id, listed_id, with_concept_labels
-from cbmbench.runner.concept_lists import ConceptList, irrelevant, people_labels, shuffled
+from cbmbench.runner.concept_lists import LIST_PARAMETERS, ConceptList, irrelevant, people_labels, shuffled
 from cbmbench.runner.measure import measure
 from cbmbench.runner.rows import sample_as_in
 from cbmbench.runner.validation import measure_final_model
@@ -28,9 +28,6 @@ from cbmbench.workspace.settings import Settings
 from cbmbench.workspace.workspace import Workspace
 
 log = logging.getLogger(__name__)
-
-# The parameters by which concept methods take a library file.
-LIST_PARAMETERS = ("library", "bank")
 
 
 class Planner:
@@ -65,7 +62,7 @@ class Planner:
             sample = self._sample(dataset, swept, seed)
             for variant in variants:
                 cell = _cell(variant, dataset, seed, sample, swept, measure)
-                cell = replace(cell, judged_rows=stratified(sample.evaluation, settings.concept_sample))
+                cell = replace(cell, judged_rows=stratified(sample.evaluation, settings.judge_sample.texts))
                 cells += [cell, *_with_unlabelled(cell, dataset)]
         return self._checked(cells, dataset, settings)
 

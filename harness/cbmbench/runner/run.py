@@ -133,7 +133,8 @@ def _is_fresh(cell: Cell, folder: Path, models: Models) -> bool:
         return False
     if result.status != "ok" or result.fingerprint != cell.fingerprint or not models.are_current(result.models):
         return False
-    if cell.is_judged and result.concepts and not result.concept_checks and not cell.settings.replay:
+    lacks_reasons = result.metrics.reason_share and result.metrics.true_reasons is None and not cell.control
+    if cell.is_judged and result.concepts and (lacks_reasons or not result.concept_checks) and not cell.settings.replay:
         return False  # a replay or a spend limit left them unchecked
     # A price is its two rates; the date on which they were looked up changes nothing.
     then_and_now = [(price, models.price(name)) for name, price in result.prices.items()]

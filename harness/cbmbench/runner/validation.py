@@ -15,8 +15,8 @@ from cbmbench.runner.concept_metrics import measure_final_concepts
 from cbmbench.runner.measure import CALIBRATION_PHASE, model_info, score
 from cbmbench.runner.rows import write_final_rows
 from cbmbench.workspace.context import CellContext
-from cbmbench.workspace.fitting import Predicted, cross_predict, fit_method
-from cbmbench.workspace.folds import chosen_folds
+from cbmbench.workspace.fitting import Predicted, cross_predict, fit_method, without_rows
+from cbmbench.workspace.folds import all_folds, chosen_folds
 from cbmbench.workspace.model_files import save_model
 from cbmbench.workspace.refusals import Refusals
 from cbmbench.workspace.settings import FitSettings
@@ -29,10 +29,15 @@ def measure_final_model(cell: Cell, result: Result, folder: Path, context: CellC
     refusals = Refusals(sample.task, sample.train_numbers, {}, context)
 
     def fit_and_hold_out() -> tuple[Method[Any], list[list[int]], Predicted]:
-        method = fit_method(cell.variant, refusals.task, context)
+        task, first = refusals.task, None
+        if cell.method_says("keeps_concepts"):  # so that they are searched for once, and never in the scored rows
+            with tracker.repeating("fit"):
+                first = fit_method(cell.variant, without_rows(task, all_folds(task, settings.folds)[0]), context)
+            task = replace(task, earlier_concepts=tuple(cast(ConceptMethod[Any], first).concepts))
+        method = fit_method(cell.variant, task, context)
         with tracker.repeating("fit"):
             folds = chosen_folds(method, refusals.task, settings.folds, context, tracker.phases["fit"].models)
-            return method, folds, cross_predict(cell.variant, refusals.task, folds, context)
+            return method, folds, cross_predict(cell.variant, refusals.task, folds, context, first)
 
     method, folds, held_out = refusals.retrying(fit_and_hold_out)
     task, places, kept = refusals.task, [at for fold in folds for at in fold], set(refusals.task.texts)

@@ -1,9 +1,10 @@
 """An explanation as headed tables, for the terminal and for the report."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from cbmbench.formats import Table, markdown_text
-from cbmbench.inference.explain import UNCHECKED, ExplainedConcept, Explanation
+from cbmbench.inference.explain import DECIDED_BY, UNCHECKED, ExplainedConcept, Explanation
 
 CLASSES_SHOWN = 6
 CONCEPTS_SHOWN = 10
@@ -21,23 +22,38 @@ def trust(explanation: Explanation) -> str:
     """One sentence on how far the concepts' names can be believed."""
     if explanation.unmatched_share is None:
         return UNCHECKED
-    failed = sum(concept.check == "failed" for concept in explanation.concepts)
-    if not failed:
-        return "Every concept passed its check against the judge."
-    return (
-        f"{explanation.unmatched_share:.0%} of this decision rests on signals that do not match their names: "
-        f"{failed} of {len(explanation.concepts)} concepts failed their check against the judge."
+    verdicts = Counter(
+        concept.check for concept in explanation.concepts if concept.margin(explanation.label, explanation.runner_up)
     )
+    if verdicts["failed"]:
+        return (
+            f"{explanation.unmatched_share:.0%} of this decision rests on signals that do not match their names: "
+            f"{verdicts['failed']} of its {verdicts.total()} concepts failed their check against the judge."
+        )
+    if verdicts["undecided"]:
+        return (
+            f"The judge's check left {verdicts['undecided']} of this decision's {verdicts.total()} concepts undecided."
+        )
+    return "Every concept in this decision passed its check against the judge." if verdicts else ""
+
+
+def reason(explanation: Explanation) -> str:
+    if explanation.decided_by == DECIDED_BY[False]:
+        return "none. No concept is strong enough, so the text got the class whose training texts it resembles."
+    first = next((concept for concept in explanation.concepts if [concept.name] == explanation.reasons[:1]), None)
+    if first is None:
+        return "none. No concept that the text shows speaks for the label."
+    return f"{first.name}: “{first.evidence}”" if first.evidence else first.name
 
 
 def explanation_text(first: Explanation, other: Explanation | None, unforced: Explanation | None) -> str:
     """With `other`, a comparison of two texts. `unforced` is `first` without the concepts that the user set."""
-    lines = [f"Text: {first.text}", f"Label: {verdict(first)}"]
+    lines = [f"Text: {first.text}", f"Label: {verdict(first)}", f"Reason: {reason(first)}"]
     if unforced:
         lines.append(f"Without --set-concept: {verdict(unforced)}")
     if other:
-        lines += [f"Other text: {other.text}", f"Other label: {verdict(other)}"]
-    parts = ["\n".join(f"- {markdown_text(line)}" for line in [*lines, trust(first)])]
+        lines += [f"Other text: {other.text}", f"Other label: {verdict(other)}", f"Other reason: {reason(other)}"]
+    parts = ["\n".join(f"- {markdown_text(line)}" for line in [*lines, trust(first)] if line)]
     for heading, table in [change_section(first, other)] if other else explanation_sections(first):
         parts += [f"## {markdown_text(heading)}", table.markdown()]
     return "\n\n".join(parts)
@@ -45,6 +61,14 @@ def explanation_text(first: Explanation, other: Explanation | None, unforced: Ex
 
 def explanation_sections(explanation: Explanation, most: int = CONCEPTS_SHOWN) -> list[Section]:
     label, rival = explanation.label, explanation.runner_up
+    if explanation.decided_by == DECIDED_BY[False]:
+        weak = [concept for concept in explanation.concepts if concept.present or concept.set_by_user]
+        rows = [[concept.name, _state(concept), f"{concept.activation:z.3f}"] for concept in weak]
+        return (
+            [("Concepts that did not settle it", Table(["Concept", "In the text", "Activation"], rows, 2))]
+            if rows
+            else []
+        )
     why = f"Why {label}, and why not {rival}", _terms(explanation, most)
     if explanation.first_stage is None:
         return [why]
@@ -95,7 +119,8 @@ def change_section(before: Explanation, after: Explanation) -> Section:
 
 def _terms(explanation: Explanation, most: int) -> Table:
     label, rival = explanation.label, explanation.runner_up
-    deciding = explanation.deciding()
+    # An absent concept is no reason, so those count together.
+    deciding = [(concept, margin) for concept, margin in explanation.deciding() if concept.present is not False]
     largest = {concept.name for concept, _ in sorted(deciding, key=lambda pair: -abs(pair[1]))[:most]}
     shown = [concept for concept, _ in deciding if concept.name in largest and not concept.set_by_user]
     shown = [concept for concept in explanation.concepts if concept.set_by_user] + shown
@@ -112,8 +137,10 @@ def _terms(explanation: Explanation, most: int) -> Table:
         )
         for concept in shown
     ]
-    if any(others := [sum(concept.contributions[name] for concept in rest) for name in (label, rival)]):
-        rows.append(row(["Other concepts"], *others))
+    for title, is_absent in (("Other concepts", False), ("Absent concepts", True)):
+        alike = [concept for concept in rest if (concept.present is False) == is_absent]
+        if any(sums := [sum(concept.contributions[name] for concept in alike) for name in (label, rival)]):
+            rows.append(row([title], *sums))
     if explanation.bias[label] or explanation.bias[rival]:
         rows.append(row(["Bias"], explanation.bias[label], explanation.bias[rival]))
     rows.append(row(["Score"], explanation.scores[label], explanation.scores[rival]))

@@ -115,7 +115,7 @@ def default_axis(groups: Sequence[Group]) -> str:
 
 
 def has_truth(groups: Sequence[Group]) -> bool:
-    columns = truth.concept_metric("auc_within_classes"), truth.passed
+    columns = truth.true_reasons, truth.concept_metric("auc_within_classes"), truth.passed
     return any(reader(group).value is not None for group in groups if not group.first.control for reader in columns)
 
 
@@ -178,6 +178,8 @@ def _truth(groups: Sequence[Group]) -> tuple[truth.Reader, str, Callable[..., No
         raise InputError(
             "No cell of these runs has scored or checked concepts. Run a concept method with the judge on."
         )
+    if any(truth.true_reasons(group).value is not None for group in groups if not group.first.control):
+        return truth.true_reasons, "True reasons →\n(share of texts with a confirmed reason)", _draw_labelled
     auc = truth.concept_metric("auc_within_classes")
     scored = [group for group in groups if auc(group).value is not None]
     if not scored or any(group.first.is_final_model and group.first.concept_checks for group in groups):

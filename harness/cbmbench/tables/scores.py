@@ -83,7 +83,7 @@ def table_notes(cells: Sequence[StoredCell], groups: Sequence[Group]) -> list[st
     if used:
         notes.append(f"Models: {'; '.join(used)}.")
     notes += truth.truth_notes(groups)
-    notes += truth.mark_notes(groups, [truth.concept_metric("f1"), truth.passed])
+    notes += truth.mark_notes(groups, [truth.concept_metric("f1"), truth.passed, truth.true_reasons])
     notes.append(
         "Calls, tokens and cost are what a method needs with an empty cache, at list price, without the judge."
     )

@@ -17,8 +17,8 @@ WEAK_CLASSES_NAMED = 3
 WEAK_RECALL = 0.8
 FEW_TEXTS = 30
 TRUST = ("can mostly be trusted", "can be trusted in part", "should not be taken at their word")
-# The limits of the first two, in the unmatched share and in the AUC within classes against people.
-UNMATCHED_SHARES, PEOPLES_AUCS = (0.2, 0.5), (0.8, 0.65)
+# The limits of the first two, in the unmatched share, the confirmed reasons, and the AUC within classes against people.
+UNMATCHED_SHARES, CONFIRMED_SHARES, PEOPLES_AUCS = (0.2, 0.5), (0.8, 0.6), (0.8, 0.65)
 
 
 class ClassScore(NamedTuple):
@@ -157,22 +157,36 @@ def _weak_classes(group: Group) -> str:
 
 
 def _explanations(group: Group) -> str:
+    def mean(key: str) -> float | None:
+        return group.mean_and_spread(key)[0]
+
     if not group.first.metrics.n_concepts:
         return "It gives no explanations."
-    if (unmatched := group.mean_and_spread("unmatched_share")[0]) is None:
+    if (unmatched := mean("unmatched_share")) is None:
         return "Its explanations are unchecked, so do not take them at their word."
-    is_own_judge = truth.is_own_judge(group.first)
+    is_own_judge, confirmed = truth.is_own_judge(group.first), mean("reason_precision")
     doubts = [sum(unmatched > limit for limit in UNMATCHED_SHARES)]
-    if (within := group.mean_and_spread("human_concept_auc_within_classes")[0]) is not None:
+    if mean("reason_share") is not None:
+        doubts.append(sum((confirmed or 0) < limit for limit in CONFIRMED_SHARES))
+    if (within := mean("human_concept_auc_within_classes")) is not None:
         doubts.append(sum(within < limit for limit in PEOPLES_AUCS))
     elif is_own_judge:
         doubts.append(1)
-    passed, count = (round(group.mean_and_spread(name)[0] or 0) for name in ("concepts_passed", "n_concepts"))
+    passed, count = (round(mean(name) or 0) for name in ("concepts_passed", "n_concepts"))
+    failed = count - passed if (known := mean("concepts_failed")) is None else round(known)
     judge = "The model that labelled them, which is no independent check," if is_own_judge else "Another model"
-    sentences = [
-        f"Its explanations {TRUST[max(doubts)]}. {judge} confirmed that {passed} of {count} concepts mean their names, "
-        f"and {unmatched:.0%} of a typical decision rests on the others."
-    ]
+    sentences = [f"Its explanations {TRUST[max(doubts)]}."]
+    if (given := mean("reason_share")) is not None:
+        checked = "" if confirmed is None else f", and {confirmed:.0%} of those reasons were confirmed"
+        sentences.append(f"It gives a reason for {given:.0%} of the texts{checked}.")
+    sentences.append(
+        f"{judge} confirmed that {passed} of {count} concepts mean their names"
+        + (
+            f", and found that {failed} do not; {unmatched:.0%} of a typical decision rests on those."
+            if failed
+            else "."
+        )
+    )
     if (auc := group.mean_and_spread("human_concept_auc")[0]) is not None:
         sentences.append(
             f"Given a text in which people found a concept and one in which they did not, it tells which is which "

@@ -21,6 +21,13 @@ MARKS = {
 }
 
 
+NOTES = {
+    "true_reasons": "True reasons is the share of texts with a first reason that the judge, or people, confirm.",
+    "accuracy_without_fallback": "Without fallback is the accuracy if the concepts must decide every text.",
+    "concepts_recovered": "Recovered counts people's concepts that one of the method's own matches.",
+}
+
+
 class Shown(NamedTuple):
     """A table's text, and the number by which it sorts."""
 
@@ -88,6 +95,25 @@ def passed(group: Group) -> Shown:
     return Shown(f"{_out_of(count, group)} {mark}".strip(), count / group.finished["n_concepts"].mean())
 
 
+def true_reasons(group: Group) -> Shown:
+    mean, spread = group.mean_and_spread("true_reasons")
+    return Shown() if mean is None else Shown(f"{with_spread(mean, spread)} {_judge_marks(group.first)}".strip(), mean)
+
+
+def recovered(group: Group) -> Shown:
+    count, wanted = (group.mean_and_spread(key)[0] for key in ("concepts_recovered", "concepts_to_recover"))
+    return (
+        Shown()
+        if count is None or not wanted
+        else Shown(f"{round(count, 1):g} of {round(wanted, 1):g}", count / wanted)
+    )
+
+
+def without_fallback(group: Group) -> Shown:
+    mean, spread = group.mean_and_spread("accuracy_without_fallback")
+    return Shown() if mean is None else Shown(with_spread(mean, spread), mean)
+
+
 def called_present(group: Group) -> Shown:
     share = group.mean_and_spread("called_present")[0]
     return Shown() if share is None else Shown(f"{share:.1%}", share)
@@ -108,6 +134,9 @@ def _under_control(kind: str) -> Reader:
 
 # What stands beside accuracy in a table, and in a ranking, which has no rows for controls.
 BESIDE_ACCURACY: dict[str, Reader] = {
+    "True reasons": true_reasons,
+    "Without fallback": without_fallback,
+    "Recovered": recovered,
     "AUC within classes": concept_metric("auc_within_classes"),
     "Labels by": labels_by,
     "Pass the check": passed,
@@ -139,7 +168,7 @@ def filled(columns: dict[str, Reader], groups: Sequence[Group]) -> dict[str, Rea
 
 def truth_notes(groups: Sequence[Group]) -> list[str]:
     results = [cell.result for group in groups for cell in group.cells]
-    notes = []
+    notes = [note for key, note in NOTES.items() if any(getattr(result.metrics, key) is not None for result in results)]
     if any(result.concept_scores or result.human_concept_scores for result in results):
         notes.append(
             "AUC within classes is 0.5 for a concept that only restates its class. "

@@ -7,9 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cbmbench.api.context import Context
-from cbmbench.api.method import ConceptMethod, Method, Predictions, Task, checked
-from cbmbench.errors import CbmbenchError
+from cbmbench.api.method import ConceptMethod, Method, Predictions, Reading, Task, checked, decision, read_concepts
 from cbmbench.workspace.context import CellContext
 from cbmbench.workspace.experiment import Variant
 
@@ -17,10 +15,10 @@ log = logging.getLogger(__name__)
 
 
 class Predicted(NamedTuple):
-    """A method's predictions, its activations if it has concepts, and whether each text was cut before it was read."""
+    """A method's predictions, its reading if it has concepts, and whether each text was cut before it was read."""
 
     predictions: Predictions
-    activations: np.ndarray | None
+    reading: Reading | None
     is_cut: np.ndarray
 
 
@@ -36,30 +34,28 @@ def fit_method(variant: Variant, task: Task, context: CellContext) -> Method[Any
 def predict_rows(method: Method[Any], texts: Sequence[str], classes: Sequence[str], context: CellContext) -> Predicted:
     context.tracker.cut_texts.clear()
     if isinstance(method, ConceptMethod):
-        # Through `decide`, so that nothing but the concepts can reach the prediction.
-        activations = checked_activations(method, texts, context)
-        predictions = method.decide(activations)
+        reading = read_concepts(method, texts, context)
+        predictions = decision(method, reading, classes)
     else:
-        predictions, activations = method.predict(texts, context), None
+        predictions, reading = method.predict(texts, context), None
     is_cut = np.array([text in context.tracker.cut_texts for text in texts], dtype=bool)
-    return Predicted(checked(predictions, len(texts), classes), activations, is_cut)
+    return Predicted(checked(predictions, len(texts), classes), reading, is_cut)
 
 
-def checked_activations(method: ConceptMethod[Any], texts: Sequence[str], context: Context) -> np.ndarray:
-    activations = np.asarray(method.activations(texts, context))
-    if activations.shape != (len(texts), len(method.concepts)) or not np.isfinite(activations).all():
-        raise CbmbenchError("The method's activations must be finite, with one row a text and one column a concept.")
-    return activations
+def without_rows(task: Task, rows: Sequence[int]) -> Task:
+    kept = sorted(set(range(len(task.texts))) - set(rows))
+    return replace(task, texts=tuple(task.texts[at] for at in kept), labels=tuple(task.labels[at] for at in kept))
 
 
-def cross_predict(variant: Variant, task: Task, folds: Sequence[list[int]], context: CellContext) -> Predicted:
-    """Predict each fold's rows in turn, from a fit without them."""
+def cross_predict(
+    variant: Variant, task: Task, folds: Sequence[list[int]], context: CellContext, first: Method[Any] | None = None
+) -> Predicted:
+    """Predict each fold's rows in turn, from a fit without them. That of the `first` fold may be given."""
     parts = []
     for number, fold in enumerate(folds, start=1):
-        log.info("Fitting without part %d of %d of the rows, to score that part", number, len(folds))
-        kept = sorted(set(range(len(task.texts))) - set(fold))
-        rest = replace(task, texts=tuple(task.texts[at] for at in kept), labels=tuple(task.labels[at] for at in kept))
-        method = fit_method(variant, rest, context)
+        if (method := first if number == 1 else None) is None:
+            log.info("Fitting without part %d of %d of the rows, to score that part", number, len(folds))
+            method = fit_method(variant, without_rows(task, fold), context)
         with context.tracker.phase("predict"):
             parts.append(predict_rows(method, [task.texts[at] for at in fold], task.classes, context))
         context.require_usable_answers()

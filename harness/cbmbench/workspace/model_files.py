@@ -149,7 +149,7 @@ def read_model(
             f"To use it as it is now, give -m path/to/file.py:{info.method}."
         )
     try:
-        method = method_type(method_type.params_type.model_validate(info.params))
+        method = method_type.for_saved(info.params)
     except ValidationError:
         raise InputError(f"{folder / MODEL_FILE} needs a newer version of the plugin for {info.method}.") from None
     try:

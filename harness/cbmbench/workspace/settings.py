@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import (
     BaseModel,
@@ -19,8 +19,8 @@ from pydantic import (
 from cbmbench.errors import InputError
 
 DEFAULT_LLM = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"
-DEFAULT_ANNOTATOR = "local:google/flan-t5-large"
-DEFAULT_JUDGE = "local:MoritzLaurer/deberta-v3-base-zeroshot-v2.0"
+DEFAULT_ANNOTATOR = "local:MoritzLaurer/deberta-v3-base-zeroshot-v2.0"
+DEFAULT_JUDGE = "local:google/flan-t5-large"
 DEFAULT_EMBEDDER = "sentence-transformers/all-mpnet-base-v2"
 SMALL_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL_EMBEDDER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -34,6 +34,18 @@ SPENDING = f"{FITTING} judges predict explain"
 READING = "run fit predict concepts"
 
 Shots = PositiveInt | Literal["all"]
+
+
+class JudgeSample(NamedTuple):
+    """The judge reads so many scored `texts` for at most so many `concepts`, and the reasons of so many texts."""
+
+    texts: int
+    concepts: int | None
+    reasons: int
+
+
+# A local judge takes its time for each pair, while a hosted one reads a table in a call.
+LOCAL_JUDGE_SAMPLE, HOSTED_JUDGE_SAMPLE = JudgeSample(40, 10, 100), JudgeSample(200, None, 200)
 
 
 @dataclass(frozen=True)
@@ -137,8 +149,8 @@ class Settings(_Strict):
         "models saved")] = None
     judge: Annotated[str, Flag(
         f"Checks concepts. Default: {DEFAULT_JUDGE}.", MODEL, "run fit demo", "models")] = DEFAULT_JUDGE
-    concept_sample: Annotated[NonNegativeInt, Flag(
-        "Test texts that the judge reads. Default: 200; 0 also skips the concept check.", "N")] = 200
+    concept_sample: Annotated[NonNegativeInt | None, Flag(
+        "Test texts that the judge reads for every concept. Default: a sample; 0 also skips the check.", "N")] = None
     # Not saved: a model from someone else must not decide where an API key goes.
     base_url: Annotated[str | None, Flag(
         "The server of compatible: models.", "URL", f"{SPENDING} demo", "models")] = None
@@ -211,6 +223,12 @@ class Settings(_Strict):
             raise InputError("Only 'run' takes several numbers of shots. Give one.")
         return self.shots
 
+    @property
+    def judge_sample(self) -> JudgeSample:
+        if self.concept_sample is not None:
+            return JudgeSample(self.concept_sample, None, self.concept_sample)
+        return LOCAL_JUDGE_SAMPLE if self.judge.startswith("local:") else HOSTED_JUDGE_SAMPLE
+
     def model_for(self, role: str) -> str:
         """The PROVIDER:MODEL of 'llm', 'annotator' or 'judge'."""
         if role == "annotator" and self.annotator is None:
@@ -226,7 +244,7 @@ class FitSettings(Settings):
     unlabelled: Annotated[NonNegativeInt, Flag(
         f"The most rows without a label to learn from. Default: {OWN_UNLABELLED}.", "N", "fit")] = OWN_UNLABELLED
     concepts: Annotated[ConceptSource, Flag("Use these concepts as they are.", "FILE|dataset", "fit")] = None
-    concept_sample: Annotated[NonNegativeInt, Flag("0 skips the concept check.", "0", "fit")] = 200
+    concept_sample: Annotated[NonNegativeInt | None, Flag("0 skips the concept check.", "0", "fit")] = None
     embedder: Annotated[str, Flag(f"Default: {SMALL_EMBEDDER}.", "ID", "fit", "models saved")] = SMALL_EMBEDDER
     folds: Annotated[int | None, Field(ge=1, le=100), Flag(
         "1 holds out a fifth. Default: 5, if affordable.", "N", "fit", "outcome")] = None

@@ -1,1 +1,1 @@
-"""AnchorCBM: short statements from an LLM, checked against the texts, and detected by a tuned embedder."""
+"""AnchorCBM: concepts that are found in the texts, confirmed by the annotator, and detected by a tuned embedder."""

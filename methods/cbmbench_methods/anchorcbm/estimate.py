@@ -1,31 +1,51 @@
-"""The work of a fit, for `--dry-run`."""
+"""The most work of a fit, for `--dry-run`."""
 
-from cbmbench import Context, Estimate, Task
-from cbmbench_methods.anchorcbm import generation, grounding, teaching
+from collections.abc import Sequence
+
+from cbmbench import Concept, Context, Estimate, Task, Work
+from cbmbench_methods.anchorcbm import discovery, guessing, labelling, pool
+from cbmbench_methods.anchorcbm.clustering import CLAUSES_A_CLUSTER, KEY_WORDS, SHOWN
+from cbmbench_methods.anchorcbm.fitting import passages_of
 from cbmbench_methods.anchorcbm.params import AnchorCBMParams
-from cbmbench_methods.anchorcbm.requests import concepts_per_call
-from cbmbench_methods.toolkit import LONG_DESCRIPTION, given_class_concepts
+from cbmbench_methods.anchorcbm.requests import STATEMENTS, naming_request
+from cbmbench_methods.toolkit import TOKENS_PER_STATEMENT
 
 
-def estimate_fit(task: Task, params: AnchorCBMParams, context: Context) -> Estimate:
-    descriptions = [concept.description for concept in given_class_concepts(task, params.library)]
-    least, work = len(descriptions), []
-    if not descriptions:
-        requests = [request for _, request in generation.requests_by_class(task, params, context)]
-        least, work = len(task.classes), [context.llm.estimate(requests, generation.STEP)]
-        descriptions = [f"{at} {LONG_DESCRIPTION}" for at in range(len(requests) * concepts_per_call(task, params))]
+def estimate_fit(task: Task, given: Sequence[Concept], params: AnchorCBMParams, context: Context) -> Estimate:
+    texts = [*task.texts, *task.unlabelled_texts]
+    passages = passages_of(sorted(texts, key=len)[-pool.MOST_TEXTS :], params)
+    clauses = sorted({clause for parts in passages for clause in parts}, key=len)
+    pooled = sum(min(len(parts), pool.CLAUSES_A_TEXT) for parts in passages)
+    statements = [f"{at} {'word ' * TOKENS_PER_STATEMENT}" for at in range(STATEMENTS)]
 
-    openings = dict.fromkeys(map(grounding.opening, [*task.texts, *task.unlabelled_texts]))
-    longest = sorted(openings, key=len)[-grounding.PAIRS_PER_CONCEPT :]
-    if params.ground:
-        groups = [(longest, [description]) for description in descriptions]
-        work.append(context.annotator.estimate(groups, grounding.STEP).times(0, 1))
-    # Fewer concepts leave room for more texts, so the most work is not always that of the most concepts.
-    lessons = [
-        (teaching.texts_to_teach(task, count, params.judgements), descriptions[:count])
-        for count in range(least, len(descriptions) + 1)
-    ]
-    if options := [context.annotator.estimate([lesson], teaching.STEP) for lesson in lessons if lesson[0]]:
-        most = max(options, key=lambda option: (option.judgements[1], option.calls[1]))
-        work.append(most.times(len(lessons) == 1, 1))
-    return Estimate(fit=work, n_concepts=(least, len(descriptions)))
+    def reading(step: str, among: Sequence[str], descriptions: Sequence[str], pairs: int, short_calls: int) -> Work:
+        """So many pairs at most, in full calls and at most so many calls that are not full."""
+        one = context.annotator.estimate([(among[-labelling.AT_A_TIME :], descriptions)], step)
+        return one.times(0, -(-pairs // one.judgements[1]) + (short_calls if one.calls[1] else 0))
+
+    works, most = [], len(given)
+    if task.unlabelled_texts and params.ask_classes:
+        count = min(len(task.texts), guessing.MOST_SHOTS) + min(len(task.unlabelled_texts), guessing.MOST_UNLABELLED)
+        openings, statement = (
+            sorted(set(map(guessing.opening, texts)), key=len),
+            guessing.class_statement(max(task.classes, key=len)),
+        )
+        pairs = count * min(guessing.CANDIDATES, len(task.classes))
+        works.append(reading(guessing.STEP, openings, [statement], pairs, 2 * len(task.classes)))
+    if given:
+        longest = max((concept.description for concept in given), key=len)
+        works.append(
+            reading(labelling.STEP, clauses, [longest], min(params.judgements, pooled * len(given)), 2 * len(given))
+        )
+    if params.finds(given):
+        possible = max(pooled // CLAUSES_A_CLUSTER, 1) + len(task.classes)
+        calls = sum(min(count, possible) for count in params.cluster_counts(len(task.classes)))
+        found = calls * discovery.NAMES_A_CLUSTER
+        request = naming_request(task, clauses[-SHOWN:], ["particularly"] * KEY_WORDS, params.temperature, context)
+        works += [
+            context.llm.estimate([request], discovery.NAME_STEP).times(0, calls),
+            context.annotator.estimate([(clauses[-SHOWN:], statements)], discovery.CONFIRM_STEP).times(0, 2 * calls),
+            reading(labelling.STEP, clauses, statements[:1], min(params.judgements, pooled * found), found),
+        ]
+        most = max(most + found, len(task.classes))
+    return Estimate(fit=works, n_concepts=(len(given) or 1, most))

@@ -1,129 +1,122 @@
-"""AnchorCBM's stages, in order."""
+"""AnchorCBM's prediction: present concepts decide where they are strong enough, and the tuned embedder elsewhere."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from safetensors.numpy import load_file, save_file
-from scipy.special import logit
+from scipy.special import expit, softmax
 
-from cbmbench import Context, Embedder, Estimate, Predictions, Task, Traits
-from cbmbench_methods.anchorcbm import generation, geometry, grounding, teaching
-from cbmbench_methods.anchorcbm.detectors import Detectors
+from cbmbench import (
+    Concept,
+    ConceptMethod,
+    Context,
+    Estimate,
+    InputError,
+    Method,
+    Predictions,
+    Reading,
+    Task,
+    Traits,
+    decision,
+    read_library,
+)
+from cbmbench_methods.anchorcbm.earlier import EarlierAnchorCBM
 from cbmbench_methods.anchorcbm.estimate import estimate_fit
-from cbmbench_methods.anchorcbm.params import AnchorCBMParams
-from cbmbench_methods.anchorcbm.space import Space
-from cbmbench_methods.anchorcbm.tuning import tuned_embedder
-from cbmbench_methods.toolkit import LinearBottleneck, LinearHead, given_class_concepts
+from cbmbench_methods.anchorcbm.fitting import fit_into, passages_of
+from cbmbench_methods.anchorcbm.head import present_only
+from cbmbench_methods.anchorcbm.params import ONLY_FOR_PREDICTION, AnchorCBMParams
+from cbmbench_methods.toolkit import LinearHead, given_concepts, mean_vectors
 
-PRESENT, ABSENT = 0.9, 0.1
-SUREST = 1e-6
-USUAL_FILE = "usual.safetensors"
+HEADS = ("detectors", "head", "fallback")
 
 
-class AnchorCBM(LinearBottleneck[AnchorCBMParams]):
+class AnchorCBM(ConceptMethod[AnchorCBMParams]):
     params_type = AnchorCBMParams
-    takes_concepts = uses_concept_classes = takes_unlabelled_texts = True
+    takes_concepts = uses_concept_classes = takes_unlabelled_texts = keeps_concepts = True
     traits = Traits(
         few_shot=True,
         predicts_without_llm=True,
-        classifier_free=True,
+        classifier_free=False,
         needs_given_concepts=False,
         needs_llm=True,
         annotates_every_pair=False,
         checks_completeness=False,
-        checks_detection=False,
+        checks_detection=True,
     )
-    _usual: np.ndarray | None
+
+    @classmethod
+    def for_saved(cls, params: Mapping[str, Any]) -> Method[Any]:
+        return EarlierAnchorCBM() if "anchor" in params else super().for_saved(params)
 
     def check(self, task: Task, context: Context) -> None:
         context.require("embedder")
         self.estimate(task, (), context)  # refuses a bad library, and a context that is too small
 
     def estimate(self, task: Task, texts: Sequence[str], context: Context) -> Estimate:
-        return estimate_fit(task, self.params.for_fit(), context)
+        return estimate_fit(task, self._given(task), self.params, context)
 
     def fit(self, task: Task, context: Context) -> None:
-        params, self.classes = self.params.for_fit(), task.classes
-        evidence, counted = self._choose_concepts(task, params, context)
-
-        self._embedder_folder: Path | None = None
-        space = Space.of(task, self.concepts, context.embedder.in_fp32())
-        if params.epochs:
-            self._embedder_folder = tuned_embedder(task, space.guessed_texts(), self.concepts, params, context)
-            space = Space.of(task, self.concepts, self._embedder(context))
-        texts = teaching.texts_to_teach(task, len(self.concepts), params.judgements)
-        context.note("taught_texts", len(texts))
-        if texts:
-            asked = texts, [concept.description for concept in self.concepts]
-            (labels,) = context.annotator.probabilities([asked], teaching.STEP)
-            counted |= (labels > 0.5).any(axis=0)
-            folder = teaching.taught_embedder(texts, labels, self._embedder_folder, space, params, context)
-            self._embedder_folder, self._detectors = folder / "embedder", Detectors.load(folder)
-        else:
-            self._detectors = Detectors.calibrated(space, params.anchor, evidence)
-
-        if idle := grounding.listed([self.concepts[at].name for at in np.flatnonzero(~counted).tolist()]):
-            context.warn(f"These concepts get no weight, since the annotator finds them in no text: {idle}.")
-        shots = log_odds(self.activations(task.texts, context))
-        self._usual = geometry.centre_of(shots, task.targets)
-        weights, biases = geometry.class_weights(space.owners, counted), np.zeros(len(task.classes))
-        if texts:  # taught concepts share no slope, so a class whose concepts hardly vary would be outvoted
-            biases = geometry.class_biases((shots - self._usual) @ weights, task.targets)
-        self.head = LinearHead(weights, biases)
-        self.present, self.absent = np.full(len(self.concepts), PRESENT), np.full(len(self.concepts), ABSENT)
-
-    def activations(self, texts: Sequence[str], context: Context) -> np.ndarray:
-        return self._detectors.activations(self._embedder(context).encode(texts))
-
-    def decide(self, activations: np.ndarray) -> Predictions:
-        return super().decide(self._evidence(activations))
-
-    def contributions(self, activations: np.ndarray) -> np.ndarray:
-        return super().contributions(self._evidence(activations))
-
-    def save(self, folder: Path) -> None:
-        super().save(folder)
-        self._detectors.save(folder)
-        if self._usual is not None:
-            save_file({"log_odds": self._usual}, folder / USUAL_FILE)
-        if self._embedder_folder:
-            shutil.copytree(self._embedder_folder, folder / "embedder")
-
-    def load(self, folder: Path, classes: Sequence[str]) -> None:
-        super().load(folder, classes)
-        self._detectors = Detectors.load(folder)
-        self._usual = None if self._detectors.offsets is None else load_file(folder / USUAL_FILE)["log_odds"]
-        is_tuned = self.params.epochs or (folder / "embedder").is_dir()
-        self._embedder_folder = folder / "embedder" if is_tuned else None
-
-    def _choose_concepts(
-        self, task: Task, params: AnchorCBMParams, context: Context
-    ) -> tuple[list[grounding.Evidence], np.ndarray]:
-        """Returns each concept's evidence, and whether it counts. A user's concept that does not stays in the list."""
-        given = given_class_concepts(task, params.library)
+        given = self._given(task)
         if any(concept.against for concept in given):
             context.warn("anchorcbm ignores 'against': those concepts count for their class against all others.")
-        concepts = given or generation.generate(task, params, context)
-        if not params.cues:
-            concepts = [concept.model_copy(update={"topics": ()}) for concept in concepts]
-        evidence, counted = [grounding.Evidence({}, np.empty(0))] * len(concepts), np.full(len(concepts), True)
-        if params.ground:
-            space = Space.of(task, concepts, context.embedder.in_fp32())
-            evidence = grounding.gather_evidence(space, concepts, context)
-            counted = grounding.grounded(concepts, evidence, bool(given), context)
-        kept = np.flatnonzero(counted | bool(given))
-        self.concepts = [concepts[at] for at in kept]
-        return [evidence[at] for at in kept], counted[kept]
 
-    def _embedder(self, context: Context) -> Embedder:
-        return context.load_embedder(self._embedder_folder) if self._embedder_folder else context.embedder
+        def build(folder: Path) -> None:
+            fit_into(folder, task, given, self.params, context)
 
-    def _evidence(self, activations: np.ndarray) -> np.ndarray:
-        """By how much each concept is likelier than usual. A model of version 1 decides on its cosines."""
-        return activations if self._usual is None else log_odds(activations) - self._usual
+        rows = [task.description, task.classes, task.texts, task.labels, task.unlabelled_texts]
+        lists = [[concept.model_dump() for concept in concepts] for concepts in (given, task.earlier_concepts)]
+        settings = self.params.model_dump(exclude={"library", *ONLY_FOR_PREDICTION})
+        self.load(context.artifact("anchorcbm", [rows, lists, settings], build), task.classes)
 
+    def read(self, texts: Sequence[str], context: Context) -> Reading:
+        """A concept's activation is its highest over a text's clauses, and that clause is its evidence."""
+        passages = passages_of(texts, self.params)
+        embedder = context.load_embedder(self._folder / "embedder")
+        vectors = embedder.encode([clause for parts in passages for clause in parts])
+        by_text = np.split(self._detectors.scores(vectors), np.cumsum(list(map(len, passages))))[:-1]
+        shape = len(texts), len(self.concepts)
+        return Reading(
+            activations=expit(np.array([logits.max(axis=0) for logits in by_text], dtype=float)).reshape(shape),
+            passages=passages,
+            strongest=np.array([logits.argmax(axis=0) for logits in by_text]).reshape(shape),
+            fallback=self._fallback.scores(mean_vectors(vectors, passages)) if self.params.fallback else None,
+        )
 
-def log_odds(probabilities: np.ndarray) -> np.ndarray:
-    return logit(np.clip(probabilities, SUREST, 1 - SUREST))
+    def activations(self, texts: Sequence[str], context: Context) -> np.ndarray:
+        return self.read(texts, context).activations
+
+    def decide(self, activations: np.ndarray) -> Predictions:
+        return Predictions.from_scores(self._head.scores(present_only(activations)), self._classes)
+
+    def predict(self, texts: Sequence[str], context: Context) -> Predictions:
+        return decision(self, self.read(texts, context), self._classes)
+
+    def decides(self, activations: np.ndarray) -> np.ndarray:
+        scores = self._head.scores(present_only(activations))
+        return (scores.max(axis=1) > 0) & (softmax(scores, axis=1).max(axis=1) > self.params.threshold)
+
+    def contributions(self, activations: np.ndarray) -> np.ndarray:
+        return present_only(activations)[:, :, None] * self._head.weights
+
+    def save(self, folder: Path) -> None:
+        shutil.copytree(self._folder / "embedder", folder / "embedder")
+        for name in ("library.json", *(f"{head}.safetensors" for head in HEADS)):
+            shutil.copy(self._folder / name, folder)
+
+    def load(self, folder: Path, classes: Sequence[str]) -> None:
+        self._folder, self._classes, self.concepts = folder, classes, read_library(folder / "library.json")
+        self._detectors, self._head, self._fallback = (LinearHead.load(folder, name) for name in HEADS)
+        self.present, self.absent = np.ones(len(self.concepts)), np.zeros(len(self.concepts))
+
+    def _given(self, task: Task) -> list[Concept]:
+        given = given_concepts(task, self.params.library)
+        if strange := [concept for concept in given if concept.label not in (None, *task.classes)]:
+            raise InputError(
+                f"The concept '{strange[0].name}' is for the class '{strange[0].label}', which the data does not have. "
+                f"Leave its class blank, or give one of: {', '.join(task.classes)}."
+            )
+        if not given and self.params.find is False:
+            raise InputError("With find=false, anchorcbm needs concepts. Give --concepts, or leave that setting out.")
+        return given

@@ -1,29 +1,34 @@
 """AnchorCBM's settings. docs/methods/anchorcbm.md explains each."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveInt
 
-from cbmbench import Params
+from cbmbench_methods.toolkit import EmbedderTuningParams
 
 
-class AnchorCBMParams(Params):
+class AnchorCBMParams(EmbedderTuningParams):
     library: Path | None = None
-    source: Literal["both", "names", "shots"] = "shots"
-    concepts_per_call: PositiveInt | None = None
-    temperature: Annotated[float, Field(ge=0, le=2)] = 0.7
-    cues: bool = True
-    ground: bool = True
+    find: bool | None = None
+    clusters: PositiveInt = 40
+    rounds: PositiveInt = 3
+    temperature: Annotated[float, Field(ge=0, le=2)] = 0.0
+    judgements: PositiveInt = 8000
+    clauses: bool = True
+    ask_classes: bool = True
+    epochs: PositiveInt = 4
 
-    epochs: NonNegativeInt = 0
-    max_rounds: PositiveInt | None = None
-    learning_rate: PositiveFloat = 1e-4
-    keep_meaning: NonNegativeFloat = 10.0
-    anchor: NonNegativeFloat = 1.0
+    fallback: bool = True
+    threshold: Annotated[float, Field(ge=0, lt=1)] = 0.75
 
-    judgements: NonNegativeInt = 3600
+    def finds(self, given: Sequence[object]) -> bool:
+        return not given if self.find is None else self.find
 
-    def for_fit(self) -> "AnchorCBMParams":
-        """With `source=names` no text may leave the machine, and the annotator is by default the hosted LLM."""
-        return self.model_copy(update={"ground": False, "judgements": 0}) if self.source == "names" else self
+    def cluster_counts(self, n_classes: int) -> list[int]:
+        """The most clusters of each round."""
+        return [max(self.clusters, n_classes), *(-(-self.clusters * 3 // (3 + 2 * at)) for at in range(1, self.rounds))]
+
+
+ONLY_FOR_PREDICTION = {"fallback", "threshold"}

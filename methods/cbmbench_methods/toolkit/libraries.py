@@ -6,6 +6,7 @@ from pathlib import Path
 
 from cbmbench import Answer, Concept, InputError, Task, read_library
 from cbmbench_methods.toolkit.prompting import one_line
+from cbmbench_methods.toolkit.schemas import SUBJECT
 
 COPIED_WORDS = 8
 MAX_NAME_CHARACTERS = 80
@@ -43,6 +44,13 @@ def proposed_concepts(answer: Answer, detector: CopyDetector) -> list[Concept]:
         if name and words(description) and not detector.copies(description) and not detector.copies(name):
             found.setdefault(words(description), Concept(name=name, description=description))
     return list(found.values())
+
+
+def statement_concept(statement: str) -> Concept:
+    """The concept of a `schemas.STATEMENT`, named by what it says of a text."""
+    statement = one_line(statement)[:MAX_DESCRIPTION_CHARACTERS]
+    name = statement.removeprefix(SUBJECT).removesuffix(".")[:MAX_NAME_CHARACTERS]
+    return Concept(name=name.strip() or statement, description=statement)
 
 
 def with_unique_names(concepts: Sequence[Concept]) -> list[Concept]:

@@ -8,6 +8,9 @@ Schema = dict[str, Any]
 
 NAME: Schema = {"type": "string", "pattern": NAME_PATTERN}
 SENTENCE: Schema = {"type": "string", "pattern": SENTENCE_PATTERN}
+SUBJECT = "The text "
+STATEMENT: Schema = {"type": "string", "pattern": rf'^{SUBJECT}[^"\\.\n]{{3,120}}\.$'}
+TOKENS_PER_STATEMENT = 32
 TOKENS_PER_SENTENCE = 64
 TOKENS_PER_CONCEPT = 96
 LONG_DESCRIPTION = "word " * TOKENS_PER_SENTENCE  # stands in for a description in estimates

@@ -31,8 +31,8 @@ scales:
       qwen:qwen-plus: local:HuggingFaceTB/SmolLM2-135M-Instruct
     rules:
       # Every cell has a pinned precision, so that every processor finds the stored answers.
-      - options: {context_window: null, test_size: 1000, precision: int8}
-      # The default annotator is flan-t5-large. On SST-2, flan-t5-base accepts hardly any discriminative concept.
+      - options: {context_window: null, test_size: 1000, precision: int8, annotator: "local:google/flan-t5-large"}
+      # On SST-2, flan-t5-base accepts hardly any discriminative concept.
       - when: {dataset: [medabs, finaquery], tag: [null, with LLM classifiers]}
         options: &cheaper {annotator: "local:google/flan-t5-base", precision: bf16}
       - {when: {dataset: [agnews]}, options: {annotator: "local:google/flan-t5-base"}}

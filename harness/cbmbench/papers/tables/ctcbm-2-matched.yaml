@@ -12,7 +12,6 @@ rows:
     - {name: C3M, method: c3m}
     - {name: CB-LLM, method: cbllm}
     - {name: CT-CBM, method: ctcbm}
-    - {name: AnchorCBM, method: anchorcbm, params: {concepts_per_call: 3}}
 columns:
   - - {name: AG News, dataset: agnews, params: {min_concepts: 12}}
     - {name: DBpedia, dataset: dbpedia, params: {min_concepts: 18}}
@@ -26,4 +25,4 @@ notes:
   - This table is not in the paper. Every method has all-MiniLM-L6-v2, and reads at most 256 tokens.
   - >-
     Every concept method aims at three concepts a class. CT-CBM chooses them from a larger bank and adds more if they
-    are incomplete, and AnchorCBM rejects some.
+    are incomplete.

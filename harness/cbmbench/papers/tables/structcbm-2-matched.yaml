@@ -13,7 +13,6 @@ rows:
     - {name: C3M, method: c3m}
     - {name: SparseCBM, method: sparsecbm}
     - {name: StructCBM, method: structcbm, params: {max_prototype_proposals: 3, max_discriminative_proposals: 1}}
-    - {name: AnchorCBM, method: anchorcbm}
 columns:
   # Six concepts a class, and one for each ordered pair of classes.
   - - {name: SST-2, dataset: sst2, params: {n_concepts: 14, concepts_per_call: 7}}
@@ -25,5 +24,5 @@ columns:
 notes:
   - This table is not in the paper. Every method has all-MiniLM-L6-v2, and reads at most 256 tokens. TBM has no encoder, and is left out.
   - >-
-    Every concept method asks for six concepts a class and one for each ordered pair of classes. StructCBM and AnchorCBM
-    reject some, and StructCBM's tuning can add a few.
+    Every concept method asks for six concepts a class and one for each ordered pair of classes. StructCBM
+    rejects some, and its tuning can add a few.

@@ -17,8 +17,8 @@ controls: true
 seeds: [0, 1, 2]
 test_size: 300
 concept_sample: 30
-# The default annotator would take about five times as long for the same pairs.
+judge: local:MoritzLaurer/deberta-v3-base-zeroshot-v2.0
 annotator: local:MoritzLaurer/deberta-v3-base-zeroshot-v2.0
 embedder: sentence-transformers/all-MiniLM-L6-v2
 precision: fp32
-out: .
+out: given
