@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from cbmbench.inference.saved_model import SavedModel, load_model
     from cbmbench.models.tokens import text_start
     from cbmbench.stored_run import Run, load_run, run
+    from cbmbench.tables.spending import spending
 
 __all__ = [
     "LLM",
@@ -71,6 +72,7 @@ __all__ = [
     "load_run",
     "read_library",
     "run",
+    "spending",
     "text_start",
     "write_library",
 ]
@@ -95,6 +97,7 @@ _NAMES_BY_MODULE = {
     ),
     "api.patterns": ("NAME_PATTERN", "SENTENCE_PATTERN"),
     "api.scored_cell": ("ScoredCell",),
+    "tables.spending": ("spending",),
     "errors": ("CannotFitError", "InputError"),
     "hookspecs": ("hookimpl",),
     "inference.estimator": ("Classifier",),

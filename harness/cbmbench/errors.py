@@ -64,6 +64,10 @@ class RunStoppedError(CbmbenchError):
     exit_code = 2
 
 
+class ModelGoneError(RunStoppedError):
+    """The service does not know a model."""
+
+
 class SpendLimitError(RunStoppedError):
     exit_code = 3
 

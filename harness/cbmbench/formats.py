@@ -34,6 +34,7 @@ _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "−": "$-$",
     "≤": r"$\le$",
     "≥": r"$\ge$",
+    "↓": r"$^\downarrow$",
 }
 _GREEK = "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi o pi rho varsigma sigma tau upsilon"
 _LATEX |= {
@@ -76,7 +77,7 @@ class Table:
     def latex(self) -> str:
         return "\n".join([*self._tabular(), *(rf"\par{{\footnotesize {_latex_text(note)}}}" for note in self.notes)])
 
-    def latex_float(self, spans: Sequence[tuple[str, int]] = ()) -> str:
+    def latex_float(self, spans: Sequence[tuple[str, int]] = (), label: str | None = None) -> str:
         """With the notes as its caption. Each of the `spans` is a heading over so many of the figures' columns."""
         begin, top, *rest = self._tabular()
         headings, rules, first = [""] * self.text_columns, "", self.text_columns + 1
@@ -87,6 +88,7 @@ class Table:
             r"\begin{table}[t]",
             r"\centering\small\setlength{\tabcolsep}{4pt}",
             rf"\caption{{{_latex_text(' '.join(self.notes))}}}",
+            *([rf"\label{{{label}}}"] if label else []),
             r"\providecommand{\resizebox}[3]{#3}% with graphicx, a table that is too wide shrinks",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             *(begin, top, *([" & ".join(headings) + r" \\", rules] if spans else []), *rest[:-1], rest[-1] + "}"),

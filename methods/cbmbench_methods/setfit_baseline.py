@@ -25,6 +25,9 @@ class SetFitParams(Params):
     batch_size: PositiveInt = 16
     learning_rate: PositiveFloat = 2e-5
 
+    def passes(self, rows: int) -> float:
+        return 1 + 3 * self.epochs * 4 * self.iterations  # two pairs of texts for each shot and iteration
+
 
 class SetFit(Method[SetFitParams]):
     params_type = SetFitParams

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from itertools import groupby
 from statistics import fmean
 
+from tools.results_page.gaps import accuracy
+
 from cbmbench.formats import Table
 from cbmbench.metrics.statistics import Gap, mean_gap
 from cbmbench.results.cells import StoredCell
 from cbmbench.results.groups import Group, group_cells
-from tools.results_page.gaps import accuracy
 from tools.results_page.sections import compact, control_text, gap_text, mean_text
 
 OURS, WITH_UNLABELLED, SETFIT = "anchorcbm", "anchorcbm + 1000 unlabelled", "setfit[learning_rate=0.0001]"

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Literal
 
 from cbmbench.errors import RunStoppedError, SpendLimitError
-from cbmbench.files import LogFile
+from cbmbench.files import LogFile, digest
 
+PREDICT_FOLDER = "predict"  # in the cache, with a ledger for each model and file
 SECONDS_TO_WAIT = 5.0
 _CARRY_ON = "Everything bought is kept: run the same command with a higher {} to carry on."
 
@@ -40,6 +41,11 @@ class LedgerEntry:
 
 
 _DEFAULTS = {name: value for name, value in vars(LedgerEntry).items() if name in LedgerEntry.__annotations__}
+
+
+def predicting_cell(model: Path) -> str:
+    """What `predict` books its calls to: a hash of where the model lies."""
+    return digest(str(model.resolve()))
 
 
 class Ledger:

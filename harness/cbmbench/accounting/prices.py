@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from functools import cache
 from typing import Any
@@ -12,7 +12,7 @@ from cbmbench.api.llm import Completion, Provider
 from cbmbench.errors import InputError, unambiguous, unknown_name
 
 MILLION = 1_000_000
-CACHE_WRITE_SURCHARGE = 0.25  # as OpenAI and Anthropic bill it, for a price that the user gives
+CACHE_WRITE_SURCHARGE, FLEX_SHARE = 0.25, 0.5  # as OpenAI bills them, for a price that the user gives
 
 
 @dataclass(frozen=True)
@@ -33,17 +33,20 @@ class Price:
 
     def paid_for(self, completion: Completion) -> float:
         """What the provider bills at this moment. Reasoning tokens are already among the output tokens."""
-        used = completion.input_tokens, completion.output_tokens
-        if self.listed_as is None:
-            return self.of(*used) + self.of(completion.cache_write_tokens, 0) * CACHE_WRITE_SURCHARGE
+        used, is_flex = (completion.input_tokens, completion.output_tokens), completion.service_tier == "flex"
         cached = min(completion.cached_input_tokens, completion.input_tokens)
         written = min(completion.cache_write_tokens, completion.input_tokens - cached)
-        return float(_calculate(self.listed_as, datetime.now(UTC), *used, cached, written).total_price)
+        if self.listed_as is None:
+            amount = self.of(*used) + self.of(written, 0) * CACHE_WRITE_SURCHARGE
+            return amount * FLEX_SHARE if is_flex else amount
+        return float(_calculate(self.listed_as, datetime.now(UTC), *used, cached, written, is_flex).total_price)
 
     def at_most(self, input_tokens: int, output_tokens: int) -> float:
-        """Also covers the dearer tier that some models have for long prompts."""
+        """Also covers writing the prompt to the provider's cache, and the dearer tier for long prompts."""
         longest = Completion(text="", input_tokens=input_tokens, output_tokens=output_tokens)
-        return max(self.of(input_tokens, output_tokens), self.paid_for(longest))
+        return max(
+            self.of(input_tokens, output_tokens), self.paid_for(replace(longest, cache_write_tokens=input_tokens))
+        )
 
 
 FREE = Price(0.0, 0.0, "local")
@@ -100,14 +103,21 @@ def _listing(name: str) -> tuple[str, str] | None:
 
 
 def _calculate(
-    listed_as: tuple[str, str], when: datetime, tokens_in: int, tokens_out: int, cached: int = 0, written: int = 0
+    listed_as: tuple[str, str],
+    when: datetime,
+    tokens_in: int,
+    tokens_out: int,
+    cached: int = 0,
+    written: int = 0,
+    is_flex: bool = False,
 ) -> Any:
     from genai_prices import Usage, calc_price
 
     usage = Usage(
         input_tokens=tokens_in, cache_read_tokens=cached, cache_write_tokens=written, output_tokens=tokens_out
     )
-    return calc_price(usage, listed_as[1], provider_id=listed_as[0], genai_request_timestamp=when)
+    tier: Any = {"service_tier": "flex"} if is_flex else None
+    return calc_price(usage, listed_as[1], provider_id=listed_as[0], genai_request_timestamp=when, price_context=tier)
 
 
 def stand_in_price(model: str | None, rates: str | None) -> tuple[str, Price] | None:

@@ -3,7 +3,7 @@
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal
 
 Range = tuple[int, int]
@@ -85,6 +85,8 @@ class Work:
     input_tokens: Range
     output_tokens: Range
     unshared_tokens: int = 0  # for a local LLM: of the distinct requests, where each start that they share counts once
+    thinking_tokens: int = 0  # the part of the most output tokens that allows for thinking
+    keys: tuple[str, ...] = field(default=(), repr=False)  # of its answers in the cache; cells share equal work
 
     def times(self, least: int, most: int) -> "Work":
         def scaled(pair: Range) -> Range:
@@ -96,6 +98,7 @@ class Work:
             judgements=scaled(self.judgements),
             input_tokens=scaled(self.input_tokens),
             output_tokens=scaled(self.output_tokens),
+            thinking_tokens=self.thinking_tokens * most,
         )
 
 
@@ -128,6 +131,7 @@ class Completion:
     has_usage: bool = True
     finish: Literal["stop", "length", "refusal"] = "stop"
     served_by: str | None = None
+    service_tier: str | None = None  # as the reply states it
 
 
 class TransportError(Exception):
@@ -135,7 +139,7 @@ class TransportError(Exception):
 
     `maybe_billed` is false only if the server certainly did no work. `retry` says whether the same request
     may yet succeed, and `stop_run` that no other can: a wrong key, an empty balance. `billed` is the
-    usage of a failed attempt, if the server reported it.
+    usage of a failed attempt, if the server reported it. If the `model_is_gone`, other models may still answer.
     """
 
     def __init__(
@@ -147,6 +151,7 @@ class TransportError(Exception):
         retry_after: float | None = None,
         stop_run: bool = False,
         billed: Completion | None = None,
+        model_is_gone: bool = False,
     ) -> None:
         super().__init__(message)
         self.maybe_billed = maybe_billed
@@ -154,6 +159,7 @@ class TransportError(Exception):
         self.retry_after = retry_after
         self.stop_run = stop_run
         self.billed = billed
+        self.model_is_gone = model_is_gone
 
 
 class Provider(ABC):
@@ -162,6 +168,7 @@ class Provider(ABC):
     price_id: ClassVar[str | None] = None  # the provider's id in genai-prices
     endpoint: str | None = None  # part of every cache key, and stored with results
     reasoning_effort: str | None = None  # set by the harness, from --reasoning-effort
+    service_tier: str | None = None  # likewise, from --service-tier
 
     def __init__(self, model: str, base_url: str | None = None) -> None:
         self.model = model

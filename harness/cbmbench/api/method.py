@@ -55,6 +55,10 @@ class Params(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
+    def passes(self, rows: int) -> float:
+        """For `--dry-run`: how often a fit on so many rows encodes each. A training step counts three."""
+        return 1
+
 
 @dataclass(frozen=True, kw_only=True)
 class Traits:

@@ -101,6 +101,13 @@ class Answers:
     def note_thinking(self, identity: ModelIdentity, thinking: Thinking) -> None:
         self._identities.set(f"thinking {identity.key}", compact_json(thinking))
 
+    def note_finished(self, cell: str) -> None:
+        """So that a forecast knows that this cache holds all of a cell's answers."""
+        self._identities.add_many({f"finished {cell}": ""})
+
+    def has_finished(self, cell: str) -> bool:
+        return bool(self._identities.get_many([f"finished {cell}"]))
+
     def reopen(self, keys: Iterable[str]) -> None:
         self._identities.add_many({f"reopened {key}": "" for key in keys})
 

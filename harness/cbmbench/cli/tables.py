@@ -1,5 +1,6 @@
 """The commands that only read."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -11,7 +12,9 @@ from cbmbench.cli import options
 from cbmbench.errors import InputError, unknown_name
 from cbmbench.formats import as_records, check_format
 from cbmbench.outputs import OutputFile
+from cbmbench.workspace.settings import MODEL
 
+Names = list[str] | None
 KINDS = {"methods": "method", "datasets": "data set", "llms": "LLM provider", "metrics": "metric", "layouts": "layout"}
 
 
@@ -38,6 +41,8 @@ def table(
         Option("--columns", metavar="KEY,KEY", help="Figures by their JSON keys, or file.py:function."),
     ] = None,
     pivot: Annotated[bool, Option("--pivot", help="Methods by data sets, with the best in bold.")] = False,
+    label: Annotated[str | None, Option("--label", metavar="KEY", help="The LaTeX label of a pivot.")] = None,
+    name: Annotated[Names, Option("--name", metavar="OLD=NEW", help="Rename a pivot's method or data set.")] = None,
     layout: Annotated[str | None, Option(metavar="NAME", help="A plugin's table, or file.py:function.")] = None,
     format: options.Format = "markdown",
 ) -> None:
@@ -49,24 +54,48 @@ def table(
     check_format(format)
     if pivot and layout:
         raise InputError("--pivot and --layout each arrange the table. Give one of them.")
-    names = [name.strip() for given in columns or () for name in given.split(",") if name.strip()]
+    if (label or name) and not pivot:
+        raise InputError("--label and --name are for a pivot. Add --pivot.")
+    if label and not re.fullmatch(r"[A-Za-z0-9:._-]+", label):
+        raise InputError("--label takes letters, digits and the signs : . _ -, as in tab:main.")
+    names = [key.strip() for given in columns or () for key in given.split(",") if key.strip()]
     cells, keys = read_runs(runs, names), list(dict.fromkeys(map(metric_key, names)))
     if layout:
         typer.echo(layout_table(cells, layout, format))
+    elif pivot:
+        # A variant's own name can hold an equals sign.
+        typer.echo(pivot_table(cells, format, keys, label, dict(text.rpartition("=")[::2] for text in name or ())))
     else:
-        typer.echo((pivot_table if pivot else results_table)(cells, format, keys))
+        typer.echo(results_table(cells, format, keys))
 
 
-def leaderboard(runs: options.Runs, format: options.Format = "markdown") -> None:
+def leaderboard(
+    runs: options.Runs,
+    datasets: Annotated[Names, Option("-d", "--dataset", metavar="NAME", help="Keep only these data sets.")] = None,
+    methods: Annotated[
+        Names, Option("-m", "--method", metavar="NAME", help="Keep only these methods or variants.")
+    ] = None,
+    shots: Annotated[Names, Option("--shots", metavar="N|all", help="Keep only these numbers of shots.")] = None,
+    against: Annotated[str | None, Option(metavar="METHOD", help="Give each method's difference to this one.")] = None,
+    format: options.Format = "markdown",
+) -> None:
     """Rank the methods of stored runs, with intervals and paired tests."""
     from cbmbench.results.groups import group_cells, with_shots_in_names
     from cbmbench.tables.added import read_runs
+    from cbmbench.tables.differences import differences_report, filtered
     from cbmbench.tables.leaderboard import leaderboard_records, leaderboard_tables, standings
 
     check_format(format)
-    if not (ranked := standings(with_shots_in_names(group_cells(read_runs(runs))))):
+    wanted = {
+        "data set": datasets,
+        "method": methods and [*methods, *filter(None, [against])],
+        "number of shots": shots,
+    }
+    if not (ranked := standings(with_shots_in_names(group_cells(filtered(read_runs(runs), wanted))))):
         raise InputError("No cell of these runs has finished. 'cbmbench table' says why.")
-    if format in ("csv", "json"):
+    if against:
+        typer.echo(differences_report(ranked, against, format))
+    elif format in ("csv", "json"):
         typer.echo(as_records(leaderboard_records(ranked), format))
     else:
         tables = leaderboard_tables(ranked)
@@ -76,7 +105,8 @@ def leaderboard(runs: options.Runs, format: options.Format = "markdown") -> None
 def plot(
     runs: options.Runs,
     against: Annotated[
-        str | None, Option("-x", "--against", metavar="AXIS", help="shots, cost, interventions, truth or a parameter.")
+        str | None,
+        Option("-x", "--against", metavar="AXIS", help="methods, shots, cost, interventions, truth or a parameter."),
     ] = None,
     figure: Annotated[
         str, Option("-y", "--figure", metavar="KEY", help="A figure's JSON key, or file.py:function.")
@@ -88,7 +118,7 @@ def plot(
     price_as: options.PriceAs = None,
     price: options.PriceOfThat = None,
 ) -> None:
-    """Draw accuracy against shots, a parameter, cost, interventions or truth."""
+    """Compare the methods, or draw accuracy against shots, a parameter, cost, interventions or truth."""
     from cbmbench.accounting.prices import stand_in_price
     from cbmbench.results.groups import group_cells
     from cbmbench.tables.added import metric_key, read_runs
@@ -107,18 +137,35 @@ def plot(
 
 
 def cost(
-    run: Annotated[Path, Argument(metavar="RUN")],
-    price_as: options.PriceAs = None,
+    runs: options.Runs,
+    by: Annotated[
+        str | None, Option(metavar="KEY,KEY", help="Sum what was paid by month, model, method, dataset or step.")
+    ] = None,
+    since: Annotated[str | None, Option(metavar="YYYY-MM[-DD]", help="Sum only what was paid from then on.")] = None,
+    price_as: Annotated[
+        str | None, Option(metavar=f"[ROLE=]{MODEL}", help="Estimate what the same tokens would cost there.")
+    ] = None,
     price: options.PriceOfThat = None,
     against: Annotated[str, Option(metavar="METHOD", help="The method to break even with.")] = "llm-icl",
-    format: options.TextOrJson = "markdown",
+    format: Annotated[str, Option("--format", metavar="NAME", help="markdown, csv or json.")] = "markdown",
+    *,
+    given: options.Given,
 ) -> None:
-    """Print what a run needed, paid and saved, step by step."""
+    """Print what a run needed, paid and saved, or sum up what several have paid."""
     from cbmbench.accounting.prices import stand_in_price
     from cbmbench.tables.costs import cost_report, run_costs
+    from cbmbench.tables.spending import spending, spending_report
 
-    check_format(format, ("markdown", "json"))
-    typer.echo(cost_report(run_costs(run, against, stand_in_price(price_as, price)), format))
+    check_format(format, ("markdown", "csv", "json"))
+    if by or since or len(runs) > 1 or format == "csv":
+        if price_as or price:
+            raise InputError("Sums of what was paid cannot be priced anew. Give --price-as with one run alone.")
+        typer.echo(spending_report(spending(runs, by or (), since, given.get("cache_dir")), format))
+        return
+    role, _, model = (price_as or "").rpartition("=")
+    if role not in ("", "llm", "annotator", "judge"):
+        raise unknown_name("role in --price-as", role, ("llm", "annotator", "judge"))
+    typer.echo(cost_report(run_costs(runs[0], against, stand_in_price(model, price), role or None), format))
 
 
 def check(

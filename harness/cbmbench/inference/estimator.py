@@ -252,7 +252,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return self._later.calibration
 
     def _checks(self) -> list[ConceptCheck]:
-        if self._later.checks is None and self._cell.is_judged:
+        if self._later.checks is None and self._cell.is_checked:
             with self._context() as context:
                 self._fitted.predict(self._cell.sample.task.texts[:1], context)
                 self._later.checks = run_check(self._concept_method(), self._cell, context)

@@ -10,6 +10,7 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import TextIO, cast
 
+from cbmbench.accounting.ledger import PREDICT_FOLDER
 from cbmbench.api.method import Reads
 from cbmbench.data.labels import folded
 from cbmbench.data.readers import read_records
@@ -120,7 +121,7 @@ class Labeller:
         job = (
             digest([model.info.model_dump(mode="json"), content_digest(source.path)]) if model.info.calls_models else ""
         )
-        self._ledger_folder = (model.settings.cache_dir or default_cache_dir()) / "predict" / job if job else None
+        self._ledger_folder = (model.settings.cache_dir or default_cache_dir()) / PREDICT_FOLDER / job if job else None
 
     def write_file(self, out: OutputFile, format: str) -> None:
         """Labels that are not whole never replace a file, unless it holds fewer of them."""

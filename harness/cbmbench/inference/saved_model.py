@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cbmbench import plugins
+from cbmbench.accounting.ledger import predicting_cell
 from cbmbench.api.concepts import Concept
 from cbmbench.api.context import Context
 from cbmbench.api.method import ConceptMethod, Method, Predictions, read_concepts
@@ -114,6 +115,7 @@ class SavedModel:
         with Workspace(self.settings, ledger_folder, info.models.values()).session(
             info.seed, info.method, quiet
         ) as context:
+            context.tracker.cell = predicting_cell(self.folder)
             if needs_llm or self.info.calls_models:
                 context.models.check(will_call=True)
             for role, identity in self.info.models.items():

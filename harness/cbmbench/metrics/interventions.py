@@ -24,10 +24,11 @@ def with_reference(method: ConceptMethod[Any], activations: np.ndarray, referenc
 
 def intervention_curves(
     method: ConceptMethod[Any], activations: np.ndarray, reference: np.ndarray, gold: Sequence[str], seed: int
-) -> tuple[list[float], list[float]]:
+) -> tuple[list[float], list[float], np.ndarray]:
     """Accuracy after correcting up to 0, 1, … wrong concepts a text, over random orders.
 
     The first curve touches every text. The second touches only misclassified ones, so it needs gold labels.
+    Last comes how often each text is right after the most corrections.
     """
     wrong = ~np.isnan(reference) & (detections(method, activations) != reference)
     corrected = with_reference(method, activations, reference)
@@ -38,7 +39,7 @@ def intervention_curves(
         for count in range(MOST_CORRECTIONS + 1):
             labels = method.decide(np.where(wrong & (turns < count), corrected, activations)).labels
             right[order, count] = [label == gold_label for label, gold_label in zip(labels, gold, strict=True)]
-    return right.mean(axis=(0, 2)).tolist(), (right | right[0, 0]).mean(axis=(0, 2)).tolist()
+    return right.mean(axis=(0, 2)).tolist(), (right | right[0, 0]).mean(axis=(0, 2)).tolist(), right[:, -1].mean(axis=0)
 
 
 def leakage(

@@ -19,7 +19,7 @@ class Metric:
     title: str
     better: int = HIGHER
     show: Callable[[float], str] = share
-    tolerance: float | None = None
+    tolerance: float | None = SLIGHTLY
 
 
 Number = float | None
@@ -29,9 +29,9 @@ Count = int | None
 class Metrics(BaseModel):
     """What a cell stores. docs/running.md and docs/truth.md define each; None is unknown, or does not apply."""
 
-    accuracy: Annotated[Number, Metric("Accuracy", tolerance=SLIGHTLY)] = None
-    macro_f1: Annotated[Number, Metric("Macro-F1", tolerance=SLIGHTLY)] = None
-    concept_f1: Annotated[Number, Metric("Concept F1", tolerance=SLIGHTLY)] = None
+    accuracy: Annotated[Number, Metric("Accuracy")] = None
+    macro_f1: Annotated[Number, Metric("Macro-F1")] = None
+    concept_f1: Annotated[Number, Metric("Concept F1")] = None
     n_concepts: Annotated[Count, Metric("#Concepts", NEITHER, count, 0)] = None
     unparsed: Annotated[Count, Metric("Unparsed", LOWER, count, 0)] = None
     true_reasons: Annotated[Number, Metric("True reasons")] = None
@@ -44,7 +44,7 @@ class Metrics(BaseModel):
     concepts_to_recover: Annotated[Count, Metric("Concepts to recover", NEITHER, count)] = None
     concept_f1_always_present: Annotated[Number, Metric("Concept F1 if always present", NEITHER)] = None
     concept_kappa: Annotated[Number, Metric("Concept kappa")] = None
-    concept_auc: Annotated[Number, Metric("Concept AUC", tolerance=SLIGHTLY)] = None
+    concept_auc: Annotated[Number, Metric("Concept AUC")] = None
     concept_auc_within_classes: Annotated[Number, Metric("Concept AUC within classes")] = None
     human_concept_f1: Annotated[Number, Metric("Human concept F1")] = None
     human_concept_f1_always_present: Annotated[Number, Metric("Human concept F1 if always present", NEITHER)] = None
@@ -79,17 +79,17 @@ CURVES = [key for key, field in Metrics.model_fields.items() if field.annotation
 NEEDS = {
     "calls": Metric("Calls", LOWER, count, 0),
     "judgements": Metric("Judgements", LOWER, count, 0),
-    "input_tokens": Metric("Tokens in", LOWER, count),
-    "output_tokens": Metric("Tokens out", LOWER, count),
+    "input_tokens": Metric("Tokens in", LOWER, count, None),
+    "output_tokens": Metric("Tokens out", LOWER, count, None),
 }
 ACCOUNTS = {
-    "cached_calls": Metric("Cached calls", NEITHER, count),
-    "judge_cost_usd": Metric("Judge's cost", NEITHER, dollars),
-    "paid_usd": Metric("Paid", NEITHER, dollars),
-    "fit_seconds": Metric("Seconds to fit", LOWER, count),
-    "predict_seconds": Metric("Seconds to predict", LOWER, count),
+    "cached_calls": Metric("Cached calls", NEITHER, count, None),
+    "judge_cost_usd": Metric("Judge's cost", NEITHER, dollars, None),
+    "paid_usd": Metric("Paid", NEITHER, dollars, None),
+    "fit_seconds": Metric("Seconds to fit", LOWER, count, None),
+    "predict_seconds": Metric("Seconds to predict", LOWER, count, None),
 }
 _STORED = [(key, field.metadata[0]) for key, field in Metrics.model_fields.items() if field.metadata]
 # Tables show these unless they are told otherwise.
-HEADLINE = dict(_STORED[:5]) | NEEDS | {"cost_usd": Metric("Cost", LOWER, dollars)}
+HEADLINE = dict(_STORED[:5]) | NEEDS | {"cost_usd": Metric("Cost", LOWER, dollars, None)}
 METRICS: dict[str, Metric] = HEADLINE | dict(_STORED) | ACCOUNTS

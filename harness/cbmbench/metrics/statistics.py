@@ -1,7 +1,7 @@
 """How far an accuracy can be trusted, and whether two methods differ, over the choice of rows and of shots."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from math import hypot, inf, lcm, sqrt
 from statistics import fmean, stdev
@@ -10,15 +10,25 @@ import numpy as np
 import pandas as pd
 
 LEVEL = 0.05
+UNSTABLE_SPREAD = 0.05  # of an accuracy over the seeds
 
 
 @dataclass(frozen=True)
 class Gap:
-    """A difference, with its standard `error` and that error's degrees of `freedom`."""
+    """A difference, with its standard `error` and that error's degrees of `freedom`.
+
+    `seed_error` is the part of the error that more seeds would shrink, and `limits` are the possible values.
+    """
 
     value: float
     error: float = 0.0
     freedom: float = inf
+    seed_error: float = 0.0
+    limits: tuple[float, float] = (-inf, inf)
+
+    def interval(self, comparisons: int = 1) -> tuple[float, float]:
+        half = self.half_width(comparisons)
+        return max(self.value - half, self.limits[0]), min(self.value + half, self.limits[1])
 
     def half_width(self, comparisons: int = 1) -> float:
         """Half its interval. Bonferroni's correction makes several intervals hold together."""
@@ -65,7 +75,13 @@ def paired_gap(first: pd.Series, second: pd.Series) -> Gap | None:
     by_text = (differences - differences.mean()).groupby(level="text").sum() / len(differences)
     # One made-up disagreement, so that methods that never disagree on a few rows are not proven equal.
     rows = Gap(float(differences.mean()), sqrt((by_text**2).sum() + 1 / len(by_text) ** 2))
-    return _scaled(_sum([rows, _seed_error(differences)]), 100)
+    # More seeds also average out the chance with which one seed gets single rows right.
+    whole, seeds, rival = (
+        _sum([rows, _seed_error(differences)]),
+        gap_over_seeds(differences.groupby(level="seed").mean().tolist()),
+        float(second.mean()),
+    )
+    return _scaled(replace(whole, seed_error=min(seeds.error, whole.error), limits=(-rival, 1 - rival)), 100)
 
 
 def paired_test(first: pd.Series, second: pd.Series) -> float | None:
@@ -84,13 +100,8 @@ def paired_test(first: pd.Series, second: pd.Series) -> float | None:
 def gap_over_seeds(differences: Sequence[float]) -> Gap:
     """For a figure that depends on no scored row, from its difference under each seed."""
     count = len(differences)
-    return Gap(fmean(differences), stdev(differences) / sqrt(count), count - 1) if count > 1 else Gap(differences[0])
-
-
-def unpaired_gap(firsts: Sequence[float], seconds: Sequence[float], rows: float) -> Gap:
-    """From each seed's accuracies, where single predictions are not stored. It is wider than a paired interval."""
-    over_rows = Gap(0.0, sqrt(sum(fmean(side) * (1 - fmean(side)) for side in (firsts, seconds)) / rows))
-    return _scaled(_sum([gap_over_seeds(np.subtract(firsts, seconds).tolist()), over_rows]), 100)
+    error = stdev(differences) / sqrt(count) if count > 1 else 0.0
+    return Gap(fmean(differences), error, count - 1 or inf, error)
 
 
 def mean_gap(gaps: Sequence[Gap]) -> Gap:
@@ -125,11 +136,19 @@ def _seed_error(values: pd.Series) -> Gap:
 def _sum(gaps: Sequence[Gap]) -> Gap:
     """Of independent parts, with Satterthwaite's degrees of freedom."""
     error, spread = hypot(*(gap.error for gap in gaps)), sum(gap.error**4 / gap.freedom for gap in gaps)
-    return Gap(sum(gap.value for gap in gaps), error, error**4 / spread if spread else inf)
+    limits = sum(gap.limits[0] for gap in gaps), sum(gap.limits[1] for gap in gaps)
+    freedom, seed_error = error**4 / spread if spread else inf, hypot(*(gap.seed_error for gap in gaps))
+    return Gap(sum(gap.value for gap in gaps), error, freedom, seed_error, limits)
 
 
 def _scaled(gap: Gap, factor: float) -> Gap:
-    return Gap(factor * gap.value, factor * gap.error, gap.freedom)
+    return Gap(
+        factor * gap.value,
+        factor * gap.error,
+        gap.freedom,
+        factor * gap.seed_error,
+        (factor * gap.limits[0], factor * gap.limits[1]),
+    )
 
 
 def sign_flip_p_value(differences: np.ndarray) -> float:

@@ -104,7 +104,8 @@ class PairAnnotator(Annotator):
         return {(pair.text, pair.concept): entries[key]["score"] for key, pair in pairs.items()}
 
     def estimate(self, groups: Sequence[TextsAndConcepts], step: str) -> Work:
-        prompts = [PAIR_PROMPT.format(text=pair.text, concept=pair.concept) for pair in self._pairs(groups).values()]
+        pairs = self._pairs(groups)
+        prompts = [PAIR_PROMPT.format(text=pair.text, concept=pair.concept) for pair in pairs.values()]
         inputs = [tokens.input_range(Request(prompt)) for prompt in prompts]
         return Work(
             step=step,
@@ -113,6 +114,7 @@ class PairAnnotator(Annotator):
             judgements=(len(prompts), len(prompts)),
             input_tokens=(len(prompts), sum(most for _, most in inputs)),
             output_tokens=(len(prompts), len(prompts)),
+            keys=tuple(pairs),
         )
 
     def _pairs(self, groups: Sequence[TextsAndConcepts]) -> dict[str, Pair]:

@@ -1,7 +1,7 @@
 """What computes or buys the answers that the cache lacks, and where it puts them."""
 
 import re
-from collections.abc import Mapping, Sequence, Sized
+from collections.abc import Callable, Mapping, Sequence, Sized
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, NamedTuple, Protocol
@@ -46,6 +46,8 @@ class AnswerSink:
     total: int
     own_steps: Mapping[str, str] = field(default_factory=dict)
     bought: set[str] = field(default_factory=set)
+    watch: Callable[[KeyedRequest, StoredAnswer], bool] | None = None  # gets each answer, and says whether to go on
+    is_halted: bool = False
 
     def step_of(self, key: str) -> str:
         return self.own_steps.get(key, self.step)
@@ -72,6 +74,8 @@ class AnswerSink:
         if at_limit:
             entry["at_limit"] = True
         self.keep({keyed.key: entry})
+        if self.watch and not self.watch(keyed, entry):
+            self.is_halted = True
 
     def keep(self, entries: dict[str, StoredAnswer]) -> None:
         self.store.answers.add_many(entries)
@@ -83,7 +87,7 @@ class AnswerSink:
 
 
 class Backend(Protocol):
-    """Puts an entry into the cache for every request or pair, or raises."""
+    """Puts an entry into the cache for every request or pair, unless the sink is halted; or raises."""
 
     def buy(self, requests: Sequence[KeyedRequest], sink: AnswerSink) -> None: ...
 

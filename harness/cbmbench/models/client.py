@@ -1,8 +1,10 @@
 """The LLM as methods see it: many requests in, as many answers out, each bought at most once."""
 
+import threading
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from cbmbench.accounting.usage import AnswerCount, CallUsage, ModelIdentity, Tracker
 from cbmbench.api.context import LLM
@@ -22,7 +24,7 @@ LOCAL_ATTEMPTS = 2
 CUT_OFF_GROWTH = 4
 MAX_OUTPUT_TOKENS = 8192
 DEFAULT_CONTEXT_WINDOW = 4096
-# Hosted requests go out in growing batches, so that a model that cannot answer is found out after the first.
+# Unless a hosted model's answers are mostly usable, requests go out in growing batches, to stop it early.
 FIRST_BATCH, LARGEST_BATCH = 16, 512
 
 PROMPT_CUT = "prompt_cut"
@@ -122,7 +124,8 @@ class ChatClient(LLM):
         self._client.fetch(requests, ", ".join(steps), buy, 1, {}, own_steps)
 
     def estimate(self, requests: Sequence[Request], step: str) -> Work:
-        distinct = list({self._key(request): request for request in requests}.values())
+        by_key = {self._key(request): request for request in requests}
+        distinct = list(by_key.values())
         inputs = [input_range(request) for request in distinct]
         thinking = expected_thinking(self._identity, self._client.store.answers)
         return Work(
@@ -133,6 +136,8 @@ class ChatClient(LLM):
             input_tokens=(sum(least for least, _ in inputs), sum(most for _, most in inputs)),
             output_tokens=(len(distinct), sum(request.max_tokens + thinking for request in distinct)),
             unshared_tokens=unshared_tokens(distinct) if self._identity.is_local else 0,
+            thinking_tokens=thinking * len(distinct),
+            keys=tuple(by_key),
         )
 
     def room(self, request: Request) -> int:
@@ -173,8 +178,13 @@ class ChatClient(LLM):
             self._count(counted, step)
 
         review([attempts for attempts in everything if attempts.next is None])
-        for batch in self._batches([attempts for attempts in everything if attempts.next]):
+        waiting = [attempts for attempts in everything if attempts.next]
+        for number, batch in enumerate(self._batches(waiting)):
             try:
+                if number < 2 and not self.is_local:  # the first try can end on an unlucky first answer
+                    self._stream(
+                        [attempts for attempts in waiting if attempts.next and not attempts.count], step, accept
+                    )
                 self._advance(batch, step, accept, buy=True, gives_up=not any(a.answer.usable for a in everything))
             except UnusableAnswersError as error:
                 self._advance(batch, step, accept, buy=False)
@@ -215,6 +225,24 @@ class ChatClient(LLM):
         if tally.is_hopeless and not self._identity.is_local:
             raise tally.error()
 
+    def _stream(self, waiting: Sequence[_Attempts], step: str, accept: Accept | None) -> None:
+        """Buy first attempts without a pause between batches, for as long as most of the answers are usable."""
+        by_key = {attempts.first_key: attempts for attempts in sorted(waiting, key=lambda attempts: attempts.first_key)}
+        usable, lock = Counter[bool](), threading.Lock()
+
+        def watch(keyed: KeyedRequest, entry: StoredAnswer) -> bool:
+            status = self._read(keyed.request, entry, accept)[0]
+            with lock:
+                usable[status == "ok"] += 1
+                return usable[True] >= usable[False] and status != PROMPT_CUT
+
+        def buy(keys: list[str], sink: AnswerSink) -> None:
+            sink.watch = watch
+            self._client.backend.buy([KeyedRequest(key, by_key[key].request) for key in keys], sink)
+
+        if len(by_key) > FIRST_BATCH:
+            self._client.fetch(by_key, step, buy, 1, {key: attempts.judgements for key, attempts in by_key.items()})
+
     def _batches(self, waiting: list[_Attempts]) -> Iterator[list[_Attempts]]:
         """In the order of their keys, each batch is a random sample, however the texts were sorted."""
         size = len(waiting) if self._identity.is_local else FIRST_BATCH
@@ -254,16 +282,19 @@ class ChatClient(LLM):
                 raise UnusableAnswersError("")
             gives_up = gives_up and not any(attempts.answer.usable for attempts in batch)
 
-    def _take(self, sent: KeyedRequest, attempts: _Attempts, entry: StoredAnswer, accept: Accept | None) -> None:
+    def _read(self, request: Request, entry: StoredAnswer, accept: Accept | None) -> tuple[str, str, Any]:
+        """An answer's status, its final text and its data."""
         status: str = entry["status"]
-        text, data = restore_quotes(entry["text"], full_text(sent.request)), None
+        text, data = restore_quotes(entry["text"], full_text(request)), None
         if status not in ("refused", "cut_off"):  # read anew, since an earlier version may have misread it
-            status, text, data = parse(sent.request, text)
-        if not self._identity.is_local and 0 < entry["tokens"][0] < input_range(sent.request)[0]:
+            status, text, data = parse(request, text)
+        if not self._identity.is_local and 0 < entry["tokens"][0] < input_range(request)[0]:
             status = PROMPT_CUT
-        is_final = status == "ok" or entry.get("at_limit")
-        if status == "ok" and accept and not accept(text):
-            status = "unparsed"
+        return "unparsed" if status == "ok" and accept and not accept(text) else status, text, data
+
+    def _take(self, sent: KeyedRequest, attempts: _Attempts, entry: StoredAnswer, accept: Accept | None) -> None:
+        status, text, data = self._read(sent.request, entry, accept)
+        is_final = status in ("ok", "unparsed") or entry.get("at_limit")
         attempts.count += 1
         if status == "ok" or not attempts.answer.usable:
             attempts.status, attempts.answer = status, Answer(text, data, status == "ok", status == "refused")

@@ -121,7 +121,9 @@ def missing_prompt(checkpoint: Checkpoint) -> str | None:
     if settings.get("default_prompt_name"):
         return None
     prompts = {name.lower(): prompt for name, prompt in (settings.get("prompts") or {}).items()}
-    if prompt := prompts.get("classification") or prompts.get("query"):
+    prompt = prompts.get("classification") or prompts.get("query")
+    # A query prompt that states a retrieval task, as Qwen3-Embedding's does, fits neither texts nor concepts.
+    if prompt and (prompts.get("classification") or not prompt.startswith("Instruct:")):
         return prompt
     # The e5 models state theirs only in their model cards.
     card = checkpoint.folder / "README.md"

@@ -1,12 +1,14 @@
 """Lay a table out as slots, each saying what must run for it at the chosen scale."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any
 
+from cbmbench.formats import NOT_APPLICABLE
 from cbmbench.models.runtime import has_native_int8
 from cbmbench.papers.spec import Heading, Rule, Scale, Setup, TableSpec, read_setup
+from cbmbench.workspace.roles import LLM_ROLES
 from cbmbench.workspace.settings import Settings
 from cbmbench.workspace.user_methods import method_class
 
@@ -25,6 +27,8 @@ class Choices:
     datasets: Sequence[str] = ()
     params: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     options: Mapping[str, Any] = field(default_factory=dict)
+    llm: str | None = None  # in place of every LLM, annotator and judge of the papers
+    is_stored: bool = False  # only the `add_methods` run, and only they get the `llm` and the `options`
 
     def keeps(self, to_run: Heading) -> bool:
         wanted = not self.only or to_run.method in (None, *self.only, *self.add_methods)
@@ -80,6 +84,8 @@ def lay_out(spec: TableSpec, choices: Choices) -> Layout:
         asked = spec.every
         for heading in (*row, *column):
             asked = asked.with_(heading)
+        if asked.datasets and asked.dataset not in asked.datasets:
+            asked = asked.model_copy(update={"says": NOT_APPLICABLE})
         if choices.keeps(asked):
             in_paper = _ruled(asked, setup.rules)[0].with_(asked)
             to_run, skipped = _at_scale(in_paper, scale, choices)
@@ -112,19 +118,28 @@ def _ruled(to_run: Heading, rules: Sequence[Rule]) -> tuple[Heading, str | None]
 
 def _at_scale(in_paper: Heading, scale: Scale, choices: Choices) -> tuple[Heading, str | None]:
     to_run, skipped = _ruled(in_paper, scale.rules)
+    if choices.is_stored and to_run.method not in choices.add_methods and choices.add_methods:
+        choices = replace(choices, llm=None, options={"data_dir": choices.options.get("data_dir")})
 
     def replaced(values: Mapping[str, Any]) -> dict[str, Any]:
         return {name: swapped(value) if isinstance(value, str) else value for name, value in values.items()}
 
     def swapped(model: str) -> str:
-        """The user may name the paper's model, or the one that the scale puts in its place."""
+        """The user may name the paper's model, or the one that the scale puts in its place, in full or as tables do."""
         scaled = scale.replace.get(model, model)
-        return choices.replace.get(model) or choices.replace.get(scaled, scaled)
+        names = (name for whole in (model, scaled) for name in (whole, short_name(whole)))
+        return next((choices.replace[name] for name in names if name in choices.replace), scaled)
 
     known = default_params(to_run.method)
     params = {name: value for name, value in replaced(to_run.params).items() if name in known}
     params |= choices.params.get(to_run.method or "", {})
     options = replaced(to_run.options)
+    if choices.llm:  # a scale's own small annotator and judge stay
+        options |= {
+            role: choices.llm
+            for role in LLM_ROLES
+            if role == "llm" or to_run.options.get(role, "") == in_paper.options.get(role)
+        }
     if options.get("precision") == "int8" and not _can_take_int8(choices.options):
         options["precision"] = "auto"
     return to_run.model_copy(update={"params": params, "options": options | dict(choices.options)}), skipped
@@ -134,6 +149,10 @@ def _can_take_int8(options: Mapping[str, Any]) -> bool:
     """A replay runs no language model, so any machine can."""
     device = options.get("device", "auto")
     return bool(options.get("replay")) or has_native_int8("cpu" if device == "auto" else device)
+
+
+def short_name(model: str) -> str:
+    return model.split(":")[-1].split("/")[-1]
 
 
 def kind_of(to_run: Heading) -> tuple[str, str]:

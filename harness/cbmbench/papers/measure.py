@@ -28,14 +28,15 @@ def data_figure(dataset: Dataset, name: str) -> int:
     return classes * (classes - 1) if name == "pairs" else len(getattr(dataset, name))
 
 
-def cell_figure(cell: StoredCell, to_run: Heading, dataset: Dataset) -> float | None:
+def cell_figure(cell: StoredCell, to_run: Heading) -> float | None:
     kind, detail = kind_of(to_run)
     if kind == "interventions":
         curve = cell.result.metrics.accuracy_by_interventions
         return curve[int(detail)] if curve else None
     if kind == "calls" and to_run.steps:
         calls = sum(usage.calls for usage in cell.result.usage if usage.step in to_run.steps)
-        return calls / data_figure(dataset, detail)
+        classes = len(cell.result.classes)
+        return calls / (classes * (classes - 1) if detail == "pairs" else classes)
     if detail:
         return sum(getattr(usage, kind) for usage in cell.result.usage if usage.phase == detail)
     value: float | None = cell.summary()[kind]
@@ -83,18 +84,18 @@ def measure(planned: Planned, outcomes: Outcomes) -> Measured:
     kind, detail = kind_of(to_run)
     if planned.reason:
         return Measured(planned, text=NOT_RUN, reason=planned.reason)
-    if to_run.says or planned.dataset is None:
+    if to_run.says or kind in ("trait", "not"):
         return Measured(planned, text=to_run.says or trait(to_run))
     if kind == "data":
-        return Measured(planned, [data_figure(planned.dataset, detail)])
-    cells = [outcomes.cells[cell.id] for cell in planned.cells]
+        return Measured(planned, [data_figure(planned.dataset, detail)] if planned.dataset else [])
+    cells = [outcomes.cells[name] for name in planned.ids]
     if failed := [cell.result for cell in cells if cell.result.status != "ok"]:
         return Measured(planned, text=FAILED, reason=failed[0].reason)
     if kind in AUDIT_METRICS:
         values = [_audited(outcomes.audits[cell.id], kind, outcomes.ratings) for cell in planned.cells]
         known = [value for value in values if value is not None]
         return Measured(planned, known, None if known else "needs human raters", cells=cells)
-    values = [cell_figure(cell, to_run, planned.dataset) for cell in cells]
+    values = [cell_figure(cell, to_run) for cell in cells]
     return Measured(planned, [value for value in values if value is not None], cells=cells)
 
 

@@ -23,7 +23,12 @@ def table_page(table: PaperTable) -> str:
     if set_up := set_up_section(table.layout, kept):
         parts += ["## Set-up", set_up]
     if statistics:
-        parts += ["## Statistics", *statistics]
+        parts.insert(
+            1 if table.findings else len(parts),
+            "\n\n".join(
+                ["## Verdicts", *statistics, "## Accuracy"] if table.findings else ["## Statistics", *statistics]
+            ),
+        )
     return "\n\n".join(parts) + "\n"
 
 

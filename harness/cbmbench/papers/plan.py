@@ -1,14 +1,16 @@
 """Turn slots into cells. What cannot run here gets a reason, and the rest go on."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import date
 from itertools import product
+from pathlib import Path
 from typing import Any
 
 from cbmbench.data.dataset import Dataset, find_config
 from cbmbench.errors import InputError
 from cbmbench.papers.layout import Slot, default_params, needs_cells
-from cbmbench.runner.cell import Cell
+from cbmbench.runner.cell import Cell, cell_id, listed_id, with_concept_labels
 from cbmbench.runner.plan import Planner
 from cbmbench.workspace.experiment import expand, make_settings
 from cbmbench.workspace.roles import LLM_ROLES
@@ -17,12 +19,13 @@ from cbmbench.workspace.settings import Settings
 
 @dataclass(frozen=True)
 class Planned:
-    """`reason` says why the slot is not run."""
+    """`ids` are those of its cells, and `cells` those that are to run. `reason` says why the slot is not run."""
 
     slot: Slot
     dataset: Dataset | None = None
     cells: Sequence[Cell] = field(default_factory=list)
     reason: str | None = None
+    ids: Sequence[str] = ()
 
 
 class SlotPlanner:
@@ -34,8 +37,8 @@ class SlotPlanner:
         self._unavailable: dict[str, str] = {}
         self._found: dict[str, list[Cell] | str] = {}
 
-    def plan(self, slot: Slot, retired: Sequence[str]) -> Planned:
-        if slot.skipped or (name := slot.to_run.dataset) is None:
+    def plan(self, slot: Slot, retired: Mapping[str, date]) -> Planned:
+        if slot.skipped or slot.to_run.says or (name := slot.to_run.dataset) is None:
             return Planned(slot, reason=slot.skipped)
         settings = slot_settings(slot)
         expand(settings)  # a wrong parameter is the user's to mend
@@ -53,22 +56,38 @@ class SlotPlanner:
             except InputError as error:
                 self._found[key] = str(error.__cause__ or error)
         found = self._found[key]
-        return Planned(slot, dataset, reason=found) if isinstance(found, str) else Planned(slot, dataset, found)
+        return (
+            Planned(slot, dataset, reason=found)
+            if isinstance(found, str)
+            else Planned(slot, dataset, found, ids=[cell.id for cell in found])
+        )
 
-    def _cells(self, dataset: Dataset, settings: Settings, retired: Sequence[str]) -> list[Cell]:
+    def _cells(self, dataset: Dataset, settings: Settings, retired: Mapping[str, date]) -> list[Cell]:
         cells = self._planner.cells_on(dataset, settings)
         # With `concept_labels`, a slot shows only the variant that learns from them.
         cells = [cell for cell in cells if cell.sample.task.concept_labels] or cells
         # A black box runs although the table's LLM has no key.
         if cells[0].required_roles & set(LLM_ROLES):
-            if self._planner.will_call and not settings.replay and (llm := settings.llm) in retired:
-                raise InputError(f"{llm} is retired. Choose its stand-in with --replace {llm}=PROVIDER:MODEL.")
+            if not settings.replay and retired.get(llm := settings.llm, date.max) <= date.today():
+                raise InputError(f"{llm} is retired. Choose a stand-in with --llm, or --replace {llm}=PROVIDER:MODEL.")
             self._planner.workspace.models(settings).check(self._planner.will_call)
         variants = list(dict.fromkeys(cell.variant.name for cell in cells))
         return [
             self.cells.setdefault(cell.id, cell)
             for cell in sorted(cells, key=lambda cell: variants.index(cell.variant.name))
         ]
+
+
+def stored_plan(slot: Slot) -> Planned:
+    """For a slot that is only read, which needs no model and no data."""
+    if slot.skipped or not slot.to_run.dataset or not needs_cells(slot.to_run):
+        return Planned(slot, reason=slot.skipped)
+    settings, ids = slot_settings(slot), []
+    for variant, seed in product(expand(settings), settings.seeds):
+        plain = cell_id(variant, slot.to_run.dataset, seed, settings)
+        listed = with_concept_labels(variant) if settings.concept_labels else variant
+        ids.append(listed_id(plain, Path(settings.concepts).name, listed) if settings.concepts else plain)
+    return Planned(slot, ids=ids)
 
 
 def slot_settings(slot: Slot) -> Settings:

@@ -1,26 +1,29 @@
 """Run the cells of some tables into one folder, or forecast them."""
 
 import logging
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from cbmbench.errors import InputError, unknown_name
+from cbmbench.errors import InputError, ModelGoneError, unknown_name
 from cbmbench.files import write_text
 from cbmbench.papers.audit import Ratings, audit, audit_work, write_sheet
 from cbmbench.papers.catalogue import table_ids
-from cbmbench.papers.layout import Choices, Layout, lay_out
+from cbmbench.papers.layout import Choices, Layout, Slot, kind_of, lay_out, short_name
 from cbmbench.papers.measure import AUDIT_METRICS, Outcomes, measure
 from cbmbench.papers.page import table_page
-from cbmbench.papers.plan import Planned, SlotPlanner
+from cbmbench.papers.plan import Planned, SlotPlanner, stored_plan
 from cbmbench.papers.spec import read_table
 from cbmbench.papers.table import PaperTable
-from cbmbench.results.bundles import unpacked
-from cbmbench.results.cells import read_cells
+from cbmbench.results.bundles import SHIPPED_NAME, unpacked
+from cbmbench.results.cells import StoredCell, read_cells
+from cbmbench.results.schema import result_files
 from cbmbench.runner.cell import Cell
-from cbmbench.runner.estimate import Forecast, forecast_cell
+from cbmbench.runner.estimate import Forecast, forecast_cell, with_what_is_left
 from cbmbench.runner.plan import Planner
 from cbmbench.runner.run import open_run, placed, run_cells
+from cbmbench.runner.typical import whole_use
 from cbmbench.workspace.experiment import make_settings
 from cbmbench.workspace.roles import LLM_ROLES
 from cbmbench.workspace.settings import Settings
@@ -39,73 +42,118 @@ class Reproduction:
         self._settings: Settings = make_settings(None, choices.options)
         with Workspace(self._settings) as workspace:
             planner = SlotPlanner(Planner(workspace, will_call))
+
+            def plan(slot: Slot, layout: Layout) -> Planned:
+                is_read = choices.is_stored and slot.to_run.method not in (None, *choices.add_methods)
+                return (
+                    stored_plan(slot)
+                    if is_read and kind_of(slot.to_run)[0] != "data"
+                    else planner.plan(slot, layout.setup.retired)
+                )
+
             self._plans = [
-                (layout, [planner.plan(slot, layout.setup.retired) for slot in layout.slots])
-                for layout in layouts
-                if layout.slots
+                (layout, [plan(slot, layout) for slot in layout.slots]) for layout in layouts if layout.slots
             ]
-        self._cells = list(planner.cells.values())
+        # Cells with the same rows run together, and so share what is in memory.
+        self._cells = sorted(planner.cells.values(), key=lambda cell: (cell.dataset.name, cell.seed))
         self._planned: list[Planned] = [planned for _, plan in self._plans for planned in plan]
         if all(planned.reason for planned in self._planned):
             raise InputError(f"No cell can run. {self._planned[0].reason}")
 
     @property
-    def reasons_not_to_run(self) -> list[str]:
-        return list(dict.fromkeys(planned.reason for planned in self._planned if planned.reason))
+    def reasons_not_to_run(self) -> Counter[str]:
+        """With the number of figures that each costs."""
+        return Counter(planned.reason for planned in self._planned if planned.reason)
 
     def forecast(self) -> list[Forecast]:
         with Workspace(self._settings) as workspace:
             forecasts = [forecast for cell in self._cells for forecast in forecast_cell(cell, workspace)]
             for cell in self._audited():
                 work = audit_work(cell, context := cell.context(workspace))
-                forecasts.append(Forecast(cell, "audit", [work], {work.model: context.models.price(work.model)}))
-        return forecasts
+                prices = {work.model: context.models.price(work.model)}
+                forecasts.append(
+                    Forecast(cell, "audit", [work], prices, typical=whole_use([work]), typical_works=[work])
+                )
+            return with_what_is_left(forecasts, workspace)
 
     def run(self, folder: Path, ratings: Ratings) -> list[PaperTable]:
         with open_run(folder, self._settings) as workspace:
-            cells = dict(zip((cell.id for cell in self._cells), placed(self._cells, folder), strict=True))
-            attempts = run_cells(list(cells.values()), folder, workspace)
-            stored = dict(zip(cells, attempts, strict=True))
-            finished = [cell for cell in self._audited() if stored[cell.id].result.status == "ok"]
-            audits = {cell.id: audit(cells[cell.id], folder, workspace) for cell in finished}
+            stored, gone = self._run_cells(folder, workspace)
+            finished = [
+                cell
+                for cell in placed(self._audited(), folder)
+                if cell.id in {c.result.cell for c in stored.values() if c.result.status == "ok"}
+            ]
+            by_place = {attempt.result.cell: name for name, attempt in stored.items()}
+            audits = {by_place[cell.id]: audit(cell, folder, workspace) for cell in finished}
         if questions := [question for found_audit in audits.values() for question in found_audit.questions]:
             log.info("Human raters can fill in %s; score their copies with --ratings.", write_sheet(questions, folder))
         if strange := ratings.keys() - {question.id for question in questions}:
             log.warning("%d rated questions are not among this run's, and are left out.", len(strange))
-        tables = _tables(self._plans, Outcomes(stored, audits, ratings))
+        tables = self._tables(Outcomes(stored, audits, ratings), gone)
         for table in tables:
             _write(table, folder)
         return tables
 
-    def read(self, folder: Path) -> list[PaperTable]:
-        """The tables from whatever the folder holds, fresh or not."""
-        by_folder = {cell.folder.name: cell for cell in read_cells(folder)}
-        pairs = zip(self._cells, placed(self._cells, unpacked(folder)), strict=True)
-        # Another copy of the data finds the cells under their plain ids.
-        stored = {cell.id: found for cell, there in pairs if (found := by_folder.get(there.id, by_folder.get(cell.id)))}
+    def read(self, folder: Path, with_shipped: bool) -> list[PaperTable]:
+        """The tables from the cells that the folder holds, fresh or not, and perhaps those that come with cbmbench.
 
-        def as_stored(planned: Planned) -> Planned:
-            if planned.cells and planned.slot.to_run.figure in AUDIT_METRICS:
-                return replace(planned, reason="Annotation trials and ratings are made by a run, and not stored.")
-            if any(cell.id not in stored for cell in planned.cells):
-                return replace(planned, reason="The run folder lacks these cells.")
-            return planned
-
-        plans = [(layout, list(map(as_stored, plan))) for layout, plan in self._plans]
-        tables = _tables(plans, Outcomes(stored, {}, {}))
+        Only added methods are run.
+        """
+        wanted = {name for planned in self._planned for name in planned.ids}
+        stored: dict[str, StoredCell] = {}
+        for source in (folder, Path(SHIPPED_NAME)) if with_shipped else (folder,):
+            if names := sorted(
+                (wanted - stored.keys()) & {file.parent.name for file in result_files(unpacked(source))}
+            ):
+                stored |= {cell.folder.name: cell for cell in read_cells(source, names)}
+        gone: dict[str, str] = {}
+        if self._cells:
+            with open_run(folder, self._settings) as workspace:
+                attempts, gone = self._run_cells(folder, workspace)
+            stored |= attempts
+        tables = self._tables(Outcomes(stored, {}, {}), gone)
         for table in tables:
             # Only the file that a run wrote has its annotation trials and ratings.
-            if not any(slot.to_run.figure in AUDIT_METRICS for slot in table.layout.slots):
+            if folder.is_dir() and not any(slot.to_run.figure in AUDIT_METRICS for slot in table.layout.slots):
                 _write(table, folder)
         return tables
+
+    def _run_cells(self, folder: Path, workspace: Workspace) -> tuple[dict[str, StoredCell], dict[str, str]]:
+        """Each cell's last attempt, and the cause for each whose model is gone. Both are by the cell's plain id."""
+        by_models: dict[frozenset[str], dict[str, Cell]] = {}
+        for cell, there in zip(self._cells, placed(self._cells, folder), strict=True):
+            models = {cell.settings.model_for(role) for role in cell.required_roles & set(LLM_ROLES)}
+            by_models.setdefault(frozenset(name for name in models if not name.startswith("local:")), {})[cell.id] = (
+                there
+            )
+        stored, gone = dict[str, StoredCell](), dict[str, str]()
+        for cells in by_models.values():
+            try:
+                stored |= zip(cells, run_cells(list(cells.values()), folder, workspace), strict=True)
+            except ModelGoneError as error:
+                log.warning("Not run: %s", error)
+                gone |= dict.fromkeys(cells, str(error))
+        return stored, gone
+
+    def _tables(self, outcomes: Outcomes, gone: Mapping[str, str]) -> list[PaperTable]:
+        def as_found(planned: Planned) -> Planned:
+            if missing := [name for name in planned.ids if name not in outcomes.cells]:
+                return replace(planned, reason=gone.get(missing[0], "These cells are not stored."))
+            if planned.slot.to_run.figure in AUDIT_METRICS and not outcomes.audits and not planned.cells:
+                return replace(
+                    planned, reason=planned.reason or "Annotation trials and ratings are made by a run, and not stored."
+                )
+            return planned
+
+        return [
+            PaperTable(layout, [measure(as_found(planned), outcomes) for planned in plan])
+            for layout, plan in self._plans
+        ]
 
     def _audited(self) -> list[Cell]:
         asking = [planned for planned in self._planned if planned.slot.to_run.figure in AUDIT_METRICS]
         return list({cell.id: cell for planned in asking for cell in planned.cells}.values())
-
-
-def _tables(plans: Sequence[tuple[Layout, list[Planned]]], outcomes: Outcomes) -> list[PaperTable]:
-    return [PaperTable(layout, [measure(planned, outcomes) for planned in plan]) for layout, plan in plans]
 
 
 def _write(table: PaperTable, folder: Path) -> None:
@@ -133,8 +181,8 @@ def _check_choices(choices: Choices, ids: Sequence[str], layouts: Sequence[Layou
             choices.datasets,
             {slot.to_run.dataset for slot in slots if slot.to_run.dataset},
         ),
-        ("model in --replace", choices.replace, models),
-        ("model in --price", priced, models | set(choices.replace.values())),
+        ("model in --replace", choices.replace, models | set(map(short_name, models))),
+        ("model in --price", priced, models | {*choices.replace.values(), *filter(None, [choices.llm])}),
     ):
         for name in given:
             if name not in known:

@@ -77,7 +77,13 @@ def _settings(entry: Measured) -> list[Setting]:
     models = entry.cells[0].result.models
     if "annotator" in models and (annotator := models["annotator"].name) != entry.slot.setting("llm"):
         here["annotator"] = annotator
-    return [Setting(name, _shown(name, here[name]), _shown(name, setting_of(in_paper, name))) for name in names]
+    stated = {*in_paper.params, *in_paper.options, "test_size", "annotator"}
+    return [
+        Setting(
+            name, _shown(name, here[name]), _shown(name, setting_of(in_paper, name)) if name in stated else "not stated"
+        )
+        for name in names
+    ]
 
 
 def _matters(option: str, cell: StoredCell) -> bool:

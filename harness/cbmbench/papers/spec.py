@@ -1,5 +1,6 @@
 """What the YAML files of tables and of the papers' set-ups hold."""
 
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ from pydantic import BaseModel, ConfigDict
 from cbmbench.files import read_yaml
 from cbmbench.papers.catalogue import table_file
 
-SCALES = ("smoke", "cpu", "paper")
+SCALES = ("smoke", "study", "cpu", "paper")
 
 
 class _Strict(BaseModel):
@@ -20,6 +21,7 @@ class Heading(_Strict):
 
     `name` may hold {llm}, {embedder}, {backbone} and {shots}, so that it names what really ran. `repeat` runs a
     parameter from 0 to below its number. `says` stands in place of a figure. `tag` is for rules to find it by.
+    With `datasets`, it runs on those alone.
     """
 
     name: str = ""
@@ -32,11 +34,27 @@ class Heading(_Strict):
     says: str | None = None
     steps: list[str] = []  # for the figures calls:classes and calls:pairs, which divide these steps' calls
     tag: str | None = None
+    datasets: list[str] = []
 
     def with_(self, other: "Heading") -> "Heading":
         given = other.model_dump(exclude_defaults=True, exclude={"name"})
         merged = {name: getattr(self, name) | getattr(other, name) for name in ("params", "options")}
         return self.model_copy(update=given | merged)
+
+
+class Claim(_Strict):
+    """That the row `ours` leads each of the `rivals` by a `measure`, or is no further behind than a `floor`.
+
+    A smaller effect than the `margin`, in the measure's unit, counts as none.
+    """
+
+    text: str
+    ours: str
+    rivals: list[str] = []
+    datasets: list[str]
+    measure: str = "accuracy"
+    margin: float = 1.0
+    floor: float | None = None
 
 
 class TableSpec(_Strict):
@@ -54,6 +72,7 @@ class TableSpec(_Strict):
     in_paper: bool = True
     percent: bool = False
     plot: bool = False
+    claims: list[Claim] = []
     notes: list[str] = []
 
     @property
@@ -81,7 +100,7 @@ class Setup(_Strict):
     citation: str
     rules: list[Rule]
     scales: dict[str, Scale]
-    retired: list[str] = []
+    retired: dict[str, date] = {}  # from that day on
     split_sizes: dict[str, str] = {}
     notes: list[str] = []
 

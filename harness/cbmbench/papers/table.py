@@ -1,6 +1,7 @@
 """Print a table in its paper's layout, with the published figure beside each measured one."""
 
 import io
+import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,12 +9,14 @@ from typing import Any
 
 from cbmbench.formats import NOT_APPLICABLE, Table, as_csv, as_json, markdown_text, with_spread
 from cbmbench.metrics.scores import mean_of_defined
-from cbmbench.papers.layout import Headings, Layout, Slot, kind_of
+from cbmbench.papers.claims import Finding, findings, findings_table
+from cbmbench.papers.layout import Headings, Layout, Slot, kind_of, short_name
 from cbmbench.papers.measure import Measured
 from cbmbench.papers.set_up import set_up_notes
 from cbmbench.results.groups import Group
 from cbmbench.tables.drawing import panels
 from cbmbench.tables.leaderboard import WORSE, WORSE_NOTE, Standing, leaderboard_tables, standings
+from cbmbench.tables.plots import TITLE_WIDTH
 from cbmbench.tables.truth import MARKS, concept_marks, judge_agreement
 
 COUNTS = ("n_concepts", "calls", "judgements", "data")
@@ -74,7 +77,7 @@ class PaperTable:
                     places = [heading_name(entry.slot.column, entry.slot) for entry in points]
                     label = heading_name(line[0].slot.row, line[0].slot)
                     axes.errorbar(places, [p.mean for p in points], [p.spread or 0 for p in points], label=label)
-            axes.set(title=self.title, ylabel="Accuracy")
+            axes.set(title=textwrap.fill(self.title, TITLE_WIDTH), ylabel="Accuracy (± SD over seeds)")
         return target.getvalue().decode()
 
     def _with_set_up(self) -> list[Table]:
@@ -89,10 +92,17 @@ class PaperTable:
             [heading_name((heading,), line[0].slot, line) for heading in line[0].slot.row] + list(map(self._text, line))
             for line in lines
         ]
+        figures = Table(header, rows, depth, self._notes(rows, notes))
+        if self.findings:
+            return [figures, findings_table(self.findings)]
         return [
-            Table(header, rows, depth, self._notes(rows, notes)),
+            figures,
             *leaderboard_tables(list(self._standings.values()), with_truth=False),
         ]
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        return findings(self.layout.spec.claims, self.measured)
 
     def _lines(self) -> list[list[Measured]]:
         lines: dict[tuple[int, ...], list[Measured]] = {}
@@ -105,7 +115,7 @@ class PaperTable:
         """By the id of a slot's first cell."""
         rivals: dict[tuple[int, ...], list[Measured]] = {}
         for entry in self.measured:
-            if entry.slot.to_run.figure == "accuracy":
+            if entry.slot.to_run.figure == "accuracy" and not self.layout.spec.claims:
                 rivals.setdefault(place_of(_rival(entry.slot)), []).append(entry)
         groups = {
             entry.cells[0].result.cell: Group(entry.cells, heading_name(_rival(entry.slot), entry.slot, line))
@@ -120,7 +130,11 @@ class PaperTable:
         text = entry.text or NOT_APPLICABLE
         if entry.mean is not None:
             text = with_spread(entry.mean, entry.spread, lambda value: f"{value * factor:.{digits}f}")
-            if slot.to_run.figure == "accuracy" and self._standings[entry.cells[0].result.cell].is_worse:
+            if (
+                slot.to_run.figure == "accuracy"
+                and self._standings
+                and self._standings[entry.cells[0].result.cell].is_worse
+            ):
                 text += WORSE
             if slot.to_run.figure in ("accuracy", "macro_f1") and entry.unparsed:
                 text += f", {entry.unparsed:g} unparsed"
@@ -175,12 +189,17 @@ def print_tables(tables: Sequence[PaperTable], format: str) -> str:
     if format in ("markdown", "latex"):
         return "\n\n".join(table.markdown() if format == "markdown" else table.latex() for table in tables)
     records = [record for table in tables for record in table.records()]
-    return as_json(records) if format == "json" else as_csv(RECORD_KEYS, [list(record.values()) for record in records])
+    verdicts = [{"table": table.layout.spec.id} | found.as_record() for table in tables for found in table.findings]
+    return (
+        as_json(records + verdicts)
+        if format == "json"
+        else as_csv(RECORD_KEYS, [list(record.values()) for record in records])
+    )
 
 
 def heading_name(headings: Headings, slot: Slot, line: Sequence[Measured] = ()) -> str:
     """Along a `line`, shots may differ by data set, and are then given as a range."""
-    names = {name: str(slot.setting(name)).split(":")[-1].split("/")[-1] for name in ("llm", "embedder", "backbone")}
+    names = {name: short_name(str(slot.setting(name))) for name in ("llm", "embedder", "backbone")}
     shots = {entry.slot.setting("shots") for entry in line} or {slot.setting("shots")}
     names["shots"] = "all rows" if "all" in shots else "–".join(map(str, sorted({min(shots), max(shots)}))) + "-shot"
     return " ".join(heading.name.format_map(names) for heading in headings)

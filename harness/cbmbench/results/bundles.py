@@ -1,6 +1,8 @@
 """A run, without its models, as one zip file."""
 
 import atexit
+import io
+import lzma
 import re
 import shutil
 import tempfile
@@ -15,6 +17,10 @@ from cbmbench.files import check_stamp, compact_json, draft_folder, read_json, r
 from cbmbench.results.schema import CELLS_FOLDER
 
 BUNDLE_FILE = "run.zip"
+SHIPPED_NAME, SHIPPED_FILE = (
+    "stored",
+    Path(__file__).with_name("stored.zip.xz"),
+)  # the baselines that come with the package
 STAMP_FILE = "bundle.json"
 MOST_BYTES = 4 * 10**9
 # Nothing else is packed or unpacked, so a stranger's bundle can put no file anywhere else.
@@ -40,6 +46,8 @@ def write_bundle(run: Path, stream: IO[bytes]) -> None:
 
 def unpacked(run: Path) -> Path:
     """The folder to read a run from. A bundle, or a folder with a bundle and no cells, gives a temporary one."""
+    if str(run) == SHIPPED_NAME and not run.exists():
+        run = SHIPPED_FILE
     bundle = run if run.is_file() or (run / CELLS_FOLDER).is_dir() else run / BUNDLE_FILE
     return _extracted(bundle.resolve(), bundle.stat().st_mtime_ns) if bundle.is_file() else run
 
@@ -59,7 +67,9 @@ def _extracted(bundle: Path, _version: int) -> Path:
     folder = Path(tempfile.mkdtemp(prefix="cbmbench-"))
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     try:
-        with ZipFile(bundle) as archive:
+        with ZipFile(
+            io.BytesIO(lzma.decompress(bundle.read_bytes())) if bundle == SHIPPED_FILE.resolve() else bundle
+        ) as archive:
             members = [member for member in archive.infolist() if MEMBERS.fullmatch(member.filename)]
             if sum(member.file_size for member in members) > MOST_BYTES:
                 raise BadZipFile

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from math import isfinite
 from pathlib import Path
 
+import numpy as np
+
 from cbmbench.errors import InputError, abridged, unambiguous, unknown_name
 from cbmbench.formats import plain
 from cbmbench.metrics.registry import METRICS, SLIGHTLY
@@ -12,9 +14,10 @@ from cbmbench.results.cells import StoredCell, read_cells
 from cbmbench.results.groups import settings_of
 from cbmbench.results.schema import Result
 
-# How far each metric may move, up or down. `predictions` is the share of rows whose label changes.
+# How far each metric may move, up or down. `predictions` is the share of rows whose label changes, and
+# `activations` the mean movement of any one concept's, in its standard deviations.
 TOLERANCES = {key: metric.tolerance for key, metric in METRICS.items() if metric.tolerance is not None}
-TOLERANCES["predictions"] = SLIGHTLY
+TOLERANCES |= {"predictions": SLIGHTLY, "activations": 0.02}
 ROUNDING = 1e-9
 
 
@@ -64,6 +67,7 @@ def compare_runs(run: Path, reference: Path, tolerances: Mapping[str, float]) ->
             comparisons.append(Comparison(old.result, [f"{new.result.status}: {new.result.reason}"]))
         else:
             moved = [*_moved_metrics(old, new, tolerances), *_moved_predictions(old, new, tolerances["predictions"])]
+            moved += _moved_concepts(old, new, tolerances["activations"])
             comparisons.append(Comparison(old.result, moved, list(_changed_settings(old.result, new.result))))
     return comparisons
 
@@ -99,6 +103,26 @@ def _moved_predictions(old: StoredCell, new: StoredCell, tolerance: float) -> It
     changed = [str(was.index) for was, now in zip(before, after, strict=True) if was.predicted != now.predicted]
     if len(changed) / len(before) > tolerance + ROUNDING:
         yield f"predictions: {len(changed)} of {len(before)} changed, at index {abridged(changed)}"
+
+
+def _moved_concepts(old: StoredCell, new: StoredCell, tolerance: float) -> Iterator[str]:
+    names = [concept.name for concept in old.result.concepts]
+    if changed := [
+        f"'{was.name}'" for was, now in zip(old.result.concepts, new.result.concepts, strict=False) if was != now
+    ]:
+        yield f"concepts: another stands in the place of {abridged(changed)}"
+    verdicts = zip(old.result.concept_checks, new.result.concept_checks, strict=False)
+    if changed := [
+        f"'{was.name}' {was.verdict} -> {now.verdict}" for was, now in verdicts if was.verdict != now.verdict
+    ]:
+        yield f"verdicts: {abridged(changed)}"
+    before, after = (np.array([row.activations or () for row in cell.predictions()]) for cell in (old, new))
+    if before.size and before.shape == after.shape:
+        moved = np.abs(after - before).mean(axis=0) / before.std(axis=0).clip(np.abs(before).max() / 100 + ROUNDING)
+        if changed := [
+            f"'{name}' by {amount:.2g}" for name, amount in zip(names, moved, strict=True) if amount > tolerance
+        ]:
+            yield f"activations: {abridged(changed)} standard deviations (tolerance {tolerance:g})"
 
 
 def _changed_settings(old: Result, new: Result) -> Iterator[str]:

@@ -74,6 +74,7 @@ class Result(BaseModel):
     human_concept_scores: list[ConceptScore] = []
     concept_checks: list[ConceptCheck] = []
     reasons_judged: int | None = None  # the texts behind `reason_precision`
+    right_after_interventions: list[float] = []  # for each scored text, with people's labels
     recovery: list[Match] = []
     bank_outcomes: list[str] = []  # for each concept, a digit a judged text: 2 if it is labelled, plus 1 if detected
     usage: list[StepUsage] = []

@@ -61,6 +61,18 @@ class Cell:
         return self.settings.concept_sample != 0 and issubclass(self.variant.type, ConceptMethod)
 
     @property
+    def is_checked(self) -> bool:
+        return self.is_judged and not self.settings.no_check
+
+    @property
+    def answers_key(self) -> str:
+        """Equal for cells that ask their models the same, in any run folder."""
+        given = self.id, self.data_fingerprint, self.file_contents, self.source_fingerprint
+        return digest(
+            [*given, self.settings.judge, self.settings.judge_sample, self.settings.no_check, self.settings.base_url]
+        )
+
+    @property
     def file_contents(self) -> dict[str, str]:
         return self.variant.file_contents | ({"concepts": self.concept_list.fingerprint} if self.concept_list else {})
 

@@ -56,7 +56,7 @@ def measure_concepts(
             result.metrics.reference_labels = "judge"
             if not np.isnan(by_judge).all(axis=0).any():
                 scorer.add_interventions(by_judge)
-        if cell.is_judged:
+        if cell.is_checked:
             scorer.add_check()
         scorer.add_reasons(by_people)
         scorer.add_recovery()
@@ -74,7 +74,7 @@ def measure_final_concepts(cell: Cell, method: ConceptMethod[Any], result: Resul
         scorer = _Scorer(replace(cell, sample=sample), method, reading, result, context)
         if (by_people := scorer.add_people_scores()) is not None:
             result.metrics.reference_labels = "people"
-        if cell.is_judged:
+        if cell.is_checked:
             scorer.add_check()
         scorer.add_reasons(by_people)
         scorer.add_recovery()
@@ -122,7 +122,7 @@ class _Scorer:
         )
         reasons = {row: columns[0] for row, columns in enumerate(shown) if columns}
         metrics.reason_share, metrics.true_reasons = len(reasons) / len(rows), None if reasons else 0.0
-        if not cell.is_judged or cell.control:
+        if not cell.is_checked or cell.control:
             return
         drawn = [
             self._places[row] for row in stratified([rows[at] for at in reasons], cell.settings.judge_sample.reasons)
@@ -210,8 +210,15 @@ class _Scorer:
         known = np.flatnonzero(~np.isnan(all_reference).all(axis=1)).tolist()
         activations, reference, ids = self._activations[known], all_reference[known], text_ids(sample)
         texts, gold = [sample.evaluation[at].text for at in known], [sample.evaluation[at].label for at in known]
-        curves = intervention_curves(method, activations, reference, gold, self._cell.seed)
+        *curves, right_after = intervention_curves(method, activations, reference, gold, self._cell.seed)
         metrics.accuracy_by_interventions, metrics.accuracy_by_interventions_on_errors = curves
+        if metrics.reference_labels == "people":
+            labels = decision(method, self._reading, sample.task.classes).labels
+            right = np.array(
+                [label == row.label for label, row in zip(labels, sample.evaluation, strict=True)], dtype=float
+            )
+            right[known] = right_after
+            self._result.right_after_interventions = right.round(2).tolist()
         all_set = method.decide(with_reference(method, activations, reference))
         metrics.accuracy_with_reference_labels = accuracy(gold, all_set.labels)
         truth = np.where(np.isnan(reference), self._detected[known], reference == 1)

@@ -15,7 +15,7 @@ from cbmbench.results.cells import StoredCell
 from cbmbench.results.schema import CELLS_FOLDER, FIT_CELL, Result
 from cbmbench.results.sources import noted_sources
 from cbmbench.runner.cell import Cell
-from cbmbench.runner.estimate import Forecast, forecast_cell
+from cbmbench.runner.estimate import Forecast, forecast_cell, with_what_is_left
 from cbmbench.runner.plan import Planner
 from cbmbench.runner.run import open_run, run_cells
 from cbmbench.workspace.experiment import configs_of, expand, make_settings
@@ -50,7 +50,7 @@ def forecast_fit(settings: FitSettings, description: str | None) -> list[Forecas
         cell = _plan(settings, description, Planner(workspace, will_call=False))
         folds = chosen_folds(cell.variant.create(), cell.sample.task, settings.folds, cell.context(workspace), {})
         scored = replace(cell, sample=cell.sample.scoring([at for fold in folds for at in fold]))
-        return forecast_cell(scored, workspace, fits=(1, 1 + len(folds)))
+        return with_what_is_left(forecast_cell(scored, workspace, fits=(1, 1 + len(folds))), workspace)
 
 
 def _plan(settings: FitSettings, description: str | None, planner: Planner) -> Cell:

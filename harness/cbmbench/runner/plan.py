@@ -73,11 +73,15 @@ class Planner:
         return replace(cell, id=FIT_CELL, settings=cell.settings.model_copy(update={"eval_split": HELD_OUT}))
 
     def _sample(self, dataset: Dataset, settings: Settings, seed: int) -> Sample:
-        if (key := digest([dataset.config.name, settings.shots, settings.test_size, seed])) not in self._samples:
+        if (
+            key := digest([dataset.config.name, settings.shots, settings.test_size, settings.shots_seed or seed])
+        ) not in self._samples:
             self._samples[key] = (
                 sample_as_in(settings.rows_from, dataset, settings, seed)
                 if settings.rows_from
-                else draw_sample(dataset, settings.cell_shots, seed, settings.eval_split, settings.test_size)
+                else draw_sample(
+                    dataset, settings.cell_shots, settings.shots_seed or seed, settings.eval_split, settings.test_size
+                )
             )
         return self._samples[key]
 

@@ -1,5 +1,6 @@
 """Hashes of a cell's rows, by which the same rows are found in another copy of the data."""
 
+import glob
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -7,8 +8,9 @@ from cbmbench.data.dataset import Dataset, Row, canonical_text
 from cbmbench.data.sampling import Sample, sample_of
 from cbmbench.errors import InputError, abridged
 from cbmbench.files import digest, write_record
-from cbmbench.results.cells import read_cells
-from cbmbench.results.schema import ROWS_FILE
+from cbmbench.results.bundles import unpacked
+from cbmbench.results.cells import StoredCell, read_cells
+from cbmbench.results.schema import CELLS_FOLDER, ROWS_FILE
 from cbmbench.workspace.settings import Settings
 
 
@@ -49,7 +51,7 @@ def sample_as_in(run: Path, dataset: Dataset, settings: Settings, seed: int) -> 
     name, asked = dataset.config.name, (dataset.config.name, settings.shots, seed, settings.eval_split)
     alike = [
         cell
-        for cell in read_cells(run)
+        for cell in _cells_of(unpacked(run), name)
         if (cell.result.dataset, cell.result.shots, cell.result.seed, cell.result.eval_split) == asked
         and cell.rows_file.is_file()
     ]
@@ -74,6 +76,13 @@ def sample_as_in(run: Path, dataset: Dataset, settings: Settings, seed: int) -> 
         )
     train, dev, scored = ([row for row in rows if row] for rows in found.values())
     return sample_of(dataset, train, dev, scored, settings.eval_split, list(dataset.warnings))
+
+
+def _cells_of(run: Path, dataset: str) -> list[StoredCell]:
+    """A large run is slow to read whole, and most cells' folders name their data set."""
+    return read_cells(
+        run, [folder.name for folder in run.glob(f"{CELLS_FOLDER}/[!.]*-{glob.escape(dataset)}-*")] or None
+    )
 
 
 def _find(hashes: Sequence[str], pool: Sequence[Row]) -> list[Row | None]:

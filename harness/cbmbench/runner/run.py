@@ -93,7 +93,11 @@ def run_cells(cells: Sequence[Cell], folder: Path, workspace: Workspace) -> list
         log.info("%d of %d cells are up to date", len(cells) - len(waiting), len(cells))
     if waiting:
         _cell_runner(workspace.settings)(waiting, workspace)
-    return read_cells(folder, [cell.id for cell in cells], last_attempts=True, strict=True) if cells else []
+    attempts = read_cells(folder, [cell.id for cell in cells], last_attempts=True, strict=True) if cells else []
+    for cell, attempt in zip(cells, attempts, strict=True):
+        if attempt.result.status == "ok":
+            workspace.store.answers.note_finished(cell.answers_key)
+    return attempts
 
 
 def _cell_runner(settings: Settings) -> Callable[[Mapping[Path, Cell], Workspace], None]:
@@ -134,7 +138,12 @@ def _is_fresh(cell: Cell, folder: Path, models: Models) -> bool:
     if result.status != "ok" or result.fingerprint != cell.fingerprint or not models.are_current(result.models):
         return False
     lacks_reasons = result.metrics.reason_share and result.metrics.true_reasons is None and not cell.control
-    if cell.is_judged and result.concepts and (lacks_reasons or not result.concept_checks) and not cell.settings.replay:
+    if (
+        cell.is_checked
+        and result.concepts
+        and (lacks_reasons or not result.concept_checks)
+        and not cell.settings.replay
+    ):
         return False  # a replay or a spend limit left them unchecked
     # A price is its two rates; the date on which they were looked up changes nothing.
     then_and_now = [(price, models.price(name)) for name, price in result.prices.items()]

@@ -1,7 +1,8 @@
 """What a cell typically needs: the share of its upper bound that each step took in the project's stored runs."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,8 @@ SHARES_FILE = Path(__file__).with_name("typical.json")
 REAL_SHARE_OF_TOKENS = 0.7  # of `most_tokens`
 # A local LLM reads a later round's request from its hints on, and writes a token in the time of reading several.
 TOKENS_FROM_THE_HINTS, READ_FOR_ONE_WRITTEN = 80, 7
+ENCODER_EFFICIENCY = 0.5  # against a language model, whose layers are wider
+SECONDS_A_HOSTED_CALL = 3
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ class Typical:
     input_tokens: float
     output_tokens: float
     tokens_read: float
+    calls: float
 
 
 def step_shares(method: str) -> Shares:
@@ -80,27 +84,37 @@ def local_minutes(use: Sequence[Typical], models: Iterable[ModelIdentity], devic
     return seconds / 60
 
 
+def encoder_minutes(encoder: ModelIdentity, tokens: float, precision: str, device: str) -> float:
+    """For an embedder or a backbone to read so many tokens."""
+    from cbmbench.models.local.demands import seconds_to_read
+
+    with suppress(OSError, ValueError):  # an embedder that is no transformer takes no time to speak of
+        return seconds_to_read(tokens, encoder.model, encoder.revision, precision, device) / ENCODER_EFFICIENCY / 60
+    return 0.0
+
+
 @cache
 def _stored() -> dict[str, Any]:
     return read_json(SHARES_FILE)
 
 
 def _total(works: Sequence[Work]) -> Work:
-    ranges = {
+    ranges: Any = {
         name: (sum(getattr(work, name)[0] for work in works), sum(getattr(work, name)[1] for work in works))
         for name in ("calls", "judgements", "input_tokens", "output_tokens")
     }
     unshared = sum(work.unshared_tokens for work in works if work.calls[1])
-    return Work(step=works[0].step, model=works[0].model, unshared_tokens=unshared, **ranges)
+    thinking = sum(work.thinking_tokens for work in works)
+    return replace(works[0], unshared_tokens=unshared, thinking_tokens=thinking, keys=(), **ranges)
 
 
 def _typical(work: Work, share: Mapping[str, float]) -> Typical:
     if work.calls[1] and work.judgements[1]:  # a hosted annotator's tables, whose tokens are not those of local pairs
         share = dict.fromkeys(share, share["amount"] * REAL_SHARE_OF_TOKENS)
     read = tokens_in = max(share["input"] * work.input_tokens[1], work.input_tokens[0])
-    tokens_out = max(share["output"] * work.output_tokens[1], work.output_tokens[0])
+    tokens_out = max(share["output"] * (work.output_tokens[1] - work.thinking_tokens), work.output_tokens[0])
     if work.calls[1]:
         rounds = share["amount"] * work.calls[1] * (work.calls[0] < work.calls[1])
         read = min(read, REAL_SHARE_OF_TOKENS * work.unshared_tokens + rounds * TOKENS_FROM_THE_HINTS)
         read += READ_FOR_ONE_WRITTEN * tokens_out
-    return Typical(work.model, tokens_in, tokens_out, read)
+    return Typical(work.model, tokens_in, tokens_out, read, max(share["amount"] * work.calls[1], work.calls[0]))

@@ -33,6 +33,7 @@ class Costs:
     prices: dict[str, Price | None]
     priced_as: str | None
     baseline: str
+    priced_role: str | None
 
     def totals(self, judge: bool) -> dict[str, float | None]:
         steps = [step for step in self.steps if (step["phase"] not in METHOD_PHASES) == judge]
@@ -42,17 +43,23 @@ class Costs:
         return asdict(self) | {"totals": {"methods": self.totals(judge=False), "judge": self.totals(judge=True)}}
 
 
-def run_costs(run: Path, baseline: str, price_as: tuple[str, Price] | None = None) -> Costs:
-    """With `price_as`, every model's tokens are priced as that one's; what was paid stays as it was."""
+def run_costs(run: Path, baseline: str, price_as: tuple[str, Price] | None = None, role: str | None = None) -> Costs:
+    """With `price_as`, the tokens of one `role` or of all are priced as that model's; what was paid stays as it was."""
     entries = Ledger(unpacked(run)).entries()
     # An interrupted run has a bill before it has a result.
     no_results = entries and not result_files(unpacked(run))
     cells = {cell.folder.name: cell for cell in ([] if no_results else read_cells(run))}
-    steps = [_step(row, cells.get(row["cell"]), price_as) for row in _needed_and_paid(cells, entries)]
+    in_role = {(name, model.name) for name, cell in cells.items() if (model := cell.result.models.get(role or ""))}
+    steps = [
+        _step(row, cells.get(row["cell"]), price_as if not role or (row["cell"], row["model"]) in in_role else None)
+        for row in _needed_and_paid(cells, entries)
+    ]
     finished = [cell for cell in cells.values() if cell.result.status == "ok"]
     outlooks = [_outlook(cell, finished, steps, baseline) for cell in finished]
     prices = {name: price for cell in cells.values() for name, price in cell.result.prices.items()}
-    return Costs(steps, outlooks, dict([price_as]) if price_as else prices, price_as and price_as[0], baseline)
+    if price_as:
+        prices = (prices if role else {}) | dict([price_as])
+    return Costs(steps, outlooks, prices, price_as and price_as[0], baseline, role)
 
 
 def break_even(method: tuple[float, float], baseline: tuple[float, float]) -> int | None:
@@ -139,8 +146,9 @@ def cost_report(costs: Costs, format: str) -> str:
     notes = price_notes(costs.prices)
     if costs.priced_as:
         notes.append(
-            f"This is an estimate, which prices this run's tokens as those of {costs.priced_as}. That model would "
-            "count and answer differently, and would annotate many pairs in one call, with fewer tokens."
+            f"This is an estimate, which prices {f'the {costs.priced_role}' if costs.priced_role else 'this run'}'s "
+            f"tokens as those of {costs.priced_as}. That model would count and answer differently, "
+            "and would annotate many pairs in one call, with fewer tokens."
         )
     totals = Table(
         ["Total", "Cost without the cache", "Paid", "Saved by the cache", "Unconfirmed part of paid"],

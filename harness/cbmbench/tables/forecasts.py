@@ -13,6 +13,8 @@ from cbmbench.metrics.registry import METRICS, NEEDS
 from cbmbench.models.backend import THINKING_ROOMS
 from cbmbench.runner.estimate import Forecast
 from cbmbench.runner.typical import (
+    SECONDS_A_HOSTED_CALL,
+    Typical,
     local_minutes,
     typical_dollars,
 )
@@ -21,31 +23,39 @@ from cbmbench.tables.costs import Record, price_notes
 SETTINGS = {"shots": "Shots", "llm": "LLM", "embedder": "Embedder"}
 
 
-def forecast_report(forecasts: Sequence[Forecast], format: str) -> str:
+def forecast_report(forecasts: Sequence[Forecast], format: str, left_out: Mapping[str, int] | None = None) -> str:
+    """`left_out` counts the figures that cannot be run, by the reason."""
     records = [_forecast_record(forecast) for forecast in forecasts]
     if format == "json":
         return as_json(records)
     varying = [name for name in SETTINGS if len({record[name] for record in records}) > 1]
     # A row is a list of records: one, or all that a total covers.
     parts = dict.fromkeys(record["part"] for record in records)
-    totals = [[record | {"total": True} for record in records if record["part"] == part] for part in parts]
+    gaps = [f"{count:,} figures are not run: {reason}" for reason, count in (left_out or {}).items()]
+    gaps += [f"{record['variant']} gives no estimate." for record in records if record["calls"] is None]
+    gaps += [f"{name} has no price." for forecast in forecasts for name, price in forecast.prices.items() if not price]
+    mark = " (incomplete)" if gaps else ""
+    totals = [[record | {"total": f"Total{mark}"} for record in records if record["part"] == part] for part in parts]
+    totals.append([record | record["to_pay"] | {"total": f"Still to pay{mark}", "part": "all"} for record in records])
 
     def name(key: str, of_total: str | None = "") -> Callable[[Sequence[Record]], str]:
         return lambda row: of_total if "total" in row[0] and of_total is not None else str(row[0][key])
 
     left = {
-        "Data set": name("dataset", "Total"),
+        "Data set": lambda row: row[0].get("total", row[0]["dataset"]),
         "Method": name("variant"),
         **{SETTINGS[key]: name(key) for key in varying},
     }
     typical: Columns[Sequence[Record]] = {
         "Typical cost": partial(_total_text, "typical_cost_usd", lambda known: dollars(sum(known))),
-        "Local minutes": partial(_total_text, "local_minutes", lambda known: f"{ceil(sum(known)):,}"),
+        "Minutes": partial(_total_text, "minutes", lambda known: f"{ceil(sum(known)):,}"),
     }
     notes = [
-        "The estimate assumes an empty cache. Cached answers make a run cheaper, and retries make it dearer.",
-        "Typical figures follow the project's stored runs. Local minutes are the typical time of local language "
-        "models on this machine; embedding and training come on top.",
+        *(f"Incomplete: {gap}" for gap in dict.fromkeys(gaps)),
+        "Each row and total assumes an empty cache. 'Still to pay' leaves out what this cache holds, and counts work "
+        "that cells share once. Retries make a run dearer.",
+        "Typical figures follow the project's stored runs, and count no thinking. Minutes are those of local models on "
+        f"this machine, training included, and {SECONDS_A_HOSTED_CALL} seconds for each hosted call in flight.",
         *_thinking_notes(forecasts),
         *price_notes({name: price for forecast in forecasts for name, price in forecast.prices.items()}),
     ]
@@ -90,12 +100,22 @@ def _forecast_record(forecast: Forecast) -> Record:
     record: Record = {"method": cell.variant.method, "variant": cell.variant.name}
     record |= {"dataset": cell.dataset.name, "seed": cell.seed, "part": forecast.part}
     record |= cell.settings.model_dump(include=set(SETTINGS))
-    record |= work_record(forecast.works, forecast.prices) | dict.fromkeys(["typical_cost_usd", "local_minutes"])
-    if (use := forecast.typical) is not None:
+    to_pay = _amounts(forecast, forecast.to_pay, forecast.typical_to_pay)
+    return record | _amounts(forecast, forecast.works, forecast.typical) | {"to_pay": to_pay}
+
+
+def _amounts(forecast: Forecast, works: Sequence[Work] | None, use: Sequence[Typical] | None) -> Record:
+    record = work_record(works, forecast.prices) | dict.fromkeys(["typical_cost_usd", "local_minutes", "minutes"])
+    if use is not None:
+        settings = forecast.cell.settings
         record["typical_cost_usd"] = typical_dollars(use, forecast.prices)
         # A replay runs no model, and may not have its config.
-        running = () if cell.settings.replay else forecast.models
-        record["local_minutes"] = local_minutes(use, running, cell.settings.device)
+        record["local_minutes"] = local = local_minutes(
+            use, () if settings.replay else forecast.models, settings.device
+        )
+        hosted_calls = sum(step.calls for step in use if not step.model.startswith("local:"))
+        waiting = hosted_calls * SECONDS_A_HOSTED_CALL / settings.concurrency / 60
+        record["minutes"] = local + forecast.encoder_minutes + waiting
     return record
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 from cbmbench.formats import NOT_APPLICABLE, Columns, Table, share
 from cbmbench.metrics.statistics import (
     LEVEL,
+    UNSTABLE_SPREAD,
     Gap,
     accuracy_interval,
     holm,
@@ -26,6 +27,7 @@ WORSE = "*"
 WORSE_NOTE = f"{WORSE} Worse than the best on the same rows and seeds (paired test, Holm-corrected, p < 0.05)."
 UNRANKED_NOTE = "No ranking across data sets: that needs two methods, each with the same settings on every data set."
 TRUTH_KEYS = {
+    "true_reasons": "True reasons",
     "auc_within_classes": "AUC within classes",
     "share_passing_check": "Pass the check",
     "needs_meaning_irrelevant": "Needs meaning: irrelevant",
@@ -57,6 +59,10 @@ class Standing:
         return self.gap is not None and self.gap.value < 0 and self.p_value is not None and self.p_value < LEVEL
 
     @property
+    def is_unstable(self) -> bool:
+        return (self.group.mean_and_spread("accuracy")[1] or 0) > UNSTABLE_SPREAD
+
+    @property
     def against_the_best(self) -> str:
         if self.p_value is None:
             return NOT_APPLICABLE if self.rivals == 1 else "best" if self.is_best else "no seed in common"
@@ -68,8 +74,9 @@ def standings(groups: Sequence[Group]) -> list[Standing]:
     comparisons: dict[object, dict[Group, pd.Series]] = {}
     for group in groups:
         if not group.finished.empty and not group.first.control:
-            scored = dict.fromkeys(tuple(row.index for row in cell.predictions()) for cell in group.cells)
-            key = group.first.data_fingerprint, group.first.eval_split, tuple(scored)
+            # By their hashes, so that another copy of the data compares. Those of `fit` are only numbers.
+            first, scored = group.first, dict.fromkeys(tuple(cell.row_hashes()["scored"]) for cell in group.cells)
+            key = first.data_fingerprint if first.is_final_model else first.dataset, first.eval_split, tuple(scored)
             comparisons.setdefault(key, {})[group] = outcomes_of(group.cells)
     return [standing for number, entrants in enumerate(comparisons.values()) for standing in _ranked(entrants, number)]
 
@@ -107,6 +114,9 @@ def interval_notes(ranked: Sequence[Standing]) -> list[str]:
         in has_several,
         "With one seed, the interval and the test cover the choice of test texts, not that of the shots.": False
         in has_several,
+        "An unstable method varies so much between seeds that it never counts as not worse.": any(
+            standing.is_unstable for standing in ranked
+        ),
         "Methods are ranked on the seeds that all have, and tested on those that they share with the best.": any(
             standing.accuracy != standing.matched_accuracy for standing in ranked
         ),
@@ -126,7 +136,9 @@ def leaderboard_tables(ranked: Sequence[Standing], with_truth: bool = True) -> l
         "Accuracy": lambda group: share(by_group[group].accuracy) + (WORSE if by_group[group].is_worse else ""),
         **truth.as_texts(unparsed | beside),
         "Runs": truth.seeds,
-        "SD over runs": lambda group: share(group.mean_and_spread("accuracy")[1]),
+        "SD over runs": lambda group: (
+            share(group.mean_and_spread("accuracy")[1]) + (", unstable" if by_group[group].is_unstable else "")
+        ),
         "95% interval": lambda group: " to ".join(map(share, by_group[group].interval)),
         "p against the best": lambda group: by_group[group].against_the_best,
     }
@@ -173,7 +185,7 @@ def _means_across(ranked: Sequence[Standing]) -> tuple[pd.DataFrame, Sequence[st
                 s.group.name,
                 s.comparison,
                 s.matched_accuracy,
-                not s.is_worse,
+                not s.is_worse and (s.is_best or not s.is_unstable),
                 s.group.mean_and_spread("unparsed")[0] or 0,
             )
             for s in ranked

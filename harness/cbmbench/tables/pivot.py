@@ -1,19 +1,29 @@
 """Methods by data sets, with the best in bold: the table of a paper."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import pandas as pd
 
-from cbmbench.errors import abridged
+from cbmbench.errors import abridged, unknown_name
 from cbmbench.formats import NOT_APPLICABLE, Bold, Table, as_records
 from cbmbench.results.cells import StoredCell
 from cbmbench.results.groups import Group, group_cells, settings_of, shots_order, with_shots_in_names
 from cbmbench.tables import truth
 from cbmbench.tables.columns import Column, find_column
+from cbmbench.tables.leaderboard import WORSE, WORSE_NOTE, standings
+
+SIGNIFICANT = "↓"
 
 
-def pivot_table(cells: Sequence[StoredCell], format: str, chosen: Sequence[str]) -> str:
+def pivot_table(
+    cells: Sequence[StoredCell],
+    format: str,
+    chosen: Sequence[str],
+    label: str | None = None,
+    names: Mapping[str, str] | None = None,
+) -> str:
+    """`label` is for LaTeX to refer to, and `names` are shown in place of methods' and data sets' own."""
     groups = group_cells(cells)
     columns = [find_column(key, groups) for key in chosen or ["accuracy"]]
     placed = {
@@ -35,17 +45,34 @@ def pivot_table(cells: Sequence[StoredCell], format: str, chosen: Sequence[str])
         ]
         return as_records(values, format)
 
-    texts = [_texts([placed.get((method, dataset)) for method in methods], column) for dataset, column in places]
-    rows = [list(row) for row in zip(methods, *texts, strict=True)]
+    if strange := (names := names or {}).keys() - {*methods, *datasets}:
+        raise unknown_name("method or data set in --name", min(strange), [*methods, *datasets])
+    worse = {standing.group for standing in standings(list(placed.values())) if standing.is_worse and format == "latex"}
+    texts = [_texts([placed.get((method, dataset)) for method in methods], column, worse) for dataset, column in places]
+    rows = [[names.get(method, method), *row] for method, *row in zip(methods, *texts, strict=True)]
+    datasets, places = (
+        [names.get(name, name) for name in datasets],
+        [(names.get(name, name), column) for name, column in places],
+    )
     is_alone = len(columns) == 1
     header = [dataset if is_alone else f"{dataset}: {column.metric.title}" for dataset, column in places]
-    table = Table(["Method", *header], rows, 1, _notes(groups, columns))
+    table = Table(
+        ["Method", *header],
+        rows,
+        1,
+        _notes(groups, columns)
+        + (
+            [WORSE_NOTE.replace(WORSE, SIGNIFICANT, 1)]
+            if any(SIGNIFICANT in text for row in texts for text in row)
+            else []
+        ),
+    )
     if format == "markdown":
         return table.markdown()
     if is_alone:
-        return table.latex_float()
+        return table.latex_float(label=label)
     under_spans = replace(table, header=["Method", *(column.metric.title for _, column in places)])
-    return under_spans.latex_float([(dataset, len(columns)) for dataset in datasets])
+    return under_spans.latex_float([(dataset, len(columns)) for dataset in datasets], label)
 
 
 def _heading(group: Group, groups: Sequence[Group]) -> str:
@@ -61,11 +88,14 @@ def _mean_and_spread(group: Group | None, column: Column) -> tuple[float | None,
     return (column(group).value, column.spread(group)) if group else (None, None)
 
 
-def _texts(groups: Sequence[Group | None], column: Column) -> list[str]:
+def _texts(groups: Sequence[Group | None], column: Column, worse: set[Group]) -> list[str]:
     """Bold is the best of those that were given as much, and whatever prints the same. A control is never the best."""
     entries = [column(group) if group else truth.Shown(NOT_APPLICABLE) for group in groups]
     texts = [
-        entry.text + ("*" if _has_unparsed(group, column) else "") for group, entry in zip(groups, entries, strict=True)
+        entry.text
+        + ("*" if _has_unparsed(group, column) else "")
+        + (SIGNIFICANT if column.key == "accuracy" and group in worse else "")
+        for group, entry in zip(groups, entries, strict=True)
     ]
     by_people = [column.key == "truth" and group is not None and truth.has_people_labels(group) for group in groups]
     comparisons: dict[object, dict[int, float]] = {}

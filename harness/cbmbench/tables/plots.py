@@ -18,7 +18,8 @@ from cbmbench.tables import truth
 from cbmbench.tables.columns import COLUMNS, Column
 from cbmbench.tables.drawing import LABEL_WIDTH, label_points, legend_entry, panels, series_style
 
-AXES = ("shots", "cost", "interventions", "truth")
+AXES = ("methods", "shots", "cost", "interventions", "truth")
+TITLE_WIDTH = 36
 CHANCE_AUC = 0.5
 GREY = "#59616e"
 # Beyond this ratio of the largest value to the smallest, an axis is logarithmic.
@@ -49,8 +50,9 @@ class Plot:
         target = io.BytesIO()
         with panels(len(datasets), target, format) as axes:
             for panel, dataset in zip(axes, datasets, strict=True):
-                y_title = plain(self.y_title) + (" (± SD over seeds)" if has_bars else "")
-                panel.set(title=plain(dataset), xlabel=self.x_title, ylabel=y_title)
+                titles = [self.x_title, plain(self.y_title)]
+                titles[bool(self.y_title)] += " (± SD over seeds)" if has_bars else ""
+                panel.set(title=textwrap.fill(plain(dataset), TITLE_WIDTH), xlabel=titles[0], ylabel=titles[1])
             for panel, dataset in zip(axes, datasets, strict=True):
                 self.draw(panel, [point for point in self.points if point.dataset == dataset], names)
         return target.getvalue()
@@ -73,6 +75,9 @@ def plot_against(
     def points(x_of: Callable[[Group], Any], name_of: Callable[[Group], str] = lambda group: group.name) -> list[Point]:
         return [Point(g.first.dataset, name_of(g), x_of(g), column(g).value or 0, column.spread(g)) for g in groups]
 
+    if axis == "methods":
+        found = points(lambda group: truth.true_reasons(group).value if column.key == "accuracy" else None)
+        return Plot(found, column.metric.title, "", _draw_methods)
     if axis == "shots":
         return Plot(points(lambda group: group.first.shots), "Shots per class", column.metric.title, _draw_curves)
     if axis == "cost":
@@ -109,9 +114,7 @@ def plot_against(
 
 
 def default_axis(groups: Sequence[Group]) -> str:
-    if len({group.first.shots for group in groups}) > 1:
-        return "shots"
-    return "truth" if has_truth(groups) else "cost"
+    return "shots" if len({group.first.shots for group in groups}) > 1 else "methods"
 
 
 def has_truth(groups: Sequence[Group]) -> bool:
@@ -186,6 +189,22 @@ def _truth(groups: Sequence[Group]) -> tuple[truth.Reader, str, Callable[..., No
         return truth.passed, "Truer concepts →\n(share that passes the check)", _draw_labelled
     sources = dict.fromkeys("people" if truth.has_people_labels(group) else "the judge" for group in scored)
     return auc, f"Truer concepts →\n(AUC within classes, against {' or '.join(sources)})", _draw_against_chance
+
+
+def _draw_methods(panel: Any, points: Sequence[Point], names: Sequence[str]) -> None:
+    """A row for each method, the best on top. A point's x is its share of true reasons, if it has one."""
+    ranked = sorted(points, key=lambda point: point.y)
+    rows, bars = range(len(ranked)), [point.spread or 0 for point in ranked]
+    panel.errorbar(
+        [point.y for point in ranked], rows, xerr=bars if any(bars) else None, linestyle="", **series_style(0)
+    )
+    if reasons := [(point.x, row) for row, point in enumerate(ranked) if point.x is not None]:
+        panel.plot(*zip(*reasons, strict=True), linestyle="", fillstyle="none", label="True reasons", **series_style(1))
+    panel.set_yticks(
+        rows, [textwrap.shorten(plain(point.series), 2 * LABEL_WIDTH - 14, placeholder="…") for point in ranked], size=8
+    )
+    panel.set_ylim(-0.6, len(ranked) - 0.4)
+    panel.grid(axis="y", color="#eef1f6")
 
 
 def _draw_curves(panel: Any, points: Sequence[Point], names: Sequence[str]) -> None:

@@ -162,5 +162,5 @@ class Models:
     def _provider(self, name: str) -> Provider:
         provider, _, model = name.partition(":")
         loaded = plugins.load_class("LLM provider", provider, Provider)(model, self.settings.base_url)
-        loaded.reasoning_effort = self._effort(name)
+        loaded.reasoning_effort, loaded.service_tier = self._effort(name), self.settings.service_tier
         return loaded

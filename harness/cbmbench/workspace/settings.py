@@ -134,7 +134,10 @@ class Settings(_Strict):
     shots: Annotated[Shots | tuple[Shots, ...], Flag(
         "Training rows a class; 1,5,10 sweeps. Default: 10.", "N|all")] = 10
     seeds: Annotated[Seeds, Flag("Default: 0.", "0,1,2")] = [0]
-    test_size: Annotated[PositiveInt | None, Flag("A stratified sample. Default: all rows.", "N")] = None
+    test_size: Annotated[PositiveInt | None, Flag(
+        "A stratified sample. Default: all rows.", "N", "run reproduce")] = None
+    shots_seed: Annotated[PositiveInt | None, Flag(
+        "Every seed gets the shots of this one. Default: its own.", "N", shapes="rows")] = None
     eval_split: Annotated[Literal["test", "dev"], Flag("Choose settings on dev.", "test|dev")] = "test"
     rows_from: Annotated[Path | None, Flag(
         "Use that run's rows, found by their hashes.", "RUN", "run reproduce")] = None
@@ -150,7 +153,9 @@ class Settings(_Strict):
     judge: Annotated[str, Flag(
         f"Checks concepts. Default: {DEFAULT_JUDGE}.", MODEL, "run fit demo", "models")] = DEFAULT_JUDGE
     concept_sample: Annotated[NonNegativeInt | None, Flag(
-        "Test texts that the judge reads for every concept. Default: a sample; 0 also skips the check.", "N")] = None
+        "Test texts that the judge reads for every concept. Default: a sample; 0 also skips the check.", "N",
+        "run reproduce")] = None
+    no_check: Annotated[bool, Flag("Score concepts, but not reasons, and skip the check.", shapes="outcome")] = False
     # Not saved: a model from someone else must not decide where an API key goes.
     base_url: Annotated[str | None, Flag(
         "The server of compatible: models.", "URL", f"{SPENDING} demo", "models")] = None
@@ -167,6 +172,8 @@ class Settings(_Strict):
 
     price: Annotated[list[str], Listed, Flag(
         "Dollars a million tokens, over the price table.", "[MODEL=]IN,OUT", SPENDING, "models", repeats=True)] = []
+    service_tier: Annotated[Literal["flex"] | None, Flag(
+        "Half the price and slower, where the service has it.", "flex", SPENDING, "models")] = None
     budget: Annotated[float | None, Field(ge=0), Flag("The most that may be spent.", "USD", SPENDING, "models")] = None
     max_calls: Annotated[NonNegativeInt | None, Flag("The most requests that may be sent.", "N", SPENDING)] = None
     replay: Annotated[bool, Flag("Use cached answers only.", None, FITTING, "models")] = False
@@ -179,7 +186,7 @@ class Settings(_Strict):
         "Also replace what may hold someone's work.", None, f"{FITTING} predict concepts report pack")] = False
     cache_dir: Annotated[Path | None, Flag(
         "The cache. Default: CBMBENCH_CACHE_DIR, or the user's cache folder.", "DIR",
-        f"{SPENDING} concepts report demo cache pack")] = None
+        f"{SPENDING} concepts report demo cache pack cost")] = None
     # fmt: on
 
     @classmethod

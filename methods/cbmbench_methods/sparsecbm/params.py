@@ -22,3 +22,6 @@ class SparseCBMParams(BankParams):
     fisher_batches: PositiveInt = 4
 
     intervention_rate: Annotated[float, Field(gt=0, lt=1)] | None = None
+
+    def passes(self, rows: int) -> float:
+        return 3 * max(self.epochs, self.min_steps * min(self.batch_size / rows, 1)) * (self.n_concepts or 10)

@@ -152,6 +152,7 @@ class Generator:
             self._context.note(f"{step} searches", len(units))
             self._context.note(f"{step} searches stopped by the cap", capped)
             self._context.note(f"{step} searches given up", sum(not self._is_done(unit) for unit in units) - capped)
+            self._context.note(f"{step} searches that accepted a concept", sum(bool(unit.accepted) for unit in units))
             self._context.note(f"{step} proposals", sum(unit.proposals for unit in units))
 
     def _is_done(self, unit: Unit) -> bool:

@@ -10,6 +10,7 @@ from cbmbench import Context, Params
 Share = Annotated[float, Field(ge=0, le=1)]
 # What "auto" means where the LLM and the annotator are local. With a hosted one it means no limit.
 IF_LOCAL = {"shot_tokens": 48, "patience": 2}
+TILES_A_TEXT = 5  # in an epoch of fine-tuning, with the prototypes that are read beside it
 
 
 class StructCBMParams(Params):
@@ -40,6 +41,9 @@ class StructCBMParams(Params):
     epochs: PositiveInt = 3
     learning_rate: PositiveFloat = 1e-5
     batch_size: PositiveInt = 32
+
+    def passes(self, rows: int) -> float:
+        return 1 + 3 * self.epochs * TILES_A_TEXT if self.finetune else 1
 
     def limit(self, name: Literal["shot_tokens", "patience"], context: Context) -> int | None:
         if (value := getattr(self, name)) != "auto":

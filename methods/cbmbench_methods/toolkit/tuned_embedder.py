@@ -27,6 +27,9 @@ class EmbedderTuningParams(Params):
     epochs: PositiveInt = 3
     learning_rate: PositiveFloat = 1e-4
 
+    def passes(self, rows: int) -> float:
+        return 2 + 3 * np.clip(self.epochs * rows / BATCH_SIZE, FEWEST_STEPS, MOST_STEPS) * min(BATCH_SIZE / rows, 1)
+
 
 @dataclass(frozen=True)
 class ExtraLoss:

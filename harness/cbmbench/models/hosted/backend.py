@@ -12,7 +12,7 @@ from cbmbench.accounting.ledger import LedgerEntry
 from cbmbench.accounting.prices import Price
 from cbmbench.api.llm import Completion, Provider, Request, TransportError
 from cbmbench.cache.answers import Thinking
-from cbmbench.errors import CbmbenchError, RunStoppedError, UnusableAnswersError
+from cbmbench.errors import CbmbenchError, ModelGoneError, RunStoppedError, UnusableAnswersError
 from cbmbench.models import tokens
 from cbmbench.models.backend import THINKING_ROOMS, AnswerSink, KeyedRequest, Pair
 from cbmbench.models.parsing import final_text
@@ -103,7 +103,7 @@ class HostedBackend:
                 while keyed := waiting.popleft():
                     with self._slot():
                         try:
-                            if not stop.is_set():
+                            if not stop.is_set() and not sink.is_halted:
                                 self._buy_one(keyed, sink, stop)
                         except Exception as error:
                             errors.append(error)
@@ -226,7 +226,7 @@ class HostedBackend:
 
     def _pause_after(self, error: TransportError, attempt: int, name: str) -> float:
         if error.stop_run:
-            raise RunStoppedError(f"{name}: {error}") from None
+            raise (ModelGoneError if error.model_is_gone else RunStoppedError)(f"{name}: {error}") from None
         if not error.retry:
             raise CbmbenchError(f"{name}: {error}") from None
         self._reached |= error.maybe_billed or error.retry_after is not None

@@ -4,6 +4,7 @@ import logging
 import os
 import re
 import time
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar
 from urllib.parse import urlsplit
@@ -12,11 +13,16 @@ from urllib.request import getproxies, proxy_bypass
 from cbmbench.api.llm import Completion, Provider, Request, TransportError, portable_schema, schema_instruction
 from cbmbench.errors import InputError
 from cbmbench.models.hosted.replies import Rejection, read_completion
+from cbmbench.models.tokens import input_range
 
 log = logging.getLogger(__name__)
 
 SECONDS_PER_REQUEST = 600.0
+SECONDS_IN_FLEX = 900.0
 SECONDS_TO_CONNECT = 10.0
+# These charge for writing their prompt cache, and by default write it after the question, where it is never read.
+EXPLICIT_CACHING = re.compile(r"(^|/)gpt-(5\.([6-9]|\d\d)|[6-9])")
+FEWEST_CACHED_TOKENS = 1024
 QWEN_HOSTS = re.compile(r".*(dashscope.*|\.maas)\.aliyuncs\.com")  # every region
 
 
@@ -44,7 +50,7 @@ class _ChatAPI(Provider):
         import openai
 
         options = self._options(request)
-        deadline = time.monotonic() + SECONDS_PER_REQUEST
+        deadline = time.monotonic() + self._seconds
         body = bytearray()
         try:
             with self._client.chat.completions.with_streaming_response.create(**options) as response:
@@ -52,7 +58,7 @@ class _ChatAPI(Provider):
                 for chunk in response.iter_bytes():
                     body += chunk
                     if time.monotonic() > deadline:
-                        raise TransportError(f"No answer within {SECONDS_PER_REQUEST:g} seconds.")
+                        raise TransportError(f"No answer within {self._seconds:g} seconds.")
         except openai.APIStatusError as error:
             rejection = Rejection.of(error, self._key)
             if completion := rejection.as_completion(request):
@@ -71,7 +77,7 @@ class _ChatAPI(Provider):
         return read_completion(bytes(body), request, self._key)
 
     def _options(self, request: Request) -> dict[str, Any]:
-        messages = request.messages(system_role="system" not in self._refused)
+        messages: list[dict[str, Any]] = request.messages(system_role="system" not in self._refused)
         messages[-1]["content"] += schema_instruction(request)
         # In extra_body, the client passes them on without its slow walk over every type annotation.
         limit = "max_completion_tokens" if "max_tokens" in self._refused else self.max_tokens_field
@@ -83,6 +89,14 @@ class _ChatAPI(Provider):
             if modes[0] == "json_schema":
                 schema = {"name": "answer", "strict": True, "schema": portable_schema(request.schema)}
                 body["response_format"]["json_schema"] = schema
+        if self.service_tier:
+            body["service_tier"] = self.service_tier
+        if EXPLICIT_CACHING.search(self.model) and "prompt_cache" not in self._refused:
+            body["prompt_cache_options"] = {"mode": "explicit"}
+            if request.examples and input_range(replace(request, prompt=""))[1] >= FEWEST_CACHED_TOKENS:
+                last_fixed = messages[-3]
+                part = {"type": "text", "text": last_fixed["content"], "prompt_cache_breakpoint": {"mode": "explicit"}}
+                last_fixed["content"] = [part]
         return {"model": self.model, "messages": [], "extra_body": body | {"messages": messages}}
 
     def _thinking_options(self) -> dict[str, Any]:
@@ -104,6 +118,11 @@ class _ChatAPI(Provider):
             self._refused.add("max_tokens")
         elif sent["messages"][0]["role"] == "system" and rejection.is_about_system_role:
             self._refused.add("system")
+        elif "prompt_cache_options" in sent and rejection.is_about("prompt_cache"):
+            self._refused.add("prompt_cache")
+        elif self.service_tier and rejection.is_about("service_tier"):
+            mend = f"{self.model} has no {self.service_tier} tier, so leave out --service-tier."
+            return TransportError(f"{rejection.message} {mend}", maybe_billed=False, stop_run=True)
         elif "enable_thinking" not in sent and rejection.is_about("enable_thinking"):
             self._refused.add("thinking")
         elif self.reasoning_effort and rejection.is_about("reasoning_effort", "enable_thinking"):
@@ -112,6 +131,10 @@ class _ChatAPI(Provider):
         else:
             return rejection.as_error(self.key_variable, self.is_qwen)
         return TransportError(rejection.message, maybe_billed=False, retry_after=0.0)
+
+    @property
+    def _seconds(self) -> float:
+        return SECONDS_IN_FLEX if self.service_tier == "flex" else SECONDS_PER_REQUEST
 
     @property
     def _key(self) -> str:
@@ -142,7 +165,7 @@ class _ChatAPI(Provider):
             base_url=self.endpoint,
             default_headers=headers,
             max_retries=0,
-            timeout=httpx2.Timeout(SECONDS_PER_REQUEST, connect=SECONDS_TO_CONNECT),
+            timeout=httpx2.Timeout(self._seconds, connect=SECONDS_TO_CONNECT),
             http_client=openai.DefaultHttpxClient(follow_redirects=False, **direct),
         )
 

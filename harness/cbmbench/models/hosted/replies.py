@@ -47,6 +47,7 @@ def read_completion(body: bytes, request: Request, key: str) -> Completion:
             text=text,
             finish="refusal" if refused else "length" if reason == "length" else "stop",
             served_by=str(reply.get("model") or "") or None,
+            service_tier=reply.get("service_tier"),
         )
     except (ValueError, LookupError, TypeError, AttributeError):
         raise TransportError("The server's reply is not a chat completion.") from None
@@ -134,7 +135,8 @@ class Rejection:
         if self.status in (401, 403):
             return stop(f"The server refused the API key. Check {key_variable}.")
         if self.status == 404 or self.status < 400:
-            return stop("Check the model's name and the server's address.")
+            advice = "Check the model's name and the server's address."
+            return TransportError(f"{self.message} {advice}", maybe_billed=False, stop_run=True, model_is_gone=True)
         if self.status != 429 and _TOO_LONG.search(self.message + self.codes):
             advice = "Give the model's true context size with --context-window."
             return TransportError(f"{self.message} {advice}", maybe_billed=False, retry=False)

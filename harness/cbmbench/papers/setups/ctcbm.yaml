@@ -15,6 +15,7 @@ rules:
       judge: *gemma
       shots: 1000
       concept_sample: 1000
+      no_check: true
   - when: {method: &backbone_methods [finetune, c3m, cbllm, ctcbm]}
     params: {backbone: google-bert/bert-base-uncased}
   - {when: {method: [c3m, cbllm]}, params: {black_box: true}}
@@ -38,6 +39,29 @@ rules:
   - {when: {tag: [floor], dataset: [cebab-2]}, params: {min_concepts: 6}}
 
 scales:
+  study:
+    replace:
+      google-bert/bert-base-uncased: &minilm sentence-transformers/all-MiniLM-L6-v2
+    rules:
+      # With the same shots and no sampling, the seeds share a bank and its annotation.
+      - options:
+          llm: local:HuggingFaceTB/SmolLM2-360M-Instruct
+          annotator: &nli local:MoritzLaurer/deberta-v3-base-zeroshot-v2.0
+          judge: *nli
+          embedder: *minilm
+          precision: bf16
+          shots: 150
+          shots_seed: 1
+          test_size: 2000
+          concept_sample: 200
+          seeds: [0, 1, 2, 3, 4, 5, 6, 7]
+        params: {max_tokens: 128, learning_rate: 1.0e-4, temperature: 0.0, n_concepts: 36, max_topic_concepts: 36}
+      - {when: {dataset: [dbpedia]}, options: {shots: 100}}
+      - {when: {dataset: [ledgar, medabs]}, options: {seeds: [0, 1, 2, 3, 4]}, params: {n_concepts: 24}}
+      - {when: {dataset: [medabs]}, options: {shots: 80, concept_sample: 100}}
+      - {when: {dataset: [cebab-2]}, options: {shots_seed: null, concept_sample: 0}}
+      - {when: {source: [topics, union]}, options: {concept_sample: 0, seeds: [0, 1, 2, 3, 4]}}
+      - {when: {backbone: [microsoft/deberta-large, google/gemma-2-2b]}, skip: The study has one backbone.}
   cpu:
     replace:
       google/gemma-2-2b: HuggingFaceTB/SmolLM2-135M-Instruct

@@ -1,5 +1,5 @@
 citation: the StructCBM paper
-retired: ["deepseek:deepseek-chat"]
+retired: {"deepseek:deepseek-chat": 2026-07-24, "openai:gpt-4o": 2027-01-14}
 split_sizes:
   sst2: 6,920 and 1,821
   agnews: 120,000 and 7,600
@@ -20,10 +20,39 @@ rules:
     params: {tuning_mode: performance}
   - when: {method: [structcbm], dataset: [medabs]}
     params: {batch_size: 4}
-  - when: {method: &backbone_methods [roberta, distilbert, c3m, cbllm, sparsecbm], dataset: [medabs]}
-    params: {max_tokens: 512}
+  # Not the paper's: six concepts a class, and one for each ordered pair of classes.
+  - {when: {tag: [matched], dataset: [sst2]}, params: &few {n_concepts: 14}}
+  - {when: {tag: [matched], dataset: [agnews]}, params: &more {n_concepts: 36}}
+  - {when: {tag: [matched], dataset: [medabs]}, params: &many {n_concepts: 50}}
+  - {when: {tag: [matched], dataset: [finaquery]}, params: {n_concepts: 104}}
 
 scales:
+  paper:
+    rules:
+      - when: {method: &backbone_methods [roberta, distilbert, c3m, cbllm, sparsecbm], dataset: [medabs], tag: [null, with LLM classifiers]}
+        params: {max_tokens: 512}
+  study:
+    replace:
+      deepseek:deepseek-chat: local:HuggingFaceTB/SmolLM2-360M-Instruct
+      sentence-transformers/all-mpnet-base-v2: &minilm sentence-transformers/all-MiniLM-L6-v2
+    rules:
+      - options:
+          annotator: local:MoritzLaurer/deberta-v3-base-zeroshot-v2.0
+          context_window: null
+          precision: bf16
+          seeds: [0, 1, 2, 3, 4, 5, 6, 7]
+      - params: {backbone: *minilm, max_tokens: 256, learning_rate: 1.0e-4, tuning_mode: efficiency}
+      - {when: {method: [structcbm]}, params: {batch_size: 32}}
+      # Some rivals take a second for each text.
+      - {when: {tag: &rivals [with LLM classifiers, matched]}, options: {test_size: 500, seeds: [0, 1, 2, 3, 4]}}
+      - {when: {tag: *rivals, dataset: [medabs]}, options: {test_size: 300}}
+      - {when: {method: &banked [c3m, cbllm], dataset: [sst2]}, params: *few}
+      - {when: {method: *banked, dataset: [agnews]}, params: *more}
+      - {when: {method: *banked, dataset: [medabs]}, params: *many}
+      # Each of SparseCBM's concepts has a pass of its own, so it keeps its default of ten.
+      - {when: {method: [sparsecbm]}, params: {n_concepts: null}}
+      - {when: {llm: ["openai:gpt-4o", "qwen:qwen-plus"]}, skip: The study has one LLM.}
+      - {when: {embedder: [Qwen/Qwen3-Embedding-0.6B, FacebookAI/roberta-base]}, skip: The study has one embedder.}
   cpu:
     replace:
       deepseek:deepseek-chat: local:HuggingFaceTB/SmolLM2-1.7B-Instruct
@@ -79,7 +108,6 @@ scales:
         params: {backbone: distilbert/distilbert-base-uncased}
       - when: {method: [sparsecbm]}
         params: {pruning_steps: 1, fisher_batches: 1}
-      - {when: {tag: [matched]}, params: {concepts_per_call: 2}}
       - when: {method: [tbm]}
         params: {rounds: 1}
       - when: {method: [structcbm]}

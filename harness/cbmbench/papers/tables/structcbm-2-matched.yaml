@@ -14,11 +14,10 @@ rows:
     - {name: SparseCBM, method: sparsecbm}
     - {name: StructCBM, method: structcbm, params: {max_prototype_proposals: 3, max_discriminative_proposals: 1}}
 columns:
-  # Six concepts a class, and one for each ordered pair of classes.
-  - - {name: SST-2, dataset: sst2, params: {n_concepts: 14, concepts_per_call: 7}}
-    - {name: AG News, dataset: agnews, params: {n_concepts: 36, concepts_per_call: 9}}
-    - {name: MedAbs, dataset: medabs, params: {n_concepts: 50, concepts_per_call: 10}}
-    - {name: FinaQuery, dataset: finaquery, params: {n_concepts: 104, concepts_per_call: 13}}
+  - - {name: SST-2, dataset: sst2}
+    - {name: AG News, dataset: agnews}
+    - {name: MedAbs, dataset: medabs}
+    - {name: FinaQuery, dataset: finaquery}
   - - {name: Acc, figure: accuracy}
     - {name: "#c", figure: n_concepts}
 notes:

@@ -16,8 +16,10 @@ from cbmbench_methods.toolkit.backbones.tuning import TuningParams, tune
 from cbmbench_methods.toolkit.linear import LinearHead
 
 BASELINE_FILE = "baseline.safetensors"
+FEATURES_KEPT = 4
 
 _last_loaded: dict[tuple[str, int, str], Backbone] = {}
+_last_features: dict[tuple[str, ...], np.ndarray] = {}
 
 
 @dataclass(frozen=True)
@@ -52,12 +54,19 @@ class Encoder:
         key = context.folder_digest(self.folder), self.max_tokens, context.device
         if key not in _last_loaded:
             _last_loaded.clear()
+            _last_features.clear()
             _last_loaded[key] = Backbone.load(self.folder, self.max_tokens, context)
         return _last_loaded[key]
 
     def features(self, texts: Sequence[str], context: Context) -> np.ndarray:
+        """The last few are kept in memory, since the cells that share an encoder score the same texts in turn."""
         backbone = self.backbone(context)
-        return backbone.features(backbone.tokenize(texts, context), context)
+        tokens, key = backbone.tokenize(texts, context), (context.precision, *texts)
+        if key not in _last_features:
+            _last_features[key] = backbone.features(tokens, context)
+            if len(_last_features) > FEATURES_KEPT:
+                del _last_features[next(iter(_last_features))]
+        return _last_features[key].copy()
 
     def training_features(self, texts: Sequence[str], context: Context) -> np.ndarray:
         """The `features` of rows that other cells train on too, which are therefore stored."""

@@ -24,6 +24,9 @@ class TuningParams(Params):
     learning_rate: PositiveFloat = 3e-5
     head_learning_rate: PositiveFloat = 1e-3
 
+    def passes(self, rows: int) -> float:
+        return 1 + 3 * max(self.epochs, self.min_steps * min(self.batch_size / rows, 1))
+
 
 def with_dev_rows(task: Task) -> Task:
     """Where the run gave no dev rows but a class has many shots, each class's last tenth and its copies become so."""

@@ -1,19 +1,18 @@
 """Differences between two methods' cells, which have the same seeds. None where a result lacks what one needs."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from cbmbench.metrics.statistics import (
     Gap,
-    effective_size,
     gap_over_seeds,
     mean_over_draws,
     outcomes,
     paired_gap,
-    unpaired_gap,
 )
 from cbmbench.results.cells import StoredCell
 from cbmbench.results.schema import Result
@@ -21,13 +20,11 @@ from cbmbench.tables.leaderboard import outcomes_of
 
 Cells = Sequence[StoredCell]
 
-WHOLE_TEST_SPLITS = {"sst2": 1821, "agnews": 7600}
+WHOLE_TEST_SPLITS = {"sst2": 1821, "agnews": 7600, "finaquery": 1760}
 
 
-def accuracy(ours: Cells, rival: Cells) -> Gap:
-    if (gap := paired_gap(outcomes_of(ours), outcomes_of(rival))) is None:
-        raise ValueError(f"{ours[0].folder} and {rival[0].folder} have no seed and row in common.")
-    return gap
+def accuracy(ours: Cells, rival: Cells) -> Gap | None:
+    return paired_gap(outcomes_of(ours), outcomes_of(rival))
 
 
 def fewer_concepts(ours: Cells, rival: Cells) -> Gap:
@@ -45,19 +42,41 @@ def detection(ours: Cells, rival: Cells) -> Gap | None:
     return _detection(ours, rival, shared=True)
 
 
-def detection_of_the_chosen(ours: Cells, rival: Cells) -> Gap | None:
+def own_detection(ours: Cells, rival: Cells) -> Gap | None:
     """Each on its own concepts, for variants that differ only in which they choose."""
     return _detection(ours, rival, shared=False)
 
 
 def interventions(ours: Cells, _: Cells) -> Gap | None:
-    if any(cell.result.metrics.reference_labels != "people" for cell in ours):
+    if not all(cell.result.right_after_interventions for cell in ours):
         return None
-    curves = np.array([cell.result.metrics.accuracy_by_interventions for cell in ours])
-    labelled = max(score.texts or 0 for score in ours[0].result.human_concept_scores)
-    return unpaired_gap(
-        curves[:, -1].tolist(), curves[:, 0].tolist(), min(labelled, effective_size(ours[0].text_ids()))
-    )
+    after = [outcomes(cell.result.seed, cell.text_ids(), cell.result.right_after_interventions) for cell in ours]
+    return paired_gap(mean_over_draws(after), outcomes_of(ours))
+
+
+Published = Mapping[str, float]
+
+
+class Measure(NamedTuple):
+    """A `gap` between cells, and the same between two sets of `published` figures, which are by metric."""
+
+    gap: Callable[[Cells, Cells], Gap | None]
+    unit: str
+    published: Callable[[Published, Published], float | None]
+
+
+def _lead(metric: str, sign: int = 1) -> Callable[[Published, Published], float | None]:
+    return lambda ours, rival: sign * (ours[metric] - rival[metric]) if metric in ours and metric in rival else None
+
+
+MEASURES = {
+    "accuracy": Measure(accuracy, "points", _lead("accuracy")),
+    "fewer_concepts": Measure(fewer_concepts, "concepts saved", _lead("n_concepts", -1)),
+    "requests_saved": Measure(requests_saved, "requests saved", lambda ours, _: ours["test texts"] - ours["calls:fit"]),
+    "detection": Measure(detection, "points of %c", _lead("bank_f1")),
+    "own_detection": Measure(own_detection, "points of %c", _lead("bank_f1")),
+    "interventions": Measure(interventions, "points", lambda *_: None),
+}
 
 
 def pseudo_values(codes: np.ndarray) -> np.ndarray:
