@@ -14,15 +14,12 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from cbmbench import Concept, Context
-from cbmbench.accounting.usage import Tracker
-from cbmbench.cache.store import Store
 from cbmbench.data.dataset import find_config
 from cbmbench.data.loading import load_dataset
 from cbmbench.data.sampling import Sample, draw_sample
 from cbmbench.files import read_yaml
-from cbmbench.workspace.context import CellContext
-from cbmbench.workspace.roles import Models
 from cbmbench.workspace.settings import Settings
+from cbmbench.workspace.workspace import Workspace
 
 WORK = Path("build", "benchmarks").resolve()
 SMALL_EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -89,8 +86,11 @@ def gigabytes(usage: resource.struct_rusage) -> float:
 @contextmanager
 def cold_context(**options: Any) -> Iterator[Context]:
     """With an empty cache. Models stay loaded from one to the next."""
-    with tempfile.TemporaryDirectory() as cache, Store(Path(cache)) as store:
-        yield CellContext(0, Models(Settings(device="cpu", **options), store.answers), store, Tracker())
+    with (
+        tempfile.TemporaryDirectory() as cache,
+        Workspace(Settings(device="cpu", cache_dir=Path(cache), **options)) as workspace,
+    ):
+        yield workspace.context(0)
 
 
 def sample(data_dir: Path, rows: int) -> Sample:

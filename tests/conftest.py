@@ -23,6 +23,7 @@ from cbmbench.models.hosted import backend
 from cbmbench.results.bundles import unpacked
 from cbmbench.workspace.experiment import make_settings
 from cbmbench.workspace.workspace import Workspace
+from paper_fixtures import data, smoke  # noqa: F401
 from quick_methods import BUILT_IN, quick_params
 from scripted_server import TOPICS, ScriptedServer
 

@@ -81,6 +81,10 @@ def sensible_answer(prompt):
     return json.dumps({field: [{"name": f"Kind {text.split()[-1]}", "description": text} for text in sentences]})
 
 
+def text_of(turn):
+    return turn["content"] if isinstance(turn["content"], str) else "".join(part["text"] for part in turn["content"])
+
+
 class ScriptedServer(ThreadingHTTPServer):
     """`fault(number, body)` gives None, a fault's name, or (status, error object, headers)."""
 
@@ -155,7 +159,8 @@ class _Handler(BaseHTTPRequestHandler):
             self._send(200, json.dumps(self._completion(body, fault)))
 
     def _completion(self, body, fault):
-        *earlier, last = body["messages"]
+        turns = [turn | {"content": text_of(turn)} for turn in body["messages"]]
+        *earlier, last = turns
         system = "".join(
             turn["content"].partition("\n")[0] + "\n" for turn in earlier[:1] if "The classes are" in turn["content"]
         )
@@ -170,7 +175,7 @@ class _Handler(BaseHTTPRequestHandler):
             "choices": [choice],
         }
         if fault != "no usage":
-            reply["usage"] = self.server.usage("\n".join(turn["content"] for turn in body["messages"]), text or "")
+            reply["usage"] = self.server.usage("\n".join(turn["content"] for turn in turns), text or "")
             self.server.shape(reply, body)
             self.server.reported.append(reply["usage"])
         return reply

@@ -31,7 +31,10 @@ class Probe(Method[ProbeParams]):
         self._classes: Sequence[str] = task.classes
         vectors = context.embedder.encode(task.texts)
         context.note("c", c := self.params.c or cross_validated_c(task, vectors))
-        self._head = _fit(vectors, task.targets, c)
+        self._head = head = _fit(vectors, task.targets, c)
+        if self.params.c is None:  # fits on other rows may choose another c, and they share one calibration
+            spread = head.scores(vectors).std(axis=1).mean() or 1
+            self._head = LinearHead(head.weights / spread, head.bias / spread)
 
     def predict(self, texts: Sequence[str], context: Context) -> Predictions:
         return Predictions.from_scores(self._head.scores(context.embedder.encode(texts)), self._classes)

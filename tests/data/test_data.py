@@ -73,6 +73,7 @@ def exported(config, cli):
 
 def test_every_built_in_data_set_has_a_hub_test():
     elsewhere = {"demo", "cebab", "cebab-2", "goemotions", "financial_phrasebank"}
+    elsewhere |= {"hwu-scenarios", "bills"}  # the second is not on the hub
     assert {offer.name for offer in plugins.offers("data set")} == {*HUB, *elsewhere}
 
 

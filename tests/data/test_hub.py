@@ -15,6 +15,9 @@ from urllib.parse import unquote, urlsplit
 import datasets
 import pytest
 
+from cbmbench.data.dataset import find_config
+from cbmbench.data.loading import load_dataset
+
 SCRIPT = b"raise SystemExit('a loading script')"
 KINDS = ["ABBR", "ENTY", "DESC", "HUM", "LOC", "NUM"]
 
@@ -114,6 +117,12 @@ def test_each_loads_as_the_hub_keeps_it(export):
         "financial_phrasebank": [("Sales in Jyväskylä rose .", "positive"), ("Write to ir@example.org .", "neutral")],
         "hwu64": [("drop my meeting", "calendar_remove"), ("will it rain", "weather_query")],
     }
+
+
+def test_the_scenarios_come_from_the_hubs_intents(export):
+    assert export("hwu-scenarios").returncode == 0
+    dataset = load_dataset(find_config("hwu-scenarios"), Path("rows"), to_test=False)
+    assert [row.label for row in dataset.train] == ["calendar", "weather"]
 
 
 def test_a_data_set_with_only_a_script_is_refused_with_the_cause(export):

@@ -8,6 +8,7 @@ from captum.attr import IntegratedGradients
 
 import cbmbench
 from cbmbench import Concept, write_library
+from cbmbench.papers.gaps import pseudo_values
 from cbmbench.results.schema import Result
 from cbmbench_methods.ctcbm import scores, selection
 from cbmbench_methods.ctcbm.params import CTCBMParams
@@ -16,7 +17,6 @@ from cbmbench_methods.toolkit.banks.topics import TopicBank, dense_clusters
 from cbmbench_methods.toolkit.linear import LinearHead
 from conftest import tickets
 from scripted_server import TOPICS, topic_of
-from tools.results_page.gaps import pseudo_values
 
 QUICK = {"epochs": 1, "min_steps": 10, "bottleneck_epochs": 2}
 

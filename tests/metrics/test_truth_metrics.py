@@ -39,7 +39,7 @@ def test_saying_present_every_time_has_a_high_f1_and_a_kappa_of_0():
 
 def test_an_unknown_label_corrects_nothing():
     activations = np.array([[0.0, 0.9], [0.0, 0.9]])
-    curve, _ = intervention_curves(Vote(), activations, np.array([[1, NAN], [NAN, NAN]]), ["yes", "yes"], seed=0)
+    curve, *_ = intervention_curves(Vote(), activations, np.array([[1, NAN], [NAN, NAN]]), ["yes", "yes"], seed=0)
     assert curve == [0, 0.5, 0.5, 0.5, 0.5]
 
 

@@ -3,6 +3,7 @@
 import json
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -239,3 +240,11 @@ def test_shortcuts_that_change_the_logits_are_not_taken(name, monkeypatch):
     monkeypatch.setattr(shortcuts._OneQueryAttention, "forward", lambda self, state, **_: (state, None, None))
     monkeypatch.setattr(shortcuts, "_use_near_distances", lambda attention: setattr(attention, "pos_att_type", ["c2p"]))
     assert not shortcuts.shortcuts_hold(model)
+
+
+def test_a_prompt_for_web_search_is_not_put_before_texts():
+    settings = {"prompts": {"query": "Instruct: Given a web search query, retrieve passages.\nQuery:", "document": ""}}
+    found = SimpleNamespace(embedder_settings=lambda: settings, folder=Path(), name="Qwen3-Embedding", on_hub=True)
+    assert missing_prompt(found) is None
+    settings["prompts"]["query"] = "query: "
+    assert missing_prompt(found) == "query: "

@@ -85,7 +85,7 @@ def test_a_moderated_text_costs_the_others_in_its_table_nothing(server, hosted, 
     assert verdicts[:, 0].tolist() == [number != 5 for number in range(20)]
 
 
-@pytest.mark.parametrize("method", ["llm-icl", {"method": "anchorcbm", "params": {"epochs": 0}}])
+@pytest.mark.parametrize("method", ["llm-icl", {"method": "anchorcbm", "params": {"epochs": 1, "rounds": 1}}])
 def test_a_moderated_shot_is_left_out_and_named(method, server, hosted):
     server.fault = lambda number, body: "Ticket 4 " in str(body["messages"]) and MODERATION["DeepSeek"]
     (cell,) = cbmbench.run(methods=[method], datasets=tickets(30), concept_sample=0, **hosted).cells

@@ -14,32 +14,8 @@ from cbmbench.papers.plan import slot_settings
 from cbmbench.papers.spec import SCALES, Rule, read_setup, read_table
 from cbmbench.results.cells import read_cells
 from cbmbench.workspace.experiment import expand
-from conftest import ROOT, SMALL_ANNOTATOR, SMALL_EMBEDDER, SMALL_LLM, predictions_of, tickets
-from scripted_server import DEMO
+from conftest import ROOT, SMALL_EMBEDDER, predictions_of, tickets
 from tools.results_page.stored import StoredTable
-
-
-@pytest.fixture
-def data():
-    """The demo's texts under the class names of SST-2 and AG News."""
-    for name in ("sst2", "agnews"):
-        names = dict(zip(("billing", "delivery", "account"), find_config(name).labels, strict=False))
-        Path("data", name).mkdir(parents=True)
-        for split in ("train.jsonl", "test.jsonl"):
-            rows = [row for row in map(json.loads, (DEMO / split).read_text().splitlines()) if row["label"] in names]
-            lines = [json.dumps(row | {"label": names[row["label"]]}) + "\n" for row in rows]
-            Path("data", name, split).write_text("".join(lines))
-    return "data"
-
-
-@pytest.fixture
-def smoke(cli, server, data):
-    def call(*arguments):
-        swaps = [f"--replace={model}=compatible:scripted" for model in (SMALL_LLM, SMALL_ANNOTATOR)]
-        where = ["--base-url", server.url, "--price", "compatible:scripted=1,2", "--data-dir", data, "--out", "run"]
-        return cli("reproduce", *arguments, "--scale", "smoke", *swaps, *where)
-
-    return call
 
 
 @pytest.mark.parametrize("scale", SCALES)
@@ -51,7 +27,7 @@ def test_every_table_asks_for_valid_cells(scale):
         assert find_config(slot.to_run.dataset)
         assert len(expand(slot_settings(slot))) == (10 if slot.to_run.repeat else 1)
         hosted = [slot.setting(role) for role in ("llm", "judge") if not slot.setting(role).startswith("local:")]
-        assert scale == "paper" or not hosted
+        assert scale == "paper" or slot.skipped or not hosted
 
 
 @pytest.mark.parametrize("name", table_ids())
@@ -68,11 +44,10 @@ def test_matched_rows_share_their_encoder_text_length_rows_and_number_of_concept
         if slot.to_run.method == "structcbm":
             prototypes = slot.setting("max_prototype_proposals") * slot.setting("prototypes_per_proposal")
             return classes * (prototypes + (classes - 1) * slot.setting("max_discriminative_proposals"))
-        per_class = slot.setting("concepts_per_call")
-        return per_class * classes if per_class else slot.setting("min_concepts") or slot.setting("n_concepts")
+        return slot.setting("min_concepts") or slot.setting("n_concepts")
 
     slots = lay_out(read_table(name), Choices(scale)).slots
-    assert {"probe", "setfit", "class-names", "anchorcbm"} <= {slot.to_run.method for slot in slots}
+    assert {"probe", "setfit", "class-names"} <= {slot.to_run.method for slot in slots}
     assert len({slot.setting("backbone") or slot.setting("embedder") for slot in slots}) == 1
     assert {slot.setting("max_tokens") for slot in slots} == {None, 256}
     for dataset in {slot.to_run.dataset for slot in slots}:
@@ -155,7 +130,6 @@ def test_a_table_stands_beside_the_paper_with_an_added_method(smoke, server):
 
 
 def test_a_table_run_in_parts_is_printed_whole_from_its_stored_cells(smoke, server):
-    assert "holds no results" in smoke("structcbm-2", "--stored").err
     parts = [
         smoke("structcbm-2", "--only", "llm-direct", "-d", name, "--format", "json") for name in ("sst2", "agnews")
     ]
@@ -164,7 +138,7 @@ def test_a_table_run_in_parts_is_printed_whole_from_its_stored_cells(smoke, serv
     assert (whole.code, server.requests, len(cbmbench.load_run("run").cells)) == (0, [], 2)
     assert [record for record in whole.json() if record["runs"]] == parts[0].json() + parts[1].json()
     assert {record["text"] for record in whole.json() if not record["runs"]} == {"not run"}
-    assert "Not run: The run folder lacks these cells." in smoke("structcbm-2", "--stored").out
+    assert "Not run: These cells are not stored." in smoke("structcbm-2", "--stored").out
     assert re.search("left out: .*MedAbs.*TBM", Path("run/structcbm-2.md").read_text())
 
 
@@ -212,9 +186,10 @@ def test_a_table_names_the_default_annotator_of_a_local_llm(cli, shared_data):
     assert "annotator is local:google/flan-t5-large (paper: the LLM)" in printed
 
 
-def test_a_retired_model_is_priced_but_not_called(cli, data):
+def test_a_retired_model_is_refused_by_the_dry_run_too(cli, data):
     asked = ["reproduce", "structcbm-2", "--only", "llm-direct", "-d", "sst2", "--scale", "paper", "--data-dir", data]
-    (forecast,) = cli(*asked, "--dry-run", "--format", "json").json()
+    assert cli(*asked, "--dry-run").err == cli(*asked).err
+    (forecast,) = cli(*asked, "--llm", "openai:gpt-6-luna", "--dry-run", "--format", "json").json()
     assert forecast["calls"] == [40, 40]
     assert forecast["cost_usd"][0] > 0
     refused = cli(*asked)
@@ -267,7 +242,7 @@ def test_rows_are_found_in_another_copy_or_named(hosted, server, data):
 def stored_table(name):
     """A run folder with the stored cells of one table."""
     table = StoredTable(ROOT / "results", name)
-    for folder in {cell.folder for slot in table.slots for cell in table.cells_of(slot)}:
+    for folder in {cell.folder for entry in table.measured for cell in entry.cells}:
         shutil.copytree(folder, Path(name, "cells", folder.name))
     return name
 

@@ -70,11 +70,17 @@ def test_structcbm_finds_all_its_proposals_and_their_annotations(stored):
     assert cell["calls"] == cell["cached_calls"] > 0
 
 
-@pytest.mark.parametrize(("name", "stage"), [("anchorcbm", "ground"), ("structcbm", "refine")])
-def test_a_method_refits_on_its_stored_concepts_without_a_call(name, stage, stored):
-    library = model_of(name) / "library.json"
-    entry = {"method": name, "params": {"library": library, stage: False}}
+def test_structcbm_refits_on_its_stored_concepts_without_a_call(stored):
+    library = model_of("structcbm") / "library.json"
+    entry = {"method": "structcbm", "params": {"library": library, "refine": False}}
     (cell,) = cbmbench.run(methods=[entry], out="run", max_calls=0, **stored["options"]).cells
+    assert cbmbench.load_model(cell["path"]).concepts == cbmbench.load_model(library.parent).concepts
+
+
+def test_anchorcbm_refits_on_its_stored_concepts(stored, hosted):
+    library = model_of("anchorcbm") / "library.json"
+    entry = {"method": "anchorcbm", "params": {"library": library, "epochs": 1}}
+    (cell,) = cbmbench.run(methods=[entry], **stored["options"] | hosted | UNJUDGED).cells
     assert cbmbench.load_model(cell["path"]).concepts == cbmbench.load_model(library.parent).concepts
 
 
@@ -142,7 +148,8 @@ def test_answers_that_were_misread_are_read_anew_without_a_call(stored):
 
 
 def test_a_new_seed_joins_the_row_of_the_stored_one(stored, cli):
-    cbmbench.run(methods=stored["methods"][:1], out="run", seeds=1, **stored["options"])
+    probe = stored["methods"][0] | {"params": {"c": 1.0}}  # which was the default
+    cbmbench.run(methods=[probe], out="run", seeds=1, **stored["options"])
     assert "probe,3,test,9,2," in cli("table", "run", "--format", "csv").out
     assert "ran on different versions" in cli("table", "run").out
 

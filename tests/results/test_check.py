@@ -12,6 +12,8 @@ from cbmbench_methods.structcbm import prediction
 from conftest import ROOT, predictions_of, tickets
 from quick_methods import BUILT_IN
 
+REVERSED_NAMES = "self.concepts = [a.model_copy(update={'name': b.name}) for a, b in zip(self.concepts, self.concepts[::-1])]"
+
 
 @pytest.fixture
 def options(hosted):
@@ -125,3 +127,29 @@ def test_the_demo_shard_notices_a_flipped_sign_in_structcbms_third_equation(cli,
     monkeypatch.setattr(prediction, "net_discrimination", lambda *arguments: -right(*arguments))
     (complaint,) = complaints("flipped")
     assert "accuracy" in str(complaint)
+
+
+@pytest.mark.parametrize(
+    ("slip", "complaint"),
+    [
+        (REVERSED_NAMES, "concepts: another stands in the place of"),
+        ("self.shift = 1; self.head.bias[:] -= self.head.weights.sum(axis=0)", "activations: "),
+    ],
+)
+def test_a_slip_in_the_concepts_fails_although_no_prediction_changes(slip, complaint, cli, hosted):
+    source = (ROOT / "examples/asked-concepts/cbmbench_asked_concepts.py").read_text()
+    for name, line in (("right", "pass"), ("slipped", slip)):
+        Path(f"{name}.py").write_text(f"""{source}
+class Mine(AskedConcepts):
+    shift = 0
+
+    def fit(self, task, context):
+        super().fit(task, context)
+        {line}
+
+    def activations(self, texts, context):
+        return super().activations(texts, context) + self.shift
+""")
+        cbmbench.run(methods=f"{name}.py:Mine", datasets="demo", shots=3, test_size=12, out=name, **hosted)
+    result = cli("check", "slipped", "--against", "right")
+    assert result.code == 1 and complaint in result.out and "predictions:" not in result.out

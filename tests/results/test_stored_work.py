@@ -18,6 +18,8 @@ from conftest import SMALL_EMBEDDER, flags, write_dataset
 
 DIRECT = ["run", "-m", "llm-direct", "-d", "demo", "--test-size", 6, "--out", "run"]
 
+UNTUNED = {"refine": False, "finetune": False}
+
 
 def contents(folder):
     return {file.relative_to(folder): file.read_bytes() for file in Path(folder).rglob("*") if file.is_file()}
@@ -85,7 +87,7 @@ def test_concept_files_of_one_name_never_replace_each_others_results():
         names = ("billing", "delivery", "account")
         concepts = [cbmbench.Concept(name=name, description=f"{folder} {name}", label=name) for name in names]
         cbmbench.write_library(f"{folder}/concepts.json", concepts)
-        entry = {"method": "anchorcbm", "params": {"library": f"{folder}/concepts.json", "epochs": 0}}
+        entry = {"method": "structcbm", "params": {"library": f"{folder}/concepts.json"} | UNTUNED}
         options = {"datasets": "demo", "shots": 1, "test_size": 3, "concept_sample": 0, "embedder": SMALL_EMBEDDER}
         cbmbench.run(methods=[entry], out="run", **options)
     assert len(cbmbench.load_run("run").cells) == 2

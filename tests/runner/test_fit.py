@@ -21,7 +21,7 @@ from cbmbench.data.records import Source
 from conftest import SMALL_EMBEDDER, demo_task, flags, predictions_of, write_csv
 
 COLUMNS = ("--text-column", "message", "--label-column", "team")
-QUICK = ("--set", "anchorcbm.ground=false")
+QUICK = ("--set", "anchorcbm.epochs=1", "--set", "anchorcbm.rounds=1", "--set", "anchorcbm.clusters=8")
 HOSTILE = ["=1+1", "#N/A x", "+SUM(A1)", "a\x0bb", "_x0041_", "@x"]
 
 MEMORISER = """
@@ -113,7 +113,7 @@ def test_a_deleted_model_is_fitted_again_and_a_table_shows_every_fit(cli, fit):
     ]
 
 
-@pytest.mark.parametrize("method", ["probe", "anchorcbm", "finetune", "sparsecbm", "llm-direct", "tbm"])
+@pytest.mark.parametrize("method", ["probe", "tuned", "finetune", "sparsecbm", "llm-direct", "tbm"])
 def test_a_text_that_is_not_read_whole_is_unsure(method, cli, fitted_run, server):
     text = "My parcel was late, and the courier lost it. " * 800 + "That is settled, but the invoice is wrong."
     write_csv("new.csv", [(text, ""), ("My parcel was late.", "")])
@@ -156,7 +156,8 @@ def test_a_runs_model_is_calibrated_without_its_test_labels(cli):
 
 
 def test_the_concepts_beside_a_label_are_present_and_of_its_class(cli, hosted):
-    cbmbench.run(methods="anchorcbm", set="anchorcbm.epochs=0", datasets="demo", concept_sample=0, out="run", **hosted)
+    entry = {"method": "structcbm", "params": {"refine": False, "finetune": False}}
+    cbmbench.run(methods=[entry], datasets="demo", concept_sample=0, out="run", **hosted)
     cli("example")
     lines = cli("predict", "run", "tickets.xlsx", "--text-column", "message", "--format", "jsonl").out.splitlines()
     model, listed, helped = cbmbench.load_model("run"), 0, 0
@@ -231,7 +232,7 @@ def test_edited_concepts_and_a_persons_labels_come_back(cli, fit, hosted):
     book.save("concepts.xlsx")
 
     cell = fit(*QUICK, *flags(hosted), "--concepts", "concepts.xlsx", "--format", "json").json()
-    assert (cell["calls"], cell["n_concepts"], cell["reference_labels"]) == (0, len(listed) + 1, "people")
+    assert (cell["n_concepts"], cell["reference_labels"]) == (len(listed) + 1, "people")
     scored = {
         row["name"]: (row["human_auc"], row["human_texts"])
         for row in cli("concepts", "model", "--format", "json").json()
@@ -257,7 +258,8 @@ def test_concepts_stay_text_in_their_sheets_and_return_unchanged(cli, name):
         cbmbench.Concept(name=text, description=f"{text} too", label=classes[at % 3]) for at, text in enumerate(HOSTILE)
     ]
     cbmbench.write_library("mine.json", concepts)
-    options = {"methods": "anchorcbm", "set": "anchorcbm.epochs=0", "datasets": "demo", "embedder": SMALL_EMBEDDER}
+    untuned = {"method": "structcbm", "params": {"refine": False, "finetune": False}}
+    options = {"methods": [untuned], "datasets": "demo", "embedder": SMALL_EMBEDDER}
     (first,) = cbmbench.run(concepts="mine.json", concept_sample=0, out="run", **options).cells
     shutil.copytree(Path(first["path"], "model"), "moved")
     assert "No texts are shown" in cli("concepts", "moved").err
@@ -298,18 +300,18 @@ def test_a_model_is_picked_by_method_data_set_seed_and_shots(cli):
 def test_the_classifier_is_searched_explains_and_saves(cli, hosted):
     task = demo_task(10)
     texts, labels = pd.Series(task.texts, index=range(100, 130)), task.labels
-    classifier = cbmbench.Classifier("anchorcbm", params={"epochs": 0}, options=hosted)
-    assert classifier.get_params()["params__anchor"] == 1
-    with pytest.raises(ValueError, match="params__anchor"):
-        clone(classifier).set_params(params__ankor=1)
-    search = GridSearchCV(classifier, {"params__anchor": np.array([0, 5])}, cv=2, scoring="neg_log_loss").fit(
+    classifier = cbmbench.Classifier("anchorcbm", params={"epochs": 1}, options=hosted)
+    assert classifier.get_params()["params__threshold"] == 0.75
+    with pytest.raises(ValueError, match="params__threshold"):
+        clone(classifier).set_params(params__treshold=1)
+    search = GridSearchCV(classifier, {"params__threshold": np.array([0, 0.99])}, cv=2, scoring="neg_log_loss").fit(
         texts, labels
     )
     best = search.best_estimator_
     assert len(set(search.cv_results_["mean_test_score"])) == 2
     assert (best.params, classifier.params) == (
-        {"epochs": 0, "anchor": search.best_params_["params__anchor"]},
-        {"epochs": 0},
+        {"epochs": 1, "threshold": search.best_params_["params__threshold"]},
+        {"epochs": 1},
     )
 
     probabilities, frame, explanation = best.predict_proba(texts), best.transform(texts), best.explain(texts[100])

@@ -151,7 +151,7 @@ out: sweep
 """)
     cells = cli("run", "study/sweep.yaml", "--seeds", 3, "--format", "json").json()
     assert [(cell["variant"], cell["params"]["c"]) for cell in cells] == [
-        ("probe", 1),
+        ("probe", None),
         ("strong", 100),
         ("probe[c=0.5]", 0.5),
         ("probe[c=2.0]", 2),

@@ -46,7 +46,7 @@ def test_cell_ids():
     cbmbench.write_library(
         "list.json", [cbmbench.Concept(name=c, description=c, label=c) for c in set(LABELS.values())]
     )
-    listed = {"method": "anchorcbm", "params": {"ground": False}}
+    listed = {"method": "anchorcbm", "params": {"epochs": 1}}
     cases = {
         "plain": {},
         "rows": {"shots": "1,all", "seeds": [3], "test_size": 9, "eval_split": "dev"},
@@ -68,7 +68,7 @@ def test_cell_ids():
             "controls": True,
             "concept_sample": 0,
         }
-        | {"embedder": "all-MiniLM-L6-v2", "shots": 2, "test_size": 3},
+        | {"embedder": "all-MiniLM-L6-v2", "shots": 2, "test_size": 3, "annotator": SMALL_ANNOTATOR},
     }
     ids = {
         name: [

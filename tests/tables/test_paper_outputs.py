@@ -18,7 +18,7 @@ from cbmbench.tables.plots import plot_against
 from cbmbench.tables.summary import class_scores, summary
 from conftest import ROOT, SMALL_EMBEDDER, predictions_of, text_of, write_dataset
 
-TRUTH = ROOT / "results" / "truth"
+TRUTH = ROOT / "results" / "truth" / "given"
 HOSTILE = r'_50% $x$ & \input{no} #1 ~^`" α--β [a] <b> </svg>'
 ADDED = """
 import numpy as np
@@ -190,3 +190,27 @@ def test_another_embedder_is_not_taken_for_more_shots(cli, tiny_bert):
         cbmbench.run(methods="probe", datasets="demo", shots=shots, embedder=embedder, out="run")
     assert len({point.series for point in plot_against("shots", group_cells(read_cells(Path("run")))).points}) == 2
     assert "embedder is not the same" in cli("table", "run", "--pivot").out
+
+
+def test_the_leaderboard_is_filtered_and_set_against_one_method(cli, run):
+    rows = cli("leaderboard", "run", "-d", "demo", "--shots", 2, "--against", "majority", "--format", "json").json()
+    means = run.to_frame().query("dataset == 'demo' and shots == 2").groupby("variant")["accuracy"].mean()
+    leads = (means - means["majority"]).drop("majority").to_dict()
+    assert {row["variant"]: row["difference"] for row in rows} == pytest.approx(leads)
+    assert all(row["low"] < row["difference"] < row["high"] for row in rows)
+    assert {row["method"] for row in cli("leaderboard", "run", "-m", "probe", "--format", "json").json()} == {"probe"}
+    assert "'demo'" in cli("leaderboard", "run", "-d", "dmeo").err
+    assert "Give one of these" in cli("leaderboard", "run", "--against", "probe").err
+
+
+def test_the_latex_pivot_marks_real_gaps_and_takes_a_label_and_names(cli):
+    text = cli("table", TRUTH, "--pivot", "--format", "latex", "--label", "tab:a", "--name", "majority=A & B").out
+    rows = {line.split(" & ")[0].strip(): line for line in text.splitlines() if " & " in line}
+    assert r"\label{tab:a}" in text and r"\downarrow" in rows[r"A \& B"]
+    assert not re.search(r"\\textbf\{[^}]*downarrow", text)
+    assert "--label takes" in cli("table", TRUTH, "--pivot", "--label", "a}b").err
+
+
+def test_the_default_plot_compares_the_methods(cli):
+    assert cli("plot", TRUTH, "--out", "a.svg").code == 0
+    assert all(f">{name}<" in Path("a.svg").read_text() for name in ("c3m", "probe", "majority"))

@@ -101,8 +101,8 @@ class TwoConcepts(cbmbench.ConceptMethod):
 
 def test_interventions_can_harm_unless_they_touch_only_errors():
     activations, truth = np.array([[0.9, 0.1], [0.9, 0.1]]), np.array([[False, True], [False, True]])
-    everywhere, on_errors = intervention_curves(TwoConcepts(), activations, truth, ["a", "b"], 0)
-    assert (everywhere, on_errors) == ([0.5] * 5, [0.5, 1, 1, 1, 1])
+    everywhere, on_errors, right_after = intervention_curves(TwoConcepts(), activations, truth, ["a", "b"], 0)
+    assert (everywhere, on_errors, right_after.tolist()) == ([0.5] * 5, [0.5, 1, 1, 1, 1], [0, 1])
 
 
 def test_the_papers_concept_accuracy_gives_a_silent_concept_nearly_half():

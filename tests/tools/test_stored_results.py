@@ -11,12 +11,12 @@ import cbmbench
 from cbmbench.cache.exports import export_of, import_answers
 from cbmbench.cache.store import Store
 from cbmbench.papers.plan import slot_settings
-from cbmbench.results.bundles import unpacked
-from cbmbench.results.cells import StoredCell
+from cbmbench.results.bundles import SHIPPED_FILE, unpacked
+from cbmbench.results.cells import StoredCell, read_cells
 from cbmbench.workspace.roles import LLM_ROLES, Models
 from conftest import ROOT, predictions_of, text_of
-from tools.drop_activations import drop_activations
 from tools.results_page.stored import StoredTable
+from tools.shrink_results import SHIPPED_RUNS, drop_from_predictions
 
 RESULTS = ROOT / "results"
 RUNS = sorted(bundle.parent for bundle in RESULTS.rglob("run.zip"))
@@ -68,11 +68,11 @@ def test_a_replay_takes_each_papers_cell_in_its_own_precision(tmp_path):
     with closing(Store(tmp_path)) as store:
         import_answers(export_of(unpacked(RESULTS / "papers")), store.answers)
         for table in (StoredTable(RESULTS, page.stem) for page in RESULTS.glob("papers/*.md")):
-            for slot in [slot for slot in table.slots if slot.to_run.dataset and slot.to_run.method]:
-                settings = slot_settings(slot).model_copy(update={"replay": True})
+            for entry in table.measured:
+                settings = slot_settings(entry.slot).model_copy(update={"replay": True})
                 assert settings.precision != "auto"  # which would follow the machine, and the order of the export
                 models = Models(settings, store.answers)
-                for cell in table.cells_of(slot):
+                for cell in entry.cells:
                     used = {role: model for role, model in cell.result.models.items() if role in (*LLM_ROLES, "torch")}
                     assert {role: models.identity(role) for role in used} == used
                     precisions |= {model.precision for model in used.values()}
@@ -86,17 +86,24 @@ def test_the_stored_runs_stay_small():
 
 
 def test_dropping_activations_leaves_the_rest_of_a_cell(tmp_path):
-    table = StoredTable(RESULTS, "structcbm-2")
-    stored = table.cells_of(table.slot("sst2", "StructCBM"))[0]
-    drop_activations(copy := shutil.copytree(stored.folder, tmp_path / "cell"))
+    entries = StoredTable(RESULTS, "structcbm-2").measured
+    stored = next(entry.cells[0] for entry in entries if entry.slot.to_run.method == "structcbm")
+    drop_from_predictions(copy := shutil.copytree(stored.folder, tmp_path / "cell"), "activations")
     assert stored.predictions()[0].activations
     assert StoredCell.read(copy).predictions() == [replace(row, activations=None) for row in stored.predictions()]
 
 
+def test_the_package_ships_the_stored_cells_and_their_predictions():
+    def labels(cells):
+        return {c.folder.name: (c.result.metrics, [row.predicted for row in c.predictions()]) for c in cells}
+
+    assert labels(read_cells(Path("stored"))) == labels(c for run in SHIPPED_RUNS for c in read_cells(RESULTS / run))
+    assert SHIPPED_FILE.stat().st_size < 10e6
+
+
 def test_no_cell_is_stored_twice():
-    cells = [
-        (file.parent.name, text_of(file)) for run in RUNS for file in unpacked(run).glob("cells/*/predictions.jsonl*")
-    ]
+    files = (file for run in RUNS for file in unpacked(run).glob("cells/*/predictions.jsonl*"))
+    cells = [(file.parent.name, text_of(file)) for file in files if not file.parent.name.startswith("majority")]
     assert len(set(cells)) == len(cells) > 300
 
 

@@ -1,27 +1,36 @@
 """The tables that say whether the methods' concepts mean their names."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from cbmbench.files import read_json
-from cbmbench.formats import Table
-from cbmbench.results.cells import StoredCell
+from cbmbench.formats import NOT_APPLICABLE, Table
 from cbmbench.results.groups import Group
 from cbmbench.tables import truth
-from cbmbench.tables.columns import COLUMNS
-from cbmbench.workspace.experiment import expand, make_settings
-from tools.results_page.sections import compact, control_text, mean_text
+from tools.results_page.figures import Shows, compact, mean, plain, spread
 
-COUNTERFACTUALS = {
-    "counterfactual_right_way": "Moves the right way",
-    "counterfactual_others_moved": "Others move",
-    "counterfactual_icace_error": "ICaCE error",
-    "counterfactual_icace_error_of_no_change": "Error of no change",
-    "leakage": "Leakage",
-    "accuracy_with_reference_labels": "Accuracy with people's labels",
+WORDINGS = ("", "-statements", "-phrases")
+GOOD_AUC, BAD_AUC = 0.9, 0.6
+
+
+def _under_control(kind: str) -> Shows:
+    def show(group: Group) -> str:
+        return next((mean("accuracy")(c) for c in group.controls if c.first.control == kind), NOT_APPLICABLE)
+
+    return show
+
+
+GIVEN: dict[str, Shows] = {
+    "Accuracy": spread("accuracy"),
+    "With irrelevant concepts": _under_control("irrelevant"),
+    "With shuffled ones": _under_control("shuffled"),
+    "AUC within classes": plain(truth.concept_metric("auc_within_classes")),
+    "Kappa": plain(truth.concept_metric("kappa")),
+    "Moves the right way": mean("counterfactual_right_way"),
+    "Leakage": mean("leakage"),
 }
 
 
@@ -32,82 +41,38 @@ def judge_records(folder: Path) -> list[dict[str, Any]]:
 def agreement(records: Sequence[dict[str, Any]]) -> dict[str, dict[str, float]]:
     """By judge and data set, for the notes under users' tables."""
     kappas: dict[str, dict[str, float]] = {}
-    for record in records:
+    for record in (record for record in records if not record["dataset"].endswith(WORDINGS[1:])):
         kappas.setdefault(record["judge"].removeprefix("local:"), {})[record["dataset"]] = round(record["kappa"], 2)
     return kappas
 
 
-def headline_table(groups: Sequence[Group]) -> str:
+def judges_table(records: Sequence[dict[str, Any]]) -> str:
+    frame = pd.DataFrame(records).set_index(["judge", "dataset"])
+    datasets = [name for name in frame.index.unique("dataset") if not name.endswith(WORDINGS[1:])]
+
+    def kappas(judge: str, dataset: str) -> str:
+        places = [place for wording in WORDINGS if (place := (judge, dataset + wording)) in frame.index]
+        return ", ".join(f"{frame.loc[place, 'kappa']:.2f}" for place in places) or NOT_APPLICABLE
+
     rows = [
-        [group.name, mean_text([group], "accuracy"), control_text(group, "irrelevant", "accuracy")]
-        + [mean_text([group], "human_concept_auc_within_classes"), truth.passed(group).text.rstrip(" †‡")]
-        for group in groups
+        [judge.rpartition("/")[2], *(kappas(judge, name) for name in datasets)]
+        + [f"{frame.loc[(judge, 'cebab-phrases'), 'seconds_per_pair']:.3f}"]
+        for judge in frame.index.unique("judge")
     ]
-    header = ["Method", "Accuracy", "With irrelevant concepts", "AUC within classes", "Pass the check"]
-    return compact(Table(header, rows, 1).markdown())
+    return compact(Table(["Model", *datasets, "Seconds a pair"], rows, 1))
 
 
-def concepts_table(groups: Sequence[Group]) -> str:
-    columns = {
-        "AUC": truth.concept_metric("auc"),
-        "AUC within classes": truth.concept_metric("auc_within_classes"),
-        "Kappa": truth.concept_metric("kappa"),
-        "Pass the check": truth.passed,
-    }
-    rows = [
-        [group.name, str(len(group.cells)), COLUMNS["accuracy"](group).text, mean_text([group], "macro_f1")]
-        + [column(group).text for column in columns.values()]
-        for group in groups
-    ]
-    return compact(Table(["Method", "Seeds", "Accuracy", "Macro-F1", *columns], rows, 1).markdown())
-
-
-def controls_table(groups: Sequence[Group]) -> str:
-    rows = [
-        [group.name, str(control.first.control), COLUMNS["accuracy"](control).text, mean_text([control], "macro_f1")]
-        + [truth.needs_meaning(control).text, _most_called_present(control)]
-        for group in groups
-        for control in group.controls
-    ]
-    header = ["Method", "Control", "Accuracy", "Macro-F1", "Needs meaning", "Called present, at most"]
-    return compact(Table(header, rows, 2).markdown())
-
-
-def counterfactuals_table(groups: Sequence[Group]) -> str:
-    rows = [[group.name, *(mean_text([group], key) for key in COUNTERFACTUALS)] for group in groups if group.controls]
-    return compact(Table(["Method", *COUNTERFACTUALS.values()], rows, 1).markdown())
-
-
-def check_table(cells: Sequence[StoredCell]) -> str:
-    """Without TBM, whose activations here are the judge's own verdicts."""
-    frame = pd.DataFrame(
-        {"dataset": result.dataset, "verdict": "passed" if check.passed else "failed"} | score.model_dump()
-        for result in (cell.result for cell in cells)
-        if not result.control and result.method != "tbm"
-        for check, score in zip(result.concept_checks, result.human_concept_scores, strict=True)
-    )
+def check_table(trial: Path) -> str:
+    """Good and bad detectors by data set, from what `tools.check_trial` wrote."""
+    frame = pd.read_csv(trial)
     rows = [
         [
-            *map(str, names),
+            title,
+            name,
             str(len(part)),
-            *(f"{part[key].mean():.2f}" for key in ("auc", "auc_within_classes", "kappa")),
+            *(f"{(part['verdict'] == v).mean():.1%}" for v in ("passed", "undecided", "failed")),
         ]
-        + [f"{(part['auc_within_classes'].dropna() < 0.6).mean():.0%}"]
-        for names, part in frame.groupby(["dataset", "verdict"])
+        for title, alike in (("Good", frame[frame["auc"] > GOOD_AUC]), ("Bad", frame[frame["auc"] < BAD_AUC]))
+        for name, part in [*alike.groupby("dataset"), ("all", alike)]
     ]
-    header = ["Data set", "Check", "Concepts", "AUC", "AUC within classes", "Kappa", "Under 0.6 within classes"]
-    return compact(Table(header, rows, 2).markdown())
-
-
-def missing_cells(experiment: Path, cells: Sequence[StoredCell]) -> Iterator[str]:
-    settings = make_settings(experiment, {})
-    stored = {(cell.result.variant, cell.result.dataset, cell.result.seed) for cell in cells}
-    for variant in expand(settings):
-        for dataset in settings.datasets:
-            if seeds := [str(seed) for seed in settings.seeds if (variant.name, dataset, seed) not in stored]:
-                yield f"`{variant.name}` on `{dataset}` with the seed{'s' * (len(seeds) > 1)} {', '.join(seeds)}"
-
-
-def _most_called_present(control: Group) -> str:
-    shares = control.finished["called_present"].dropna()
-    return f"{shares.max():.1%}" if len(shares) else "refused to fit"
+    return compact(Table(["Detectors", "Data set", "Count", "Passed", "Undecided", "Failed"], rows, 2))

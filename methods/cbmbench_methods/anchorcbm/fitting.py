@@ -60,7 +60,7 @@ def fit_into(folder: Path, task: Task, given: Sequence[Concept], params: AnchorC
     )
     kept = kept or [0]
     fit_head(activations[:, kept], owners[kept], targets, len(task.classes)).save(folder)
-    LinearHead(detectors.weights[:, kept].copy(), detectors.bias[kept]).save(folder, "detectors")
+    LinearHead(detectors.weights[:, kept], detectors.bias[kept]).save(folder, "detectors")
     fallback.save(folder, "fallback")
     owned = [concepts[at].model_copy(update={"label": task.classes[owners[at]]}) for at in kept[len(given) :]]
     write_library(folder / "library.json", with_unique_names([*given, *owned]))

@@ -48,7 +48,9 @@ class LinearHead:
         return features @ self.weights + self.bias
 
     def save(self, folder: Path, name: str = "head") -> None:
-        save_file({"weights": self.weights, "bias": self.bias}, folder / f"{name}.safetensors")
+        # safetensors would write a transposed array's memory as it lies.
+        arrays = {"weights": np.ascontiguousarray(self.weights), "bias": np.ascontiguousarray(self.bias)}
+        save_file(arrays, folder / f"{name}.safetensors")
 
     @classmethod
     def load(cls, folder: Path, name: str = "head") -> "LinearHead":
