@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --no-compile --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test test-slow lint regression references results truth judges confidence results-page
+.PHONY: demo test test-slow lint regression references results truth few-shot judges confidence results-page
 
 demo: .venv/installed
 	$(BIN)/cbmbench demo
@@ -52,23 +52,36 @@ REPRODUCE = $(BIN)/cbmbench reproduce $$table --scale cpu --data-dir $(DATA_DIR)
 results: .venv/installed-dev
 	$(BIN)/cbmbench cache import results/papers
 	set -e; for table in $(TABLES); do $(REPRODUCE) $(TRIM); done
-	$(BIN)/python -m tools.drop_activations
+	$(BIN)/python -m tools.shrink_results papers
 	$(call PACK,results/papers)
 	$(MAKE) results-page
 
-truth: .venv/installed-dev
-	$(BIN)/cbmbench cache import results/truth
-	$(BIN)/cbmbench run results/truth/truth.yaml --data-dir $(DATA_DIR)
-	$(call PACK,results/truth)
+# Carries on the stored run of an experiment file, whose folder has the file's name.
+define STORED_RUN
+	$(BIN)/cbmbench cache import $(1)
+	$(BIN)/cbmbench run $(1).yaml --data-dir $(DATA_DIR)
+	$(call PACK,$(1))
+endef
 
-JUDGES = $(BIN)/cbmbench judges --data-dir $(DATA_DIR) --format json \
-  --judge local:MoritzLaurer/deberta-v3-base-zeroshot-v2.0 --judge local:google/flan-t5-large
+truth: .venv/installed-dev
+	$(call STORED_RUN,results/truth/own)
+
+few-shot: .venv/installed-dev
+	$(call STORED_RUN,results/few-shot/shots)
+
+JUDGE_MODELS := MoritzLaurer/deberta-v3-base-zeroshot-v2.0 google/flan-t5-large facebook/bart-large-mnli \
+  google/flan-t5-base cross-encoder/nli-deberta-v3-base cross-encoder/nli-MiniLM2-L6-H768
+JUDGES = $(BIN)/cbmbench judges --data-dir $(DATA_DIR) --format json $(addprefix --judge local:,$(1))
+WORDINGS = -d $(1) $(addprefix -d ,$(wildcard results/truth/wordings/$(1)-*.yaml))
 
 judges: .venv/installed-dev
-	$(JUDGES) --judge local:google/flan-t5-base -d cebab --concept-sample 150 > results/truth/judges/cebab.json
-	$(JUDGES) --judge local:google/flan-t5-base -d intents --concept-sample 48 > results/truth/judges/intents.json
-	$(JUDGES) -d goemotions --concept-sample 30 > results/truth/judges/goemotions.json
-	$(JUDGES) -d results/truth/movies-broad.yaml --concept-sample 24 > results/truth/judges/movies-broad.json
+	$(call JUDGES,$(JUDGE_MODELS)) $(call WORDINGS,cebab) --concept-sample 150 > results/truth/judges/cebab.json
+	$(call JUDGES,$(JUDGE_MODELS)) $(call WORDINGS,intents) --concept-sample 48 > results/truth/judges/intents.json
+	$(call JUDGES,$(wordlist 1,2,$(JUDGE_MODELS))) --precision fp32 -d goemotions --concept-sample 30 \
+	  > results/truth/judges/goemotions.json
+	$(call JUDGES,$(wordlist 1,2,$(JUDGE_MODELS))) --precision fp32 -d results/truth/movies-broad.yaml \
+	  --concept-sample 24 > results/truth/judges/movies-broad.json
+	$(BIN)/python -m tools.check_trial $(DATA_DIR) test > results/truth/check/test.csv
 
 confidence: .venv/installed-dev
 	$(BIN)/python -m tools.confidence_trial $(DATA_DIR) test
@@ -76,6 +89,7 @@ confidence: .venv/installed-dev
 results-page: .venv/installed-dev
 	set -e; for table in $(TABLES); do $(REPRODUCE) --stored > /dev/null; done
 	$(BIN)/python -m tools.results_page
+	$(BIN)/python -m tools.shrink_results shipped
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

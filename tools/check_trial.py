@@ -98,8 +98,12 @@ def trial(data_dir: Path, part: str, context: CellContext) -> Iterator[dict[str,
             groups = [([texts[row] for row in rows], [found[at].description]) for at, rows in asked.items()]
             return [margins.reshape(-1) for margins in context.judge.margins(groups, "check concepts")]
 
-        columns = (np.stack([getattr(d, field) for d in found], axis=1) for field in ("activations", "detected"))
-        checks = check_concepts([detector.concept for detector in found], *columns, classes.tolist(), judge)
+        activations, detected = (
+            np.stack([getattr(d, field) for d in found], axis=1) for field in ("activations", "detected")
+        )
+        checks = check_concepts(
+            [detector.concept for detector in found], activations, detected, classes.tolist(), judge
+        )
         for detector, check in zip(found, checks, strict=True):
             yield {"dataset": name, "kind": detector.kind, "auc": round(detector.auc, 3)} | check.model_dump(
                 exclude={"passed"}

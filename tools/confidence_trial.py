@@ -15,12 +15,11 @@ from cbmbench.files import write_text
 from cbmbench.formats import Table, as_csv
 from cbmbench.inference.labels import label_texts
 from cbmbench.inference.saved_model import load_model
-from cbmbench.results.cells import read_cells
 from cbmbench.runner.fit import fit_model, fit_settings
 
-DATASETS = ("sst2", "agnews", "dbpedia", "medabs", "movie_genre")
+DATASETS = ("hwu-scenarios", "sst2", "agnews", "movie_genre")
+WITH_ANCHORCBM = ("hwu-scenarios",)  # a fit takes minutes
 TRAINING_ROWS, NEW_ROWS, BINS = 200, 1000, 10
-STORED_RUN = Path("results/few-shot/test")
 NONSENSE = "asdf qwer zxcv"
 HEADER = ["Data set", "Method", "Rows held out", "New rows", "Majority", "Accuracy", "Mean confidence", "ECE", "Unsure"]
 HEADER += ["Right when sure, held out", "Right when sure, new", "Nonsense is unsure"]
@@ -28,11 +27,7 @@ HEADER += ["Right when sure, held out", "Right when sure, new", "Nonsense is uns
 
 def trial(name: str, method: str, train: list[Row], new: list[Row], folder: Path) -> list[str]:
     write_text(folder / "train.csv", as_csv(["text", "label"], [[row.text, row.label] for row in train]))
-    options = {"datasets": folder / "train.csv", "concept_sample": 0, "precision": "fp32"}
-    if method == "anchorcbm":
-        options["annotator"] = "local:google/flan-t5-base"  # as in that run, and quicker than the default
-        stored = (c for c in read_cells(STORED_RUN) if (c.result.variant, c.result.dataset) == (method, name))
-        options["concepts"] = min(stored, key=lambda cell: cell.result.seed).folder / "model" / "library.json"
+    options = {"datasets": folder / "train.csv", "concept_sample": 0}
     result = fit_model(fit_settings(method, options), folder / "model", None).result
     model = load_model(folder / "model")
     with model.session(quiet=True) as context:
@@ -58,7 +53,7 @@ def main(data_dir: str, split: str, *names: str) -> None:
         taken = dataset.keys_of(train)
         others = [row for row in free if not dataset.is_among(row, taken)]
         new = stratified(dataset.test if split == "test" else others, NEW_ROWS)
-        for method in ("anchorcbm", "probe"):
+        for method in ("anchorcbm", "probe") if name in WITH_ANCHORCBM else ("probe",):
             with tempfile.TemporaryDirectory() as folder:
                 rows.append(trial(name, method, train, new, Path(folder)))
             print(*rows[-1], file=sys.stderr, flush=True)

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from cbmbench.api.llm import Answer, Completion, Estimate, Provider, Request, TransportError, Work
     from cbmbench.api.method import (
         ConceptMethod,
+        Exported,
+        Exports,
         Intervenes,
         Method,
         Params,
@@ -47,6 +49,8 @@ __all__ = [
     "Context",
     "Embedder",
     "Estimate",
+    "Exported",
+    "Exports",
     "InputError",
     "Intervenes",
     "Method",
@@ -84,6 +88,8 @@ _NAMES_BY_MODULE = {
     "api.llm": ("Answer", "Completion", "Estimate", "Provider", "Request", "TransportError", "Work"),
     "api.method": (
         "ConceptMethod",
+        "Exported",
+        "Exports",
         "Intervenes",
         "Method",
         "Params",

@@ -4,7 +4,9 @@ import csv
 import io
 import json
 import re
+import textwrap
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -14,6 +16,8 @@ T = TypeVar("T")
 Columns = Mapping[str, Callable[[T], str]]
 FORMATS = ("markdown", "latex", "csv", "json")
 NOT_APPLICABLE = "–"
+TERMINAL_WIDTH = ContextVar[int | None]("TERMINAL_WIDTH", default=None)  # set where tables go to one
+NARROWEST_TEXT = 20
 BYTE_ORDER_MARK = "\ufeff"  # without it, Excel misreads a CSV file in UTF-8
 
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
@@ -72,7 +76,36 @@ class Table:
 
     def markdown(self) -> str:
         notes = "".join(f"\n- {markdown_text(note)}" for note in self.notes)
-        return self._grid("pipe", markdown_text, "**%s**") + (notes and f"\n{notes}")
+        width = TERMINAL_WIDTH.get()
+        grids = self._fitted(width) if width else [self._grid("pipe", markdown_text, "**%s**")]
+        return "\n\n".join(grids) + (notes and f"\n{notes}")
+
+    def _fitted(self, width: int) -> list[str]:
+        """Long texts are wrapped. Columns that still do not fit go into further tables, beside the first ones."""
+        # A heading can wrap at its spaces, and tabulate pads it by two.
+        words = [max(map(len, title.split()), default=0) + 2 for title in self.header]
+        needed = [max([word, *(len(_shown(row[at])) for row in self.rows)]) for at, word in enumerate(words)]
+        for longest in range(max(needed), NARROWEST_TEXT - 1, -1):
+            if sum(min(size, longest) + 3 for size in needed) < width:
+                break
+        else:
+            longest = max(min(max(needed), width // 3), NARROWEST_TEXT)
+        sizes = [max(min(size, longest), word) for size, word in zip(needed, words, strict=True)]
+        names = list(range(min(self.text_columns, 2)))
+        parts = [list(names)]
+        for at in range(len(names), len(sizes)):
+            if parts[-1] != names and sum(sizes[column] + 3 for column in [*parts[-1], at]) >= width:
+                parts.append(list(names))
+            parts[-1].append(at)
+        header = [textwrap.fill(plain(title), max(size - 2, 1)) for title, size in zip(self.header, sizes, strict=True)]
+        rows = [[textwrap.fill(_shown(text), size) for text, size in zip(row, sizes, strict=True)] for row in self.rows]
+        return [
+            _tabulated([[line[at] for at in part] for line in (header, *rows)], self._sides(part), "pipe")
+            for part in parts
+        ]
+
+    def _sides(self, columns: Iterable[int]) -> list[str]:
+        return ["left" if at < self.text_columns else "right" for at in columns]
 
     def latex(self) -> str:
         return "\n".join([*self._tabular(), *(rf"\par{{\footnotesize {_latex_text(note)}}}" for note in self.notes)])
@@ -102,16 +135,28 @@ class Table:
         return [next(rules) if line == r"\hline" else line for line in grid]
 
     def _grid(self, style: str, escape: Callable[[str], str], bold: str) -> str:
-        from tabulate import tabulate
-
-        sides = ["left" if at < self.text_columns else "right" for at in range(len(self.header))]
         rows = [[bold % escape(text) if isinstance(text, Bold) else escape(text) for text in row] for row in self.rows]
-        return tabulate(rows, list(map(escape, self.header)), style, disable_numparse=True, colalign=sides)
+        return _tabulated([list(map(escape, self.header)), *rows], self._sides(range(len(self.header))), style)
+
+
+def _tabulated(lines: Sequence[list[str]], sides: Sequence[str], style: str) -> str:
+    from tabulate import tabulate
+
+    return tabulate(lines[1:], lines[0], style, disable_numparse=True, colalign=sides)
+
+
+def _shown(text: str) -> str:
+    return f"**{plain(text)}**" if isinstance(text, Bold) else plain(text)
 
 
 def check_format(name: str, known: Sequence[str] = FORMATS) -> None:
     if name not in known:
         raise unknown_name("format", name, known)
+
+
+def shown_value(value: object) -> str:
+    """A parameter's value, as a variant's name has it."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def as_json(value: object) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from pydantic import PositiveFloat
 
-from cbmbench import Context, Estimate, Method, Params, Predictions, Task, Traits
+from cbmbench import Context, Estimate, Exported, Method, Params, Predictions, Task, Traits
 from cbmbench_methods.toolkit import LinearHead
 
 CS = (1.0, 10.0, 100.0)
@@ -38,6 +38,9 @@ class Probe(Method[ProbeParams]):
 
     def predict(self, texts: Sequence[str], context: Context) -> Predictions:
         return Predictions.from_scores(self._head.scores(context.embedder.encode(texts)), self._classes)
+
+    def export(self) -> Exported:
+        return Exported({"fallback": (self._head.weights, self._head.bias)})
 
     def save(self, folder: Path) -> None:
         self._head.save(folder)

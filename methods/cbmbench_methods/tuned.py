@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cbmbench import Context, Estimate, Method, Predictions, Task, Traits
+from cbmbench import Context, Estimate, Exported, Method, Predictions, Task, Traits
 from cbmbench_methods.toolkit import (
     EmbedderTuningParams,
     LinearHead,
@@ -45,6 +45,9 @@ class Tuned(Method[EmbedderTuningParams]):
     def predict(self, texts: Sequence[str], context: Context) -> Predictions:
         vectors = context.load_embedder(self._folder / "embedder").encode(texts)
         return Predictions.from_scores(self._head.scores(vectors), self._classes)
+
+    def export(self) -> Exported:
+        return Exported({"fallback": (self._head.weights, self._head.bias)}, self._folder / "embedder")
 
     def save(self, folder: Path) -> None:
         shutil.copytree(self._folder / "embedder", folder / "embedder")

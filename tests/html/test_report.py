@@ -1,5 +1,6 @@
 import re
 import shutil
+from collections import Counter
 from pathlib import Path
 from urllib.request import urlopen
 
@@ -7,7 +8,8 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 import cbmbench
-from conftest import SMALL_EMBEDDER, write_dataset
+from conftest import SMALL_EMBEDDER, flags, write_csv, write_dataset
+from scripted_server import LABELS
 
 SCRIPT = "<script>window.ran=1</script><img src=x onerror=window.ran=1>"
 
@@ -127,3 +129,21 @@ def test_changed_data_is_left_out_and_named(cli):
     write_dataset(rows, [("Another row.", "b")])
     assert "changed since the run" in cli("report", "run").err
     assert "Another row" not in Path("run/report.html").read_text()
+
+
+@pytest.mark.slow
+def test_a_models_report_says_why_texts_land_in_each_class(cli, hosted, visit):
+    rows = [(f"{text} {SCRIPT}" if at == 0 else text, label) for at, (text, label) in enumerate(LABELS.items())]
+    rows[0] = rows[0][0], next(label for _, label in rows if label != rows[0][1])
+    options = ["--set", "anchorcbm.rounds=1", "--set", "anchorcbm.epochs=1", "--folds", 2, *flags(hosted)]
+    assert cli("fit", write_csv("rows.csv", rows), "--out", "model", *options).code == cli("report", "model").code == 0
+    page, labels = visit("model/report.html"), cbmbench.load_model("model").predict([text for text, _ in rows]).labels
+    counted = {
+        part.locator("h3").inner_text().split()[0]: sum(map(int, part.locator(".count").all_inner_texts()))
+        for part in page.locator(".class").all()
+    }
+    assert counted == Counter(labels) and page.locator(".reason:not(.none)").count() >= 3
+    assert SCRIPT in page.inner_text("#doubts") and page.evaluate("window.ran") is None
+    assert page.locator("img, svg, #leaderboard").count() == 0
+    page.set_viewport_size({"width": 360, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360

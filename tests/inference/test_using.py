@@ -143,7 +143,7 @@ def test_a_method_works_in_cross_validation(name, hosted):
 def test_the_classifier_returns_the_labels_it_was_given(hosted):
     task = demo_task(4)
     targets = (task.targets == 0) * 10 + 2
-    fitted = cbmbench.Classifier(options=hosted).fit(np.array(task.texts)[:, None], targets)
+    fitted = cbmbench.Classifier("probe", options=hosted).fit(np.array(task.texts)[:, None], targets)
     assert fitted.predict(task.texts).tolist() == targets.tolist()
     assert ((fitted.decision_function(task.texts) > 0) == (targets == 12)).all()
 

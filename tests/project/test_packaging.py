@@ -1,9 +1,6 @@
 import ast
 import json
-import os
 import re
-import subprocess
-import sys
 from importlib import import_module
 from pathlib import Path
 
@@ -11,20 +8,9 @@ import pytest
 
 import cbmbench
 from conftest import ROOT, SMALL_EMBEDDER, flags
+from installing import install, python
 
 EXAMPLE = ROOT / "examples" / "nearest-mean"
-
-
-def python(*arguments, path=()):
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, path))}
-    return subprocess.run([sys.executable, *map(str, arguments)], env=environment, capture_output=True, text=True)
-
-
-def install(project, target):
-    options = ["--quiet", "--no-deps", "--no-index", "--no-build-isolation", "--target", target]
-    result = python("-m", "pip", "install", *options, project)
-    assert result.returncode == 0, result.stderr
-    return Path(target).resolve()
 
 
 def fake_plugin(name, source):
@@ -70,7 +56,10 @@ def test_the_demo_runs_from_the_installed_wheel(hosted):
     del hosted["price"]
     result = python("-m", "cbmbench", "demo", *flags(hosted), path=[site])
     assert result.returncode == 0, result.stderr
-    assert all(part in result.stdout for part in ("| probe", "| structcbm", "Trouble with"))
+    assert all(f"| {name}" in result.stdout for name in ("probe", "structcbm", "ctcbm", "anchorcbm"))
+    assert max(len(line) for line in result.stdout.splitlines() if line.startswith("|")) <= 100
+    assert "- Label: billing" in result.stdout
+    assert len(python("-m", "cbmbench", "leaderboard", "stored", "-d", "sst2", path=[site]).stdout.splitlines()) > 10
 
 
 @pytest.mark.slow

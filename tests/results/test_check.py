@@ -12,7 +12,9 @@ from cbmbench_methods.structcbm import prediction
 from conftest import ROOT, predictions_of, tickets
 from quick_methods import BUILT_IN
 
-REVERSED_NAMES = "self.concepts = [a.model_copy(update={'name': b.name}) for a, b in zip(self.concepts, self.concepts[::-1])]"
+REVERSED_NAMES = (
+    "self.concepts = [a.model_copy(update={'name': b.name}) for a, b in zip(self.concepts, self.concepts[::-1])]"
+)
 
 
 @pytest.fixture

@@ -328,5 +328,5 @@ def test_the_classifier_is_searched_explains_and_saves(cli, hosted):
     with pytest.raises(cbmbench.InputError, match="other than a saved model"):
         best.save("saved")
     assert not hasattr(cbmbench.Classifier("probe"), "transform")
-    one_shot = cbmbench.Classifier(shots=1, options={"embedder": SMALL_EMBEDDER}).fit(texts, labels)
+    one_shot = cbmbench.Classifier("probe", shots=1, options={"embedder": SMALL_EMBEDDER}).fit(texts, labels)
     assert one_shot.predict_proba(texts).max(axis=1).mean() == pytest.approx(one_shot.score(texts, labels), abs=0.1)

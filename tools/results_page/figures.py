@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
-from cbmbench.formats import Table, with_spread
+from cbmbench.formats import Table, share, with_spread
 from cbmbench.results.groups import Group
 from cbmbench.tables import truth
 
@@ -17,11 +17,15 @@ def compact(table: Table) -> str:
 
 
 def mean(key: str) -> Shows:
-    return lambda group: with_spread(group.mean_and_spread(key)[0], None)
+    return lambda group: share(group.mean_and_spread(key)[0])
 
 
 def spread(key: str) -> Shows:
-    return lambda group: with_spread(*group.mean_and_spread(key))
+    def show(group: Group) -> str:
+        value, deviation = group.mean_and_spread(key)
+        return share(value) if value is None else with_spread(value, deviation)
+
+    return show
 
 
 def plain(reader: truth.Reader) -> Shows:

@@ -3,7 +3,7 @@
 import io
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from cbmbench.accounting.prices import stand_in_price
 from cbmbench.papers.claims import Finding
@@ -32,7 +32,7 @@ def _method_name(slot: Slot) -> str:
     return re.sub(r"\d+-shot", "600 rows", name) if slot.in_paper.options.get("shots") == "all" else name
 
 
-def effects_plot(by_paper: dict[str, Sequence[Finding]]) -> bytes:
+def effects_plot(by_paper: Mapping[str, Sequence[Finding]]) -> bytes:
     """A row for each claim and rival, and a panel for each paper and unit."""
     import matplotlib
     from matplotlib.figure import Figure

@@ -16,7 +16,7 @@ from cbmbench.files import digest
 
 log = logging.getLogger(__name__)
 
-PROGRESS_SECONDS = 10
+PROGRESS_SECONDS, BAR_SECONDS = 10, 0.3
 
 
 @dataclass(frozen=True)
@@ -206,7 +206,11 @@ class Tracker:
     def progress(self, step: str, done: int, total: int) -> None:
         now = time.monotonic()
         seconds = self._pace.seconds_left(step, done, total, now)
-        if now - self._last_shown >= PROGRESS_SECONDS:
+        # A bar, which only a terminal's handler draws, can move more often than lines should come.
+        has_bar = log.isEnabledFor(logging.DEBUG)
+        if now - self._last_shown >= (BAR_SECONDS if has_bar else PROGRESS_SECONDS) or (has_bar and done >= total):
             self._last_shown = now
             left = f", about {ceil(seconds / 60):,} min left in this step" if seconds else ""
-            log.info("%s: %s %s/%s%s; so far %s", self.title, step, f"{done:,}", f"{total:,}", left, self._spend())
+            parts = self.title, step, f"{done:,}", f"{total:,}", left, self._spend()
+            bar = {"progress": (f"{step}{left}; so far {self._spend()}", done, total)}
+            log.log(logging.DEBUG if has_bar else logging.INFO, "%s: %s %s/%s%s; so far %s", *parts, extra=bar)

@@ -35,6 +35,7 @@ class Task:
     unlabelled_texts: tuple[str, ...] = ()  # only for a method that says it takes them
     earlier_concepts: tuple[Concept, ...] = ()  # found by a fit on many of these rows, for a method that keeps them
     families: Mapping[str, str] = field(default_factory=dict)  # by training text, where it has near copies or edits
+    corrected: tuple[str, ...] = ()  # training texts that an earlier model got wrong; `fit` gets each several times
 
     @property
     def targets(self) -> np.ndarray:
@@ -243,6 +244,28 @@ class Shortlists(Protocol):
 
     def shortlist(self, activations: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
         """Return each class's first-stage score, and whether it stays a candidate."""
+
+
+@dataclass(frozen=True)
+class Exported:
+    """A decision as linear `heads`, each (weights, bias), on the vectors of the run's `embedder` or of a tuned one.
+
+    "fallback" scores the classes from a text's mean vector. "detectors" give each concept's logit in a clause, and
+    "head" scores the classes from the present concepts, which decide above the `threshold`. `clauses` is a Python
+    file that imports only the standard library, and splits a text with `clauses_of`.
+    """
+
+    heads: Mapping[str, tuple[np.ndarray, np.ndarray]]
+    embedder: Path | None = None
+    clauses: Path | None = None
+    threshold: float = 0.0
+
+
+@runtime_checkable
+class Exports(Protocol):
+    """A method that `cbmbench export` can write out."""
+
+    def export(self) -> Exported: ...
 
 
 def can_save(method: Method[Any]) -> bool:

@@ -3,7 +3,7 @@
 import io
 import logging
 import os
-import re
+import shutil
 import sys
 from collections.abc import Callable
 from typing import Annotated, Any
@@ -13,7 +13,9 @@ from typer.core import TyperCommand, TyperOption
 
 from cbmbench.cli import cache, fit, predict, reproduce, run, tables
 from cbmbench.cli.options import with_settings
+from cbmbench.cli.terminal import ProgressBar, Terminal, without_controls
 from cbmbench.errors import DEBUG_VARIABLE, CbmbenchError, InputError, cause_of, configure_libraries
+from cbmbench.formats import TERMINAL_WIDTH
 from cbmbench.version import __version__
 from cbmbench.workspace.settings import FitSettings, Settings
 
@@ -52,7 +54,7 @@ _command: Callable[..., None]
 for _command in (
     *(run.demo, fit.example, fit.fit, tables.list_names, run.run, reproduce.reproduce, run.judges),
     *(tables.table, tables.leaderboard, tables.cost, tables.check, tables.plot, tables.report, cache.pack),
-    *(predict.predict, predict.explain, predict.concepts),
+    *(predict.predict, predict.explain, predict.concepts, predict.export),
 ):
     _name = _command.__name__.removesuffix("_names")
     app.command(_name, cls=_Command)(with_settings(_command, _name, FitSettings if _name == "fit" else Settings))
@@ -81,17 +83,7 @@ def _options(
 
 class _Formatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        return ("Warning: " if record.levelno == logging.WARNING else "") + _without_controls(super().format(record))
-
-
-class _Terminal(io.TextIOWrapper):
-    def write(self, text: str) -> int:
-        return super().write(_without_controls(text) if isinstance(text, str) else text)
-
-
-def _without_controls(text: str) -> str:
-    """A terminal would obey the control characters in a label or a text, so they are spelt out."""
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda match: f"\\u{ord(match[0]):04x}", text)
+        return ("Warning: " if record.levelno == logging.WARNING else "") + without_controls(super().format(record))
 
 
 class _OnceEach(logging.Filter):
@@ -114,13 +106,14 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # redirected on Windows, it would hold only Western letters
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
         if sys.stdout.isatty():
-            sys.stdout = _Terminal(sys.stdout.buffer, "utf-8", "backslashreplace", line_buffering=True)
-    handler = logging.StreamHandler(sys.stderr)
+            sys.stdout = Terminal(sys.stdout.buffer, "utf-8", "backslashreplace", line_buffering=True)
+            TERMINAL_WIDTH.set(shutil.get_terminal_size().columns)
+    handler = (ProgressBar if sys.stderr.isatty() else logging.StreamHandler)(sys.stderr)
     handler.setFormatter(_Formatter())
     log = logging.getLogger("cbmbench")
     handler.addFilter(_OnceEach())
     log.handlers, log.propagate = [handler], False
-    log.setLevel(logging.INFO)
+    log.setLevel(logging.DEBUG if sys.stderr.isatty() else logging.INFO)
     try:
         app(prog_name="cbmbench")
     except (CbmbenchError, OSError, MemoryError) as error:
@@ -133,3 +126,6 @@ def main() -> None:
         else:
             log.error("Error: %s", cause_of(error))
         sys.exit(error.exit_code if isinstance(error, CbmbenchError) else 2)
+    finally:
+        if isinstance(handler, ProgressBar):
+            handler.flush_bar()

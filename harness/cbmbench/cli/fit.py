@@ -17,7 +17,9 @@ EXAMPLE_FOLDER = Path(__file__).with_name("example")
 
 
 def fit(
-    file: Annotated[Path, Argument(metavar="FILE", help="CSV, TSV, JSON, JSON Lines, Parquet, xlsx or a YAML config.")],
+    files: Annotated[
+        list[Path], Argument(metavar="FILE...", help="CSV, TSV, JSON, JSON Lines, Parquet, xlsx or a YAML config.")
+    ],
     out: Annotated[Path | None, Option(metavar="MODEL", help="The folder to write.")] = None,
     method: Annotated[
         str | None, Option("-m", "--method", metavar="NAME", help="A name, or file.py:Class. Default: anchorcbm.")
@@ -29,7 +31,7 @@ def fit(
     dry_run: options.DryRun = False,
     format: options.TextOrJson = "markdown",
 ) -> None:
-    """Train a model on every labelled row of a file, and say how good it is."""
+    """Train a model on every labelled row of some files, and say how good it is."""
     from cbmbench.formats import as_json, check_format, plain
     from cbmbench.results.groups import group_cells
     from cbmbench.runner.fit import fit_model, fit_settings, forecast_fit
@@ -37,7 +39,7 @@ def fit(
     from cbmbench.tables.summary import class_table, summary
 
     check_format(format, ("markdown", "json"))
-    settings = fit_settings(method, given | {"datasets": [file], "seeds": seed})
+    settings = fit_settings(method, given | {"datasets": files, "seeds": seed})
     if dry_run:
         typer.echo(forecast_report(forecast_fit(settings, description), format))
         return

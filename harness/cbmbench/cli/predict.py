@@ -1,5 +1,6 @@
 """The commands that use a saved model."""
 
+import shlex
 import sys
 from dataclasses import asdict
 from pathlib import Path
@@ -19,7 +20,18 @@ STATES = {"present": True, "absent": False}
 
 def predict(
     model: options.Model,
-    file: Annotated[Path, Argument(metavar="FILE", help="CSV, TSV, JSON, JSON Lines, Parquet or xlsx.")],
+    file: Annotated[
+        Path | None,
+        Argument(
+            metavar="[FILE]", help="CSV, TSV, JSON, JSON Lines, Parquet or xlsx. Default: lines on standard input."
+        ),
+    ] = None,
+    text: Annotated[
+        list[str] | None, Option("--text", metavar="TEXT", help="In place of a file. Repeat for more.")
+    ] = None,
+    review_share: Annotated[
+        float | None, Option(metavar="P", help="Mark this share of the rows, which most needs a person.")
+    ] = None,
     method: options.WhichMethod = None,
     dataset: options.WhichDataset = None,
     seed: options.WhichSeed = None,
@@ -33,7 +45,7 @@ def predict(
     given: options.Given,
 ) -> None:
     """Label each row of a file, with a confidence and the concepts that support the label."""
-    from cbmbench.inference.dry_run import forecast_labelling
+    from cbmbench.data.records import Source
     from cbmbench.inference.predict import FORMATS, Labeller, Survey, output_for, source_for
     from cbmbench.inference.saved_model import load_model
 
@@ -41,15 +53,23 @@ def predict(
     check_format(format, (*FORMATS, "json") if dry_run else FORMATS)
     if (format == "xlsx") != bool(out and out.suffix.lower() == ".xlsx") and not dry_run:
         raise InputError("A workbook needs --out with a name that ends in .xlsx, and no other --format.")
+    if review_share is not None and not 0 < review_share <= 1:
+        raise InputError("--review-share takes a share above 0 and up to 1, such as 0.1 for a tenth.")
+    if file and text:
+        raise InputError("Give a FILE or --text, and not both.")
     loaded = load_model(model, method, dataset=dataset, seed=seed, shots=shots, **given)
-    source = source_for(loaded, file)
+    if file and str(file) != "-":
+        source = source_for(loaded, file)
+    else:
+        source = Source(Path("the input"), ["text"], texts=tuple(text or _piped_lines(loaded.settings.encoding)))
     output = output_for(out, source, loaded) if out else None
     if dry_run:
+        from cbmbench.inference.dry_run import forecast_labelling
         from cbmbench.tables.forecasts import labelling_report
 
         typer.echo(labelling_report(loaded.info.method, Survey.of(source), *forecast_labelling(loaded, source), format))
         return
-    labeller = Labeller(loaded, source)
+    labeller = Labeller(loaded, source, review_share)
     if output:
         labeller.write_file(output, format)
         part = f", {labeller.labelled:,} of them with a label," if labeller.stop else ""
@@ -60,6 +80,28 @@ def predict(
         labeller.write(sys.stdout, format)
     if labeller.stop:
         raise labeller.stop
+
+
+def _piped_lines(encoding: str | None) -> list[str]:
+    try:
+        piped = "" if sys.stdin.isatty() else sys.stdin.buffer.read().decode(encoding or "utf-8-sig")
+    except (UnicodeError, LookupError):
+        raise InputError(f"The input is not in {encoding or 'UTF-8'}. Name its encoding with --encoding.") from None
+    return [line.removesuffix("\r") for line in piped.removesuffix("\n").split("\n")]
+
+
+def export(
+    model: options.Model,
+    out: Annotated[Path, Option(metavar="DIR", help="The folder to write.")],
+    *,
+    given: options.Given,
+) -> None:
+    """Write a model that runs with only onnxruntime, tokenizers and numpy."""
+    from cbmbench.inference.export import export_model
+    from cbmbench.inference.saved_model import load_model
+
+    export_model(load_model(model, **given), out)
+    typer.echo(f'Wrote {out}. Try it with: python {shlex.quote(str(out / "classify.py"))} "A text."')
 
 
 def explain(

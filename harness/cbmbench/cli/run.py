@@ -1,5 +1,6 @@
 """The commands that fit methods and try judges."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +11,8 @@ import cbmbench
 from cbmbench.cli import options
 from cbmbench.formats import FORMATS, as_json, check_format
 from cbmbench.workspace.settings import MODEL
+
+DEMO_TEXT = "I was charged twice for my order, and I would like a refund."
 
 
 def run(
@@ -55,14 +58,18 @@ def judges(
 
 
 def demo(*, given: options.Given) -> None:
-    """Fit StructCBM and the probe on a small shipped data set, and show the concepts found."""
-    from cbmbench.tables.scores import concepts_table
+    """Compare three concept methods and a black box on a small shipped data set, and explain one text."""
+    from cbmbench.results.cells import read_cells
+    from cbmbench.tables.explanations import explanation_text
+    from cbmbench.tables.scores import short_table
 
     finished = cbmbench.run(Path(__file__).with_name("demo.yaml"), **{"out": Path("runs", "demo")} | given)
-    typer.echo(finished.table())
-    for cell in finished.cells:
-        if cell["n_concepts"]:
-            typer.echo(f"\nThe concepts that {cell['variant']} found:\n\n{concepts_table(Path(cell['path']))}")
+    typer.echo(short_table(read_cells(finished.path, [Path(cell["path"]).name for cell in finished.cells])))
+    if (shown := finished.cells[0])["status"] == "ok":
+        model = cbmbench.load_model(shown["path"], cache_dir=given.get("cache_dir"))
+        explanation = explanation_text(model.explanation(DEMO_TEXT), None, None)
+        typer.echo(f"\nHow {shown['method']} explains a new text:\n\n{explanation}")
+    typer.echo(f"\nMore: cbmbench table {shlex.quote(str(finished.path))}, and likewise report, or concepts with -m.")
     _exit_if_failed(finished)
 
 

@@ -1,6 +1,6 @@
 """A data set's config, and its rows once they are loaded."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -48,6 +48,7 @@ class DatasetConfig(BaseModel):
     hub_splits: dict[Split, str] = {}
     hub_columns: dict[str, str] = {}
     files: dict[Split, Path] = {}
+    more_files: list[Path] = []
     folder: str | None = None
     text_column: str | Annotated[list[str], Field(min_length=1)] = "text"
     label_column: str = "label"
@@ -106,6 +107,14 @@ class DatasetConfig(BaseModel):
             return ["1"]
         return [self.text_column] if isinstance(self.text_column, str) else self.text_column
 
+    @property
+    def all_files(self) -> list[Path]:
+        return [*self.files.values(), *self.more_files]
+
+    def with_paths(self, moved: Callable[[Path], Path]) -> Self:
+        files = {split: moved(file) for split, file in self.files.items()}
+        return self.model_copy(update={"files": files, "more_files": list(map(moved, self.more_files))})
+
     def source(self, path: Path) -> Source:
         label_column = "2" if self.no_header and self.label_column == "label" else self.label_column
         if folded(label_column) in map(folded, self.text_columns):
@@ -133,7 +142,7 @@ def find_config(name_or_path: str | Path) -> DatasetConfig:
     except ValidationError as error:
         in_concept = any(len(found["loc"]) > 2 and found["type"] == "extra_forbidden" for found in error.errors())
         raise invalid(str(path), error, (LabelledConcept if in_concept else DatasetConfig).model_fields) from None
-    return config.model_copy(update={"files": {split: path.parent / file for split, file in config.files.items()}})
+    return config.with_paths(path.parent.joinpath)
 
 
 class Row(NamedTuple):
@@ -206,6 +215,7 @@ class Dataset:
     unlabelled_texts: Sequence[str] = ()  # those of the train split
     numbered: Sequence[tuple[Sequence[Row], Sequence[int]]] = ()  # each file's rows, and their numbers in it
     annotations: Annotations = field(default_factory=dict)  # of every row, or of none
+    corrected: Set[str] = frozenset()  # the canonical texts whose label a person gave in place of a prediction
 
     def family_key(self, row: Row) -> int:
         return family_key(row, self.annotations)
@@ -228,7 +238,7 @@ class Dataset:
 
     @cached_property
     def file_hashes(self) -> tuple[str, ...]:
-        return tuple(part for file in self.config.files.values() for part in file_hashes(file))
+        return tuple(part for file in self.config.all_files for part in file_hashes(file))
 
     @cached_property
     def test_keys(self) -> set[int]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from cbmbench.data.annotations import AnnotationReader
+from cbmbench.data.corrections import training_records
 from cbmbench.data.dataset import Annotation, Annotations, Dataset, DatasetConfig, Row, Split, with_near_copies
 from cbmbench.data.label_checks import conflicts, likely_typos, listed_labels, with_several_labels
 from cbmbench.data.labels import BLANKS, class_key, class_names, folded
@@ -54,9 +55,9 @@ class _Split:
 
 def load_dataset(config: DatasetConfig, data_dir: Path | None, to_test: bool = True) -> Dataset:
     """Unless it is `to_test`, it has a train split alone, from which nothing is held out."""
-    warnings: list[str] = []
+    warnings, corrected = list[str](), set[str]()
     try:
-        origins = _read_splits(config, data_dir, warnings)
+        origins = _read_splits(config, data_dir, warnings, corrected if config.more_files or not to_test else None)
     except MemoryError:
         raise InputError(
             f"{config.name} does not fit in memory. Give a sample of its rows, or close other programs."
@@ -115,7 +116,7 @@ def load_dataset(config: DatasetConfig, data_dir: Path | None, to_test: bool = T
     validation = [row for row in splits.get("validation", []) if row.label in trained]
     classes = tuple(name for name in listed if name in trained)
     numbered = [(split.rows, split.numbers) for split in origins.values()]
-    return Dataset(config, classes, train, validation, test, warnings, unlabelled, numbered, annotations)
+    return Dataset(config, classes, train, validation, test, warnings, unlabelled, numbered, annotations, corrected)
 
 
 def _group_labels(split: _Split, config: DatasetConfig) -> None:
@@ -150,22 +151,27 @@ def export_splits(config: DatasetConfig, data_dir: Path, overwrite: bool) -> Pat
     return folder
 
 
-def _read_splits(config: DatasetConfig, data_dir: Path | None, warnings: list[str]) -> dict[Split, _Split]:
+def _read_splits(
+    config: DatasetConfig, data_dir: Path | None, warnings: list[str], corrected: set[str] | None = None
+) -> dict[Split, _Split]:
+    """With a set for the `corrected` texts, people's corrections count."""
     if config.files or data_dir:
-        sources = _sources(config, data_dir)
-        splits = {
-            split: _sorted_out(read_records(source, warnings.append), source.place, config)
-            for split, source in sources.items()
-        }
+        splits = {}
+        for split, source in _sources(config, data_dir).items():
+            if split == "train" and config.files and corrected is not None:
+                rows = training_records(config, corrected, warnings.append)
+            else:
+                rows = read_records(source, warnings.append)
+            splits[split] = _sorted_out(rows, source.place, config)
     elif not config.hub:
         raise InputError(f"{config.name} is not on the hub. Give --data-dir, with {config.folder}/train.jsonl in it.")
     else:
         from cbmbench.data.hub import read_hub
 
         splits = {}
-        for split, rows in read_hub(config).items():
+        for split, of_hub in read_hub(config).items():
             source = config.source(Path(f"{config.hub} ({split})"))
-            records = (source.record(number, *row) for number, row in enumerate(rows, start=1))
+            records = (source.record(number, *row) for number, row in enumerate(of_hub, start=1))
             splits[split] = _sorted_out(records, source.place, config)
     for name, split_rows in splits.items():
         if split_rows.unlabelled or split_rows.without_text:

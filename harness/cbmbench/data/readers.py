@@ -56,6 +56,9 @@ class _Layout(NamedTuple):
 
 def read_records(source: Source, warn: Warn = lambda message: None) -> Iterator[Record]:
     """Every row under the header, blank ones too."""
+    if source.texts is not None:
+        column = source.text_columns[0]
+        return (source.record(number, [text], {column: text}) for number, text in enumerate(source.texts, start=1))
     if not source.path.is_file():
         raise InputError(f"{source.path} is no file. Check the path.")
     suffix = source.path.suffix.lower()

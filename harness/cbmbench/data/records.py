@@ -59,6 +59,7 @@ class Source:
     label_column: str | None = None
     encoding: str | None = None
     has_header: bool = True
+    texts: tuple[str, ...] | None = None  # typed or piped in place of a file, whose `path` then only names them
 
     @property
     def is_to_predict(self) -> bool:

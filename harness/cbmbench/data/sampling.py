@@ -8,7 +8,16 @@ from itertools import islice, zip_longest
 from typing import Literal
 
 from cbmbench.api.method import Task
-from cbmbench.data.dataset import Annotation, Annotations, Dataset, Row, families_of, family_key, text_key
+from cbmbench.data.dataset import (
+    Annotation,
+    Annotations,
+    Dataset,
+    Row,
+    canonical_text,
+    families_of,
+    family_key,
+    text_key,
+)
 from cbmbench.errors import InputError, abridged
 
 DEV_FRACTION = 0.1
@@ -174,6 +183,9 @@ def sample_of(
         dev_labels=tuple(row.label for row in dev),
         commonest_class=commonest(row.label for row in dataset.train),
         families=families_of(train, dataset.annotations),
+        corrected=tuple(
+            row.text for row in train if dataset.corrected and canonical_text(row.text) in dataset.corrected
+        ),
     )
     overlap = {"with_training_rows": _count_among(evaluation, train, dataset)}
     if eval_split == "test":

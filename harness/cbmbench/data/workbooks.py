@@ -2,9 +2,9 @@
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date, time, timedelta
 from typing import IO, Any
 from zipfile import ZIP_DEFLATED, ZipFile
@@ -20,12 +20,14 @@ _TO_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-
 
 @dataclass(frozen=True)
 class Sheet:
-    """`widths` are of the first columns, in characters."""
+    """`widths` are of the first columns, in characters. `choices` has the range to pick from, by a column's name."""
 
     title: str
     header: Sequence[str]
     rows: Iterable[Iterable[object]]
     widths: Sequence[int] = ()
+    choices: Mapping[str, str] = field(default_factory=dict)
+    is_hidden: bool = False
 
 
 def write_workbook(stream: IO[bytes], sheets: Iterable[Sheet], may_pass_2_gb: bool = False) -> None:
@@ -35,6 +37,7 @@ def write_workbook(stream: IO[bytes], sheets: Iterable[Sheet], may_pass_2_gb: bo
     from openpyxl.styles import Alignment, Font
     from openpyxl.utils import get_column_letter
     from openpyxl.worksheet._writer import WorksheetWriter
+    from openpyxl.worksheet.datavalidation import DataValidation
     from openpyxl.writer.excel import ExcelWriter
 
     class OtherParts(ExcelWriter):
@@ -58,6 +61,15 @@ def write_workbook(stream: IO[bytes], sheets: Iterable[Sheet], may_pass_2_gb: bo
         for number, sheet in enumerate(sheets, start=1):
             page: Any = book.create_sheet(sheet.title)
             page.freeze_panes, page._id = "A2", number
+            page.sheet_state = "hidden" if sheet.is_hidden else "visible"
+            for name, listed in sheet.choices.items():
+                letter = get_column_letter(sheet.header.index(name) + 1)
+                cells = f"{letter}2:{letter}{MOST_ROWS}"
+                # A warning, since a person may also name a new class.
+                rule = DataValidation(
+                    "list", listed, allow_blank=True, showErrorMessage=True, errorStyle="warning", sqref=cells
+                )
+                page.data_validations.append(rule)
             widths = [*sheet.widths, *(max(len(name) + 3, NARROWEST) for name in sheet.header[len(sheet.widths) :])]
             header = [cell_of(page, name) for name in sheet.header]
             for column, (cell, width) in enumerate(zip(header, widths, strict=True), start=1):

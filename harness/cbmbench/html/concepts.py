@@ -11,7 +11,7 @@ import numpy as np
 from cbmbench.api.concepts import Concept
 from cbmbench.api.context import Context
 from cbmbench.api.method import ConceptMethod, read_concepts
-from cbmbench.inference.concept_review import class_effects, searched, top_texts, without_buying
+from cbmbench.inference.concept_review import class_effects, searched, top_texts
 from cbmbench.inference.explain import Explanation, explain
 from cbmbench.inference.perturb import word_attributions
 from cbmbench.inference.saved_model import SavedModel
@@ -20,7 +20,7 @@ from cbmbench.metrics.scores import ConceptScore
 from cbmbench.results.cells import Prediction
 from cbmbench.results.schema import Result
 
-CONCEPTS_DRAWN = 6
+FEWEST_DRAWN, MOST_CLASSES_DRAWN = 6, 20
 TEXTS_A_CONCEPT = 3
 WORDS_A_CONCEPT = 4
 CLASSES_A_CONCEPT = 2
@@ -56,7 +56,7 @@ def draw_diagram(model: SavedModel, texts: Sequence[str], activations: np.ndarra
     strongest = np.argsort(-effects.max(axis=1), kind="stable").tolist()
     # Every class's best concept comes before any class's second.
     turns = [sum(favoured[strongest[:rank]] == favoured[column]) for rank, column in enumerate(strongest)]
-    drawn = [strongest[rank] for rank in np.argsort(turns, kind="stable")[:CONCEPTS_DRAWN]]
+    drawn = [strongest[rank] for rank in np.argsort(turns, kind="stable")[: max(FEWEST_DRAWN, len(classes))]]
     nodes = []
     for done, column in enumerate(sorted(drawn, key=lambda column: favoured[column])):
         context.progress("attribute words", done, len(drawn))
@@ -66,8 +66,7 @@ def draw_diagram(model: SavedModel, texts: Sequence[str], activations: np.ndarra
         nodes.append(
             Node(method.concepts[column].name, verdicts[column], _top_words(method, top, column, context), links)
         )
-    reached = {link.name for node in nodes for link in node.classes}
-    return Diagram(nodes, [name for name in classes if name in reached])
+    return Diagram(nodes, list(classes))
 
 
 def _top_words(method: ConceptMethod[Any], texts: Sequence[str], column: int, context: Context) -> list[Link]:
@@ -106,7 +105,7 @@ def describe(
     """Also explains the `mistakes`. Nothing is bought."""
     method, asks = model.concept_method(), model.info.calls_models
     texts = list(dict.fromkeys([*(mistake.text for mistake in mistakes), *searched(scored)]))
-    with without_buying(model) as context:
+    with model.session_without_buying() as context:
         reading = read_concepts(method, texts, context)
         activations = reading.activations
         views = ConceptView.of(method.concepts, result)
@@ -115,4 +114,6 @@ def describe(
         for mistake in mistakes:
             row = reading.of_row(texts.index(mistake.text))
             mistake.explanation = explain(method, model.classes, model.info.checks, mistake.text, row)
-        return views, None if asks else draw_diagram(model, texts, activations, context)
+        return views, None if asks or len(model.classes) > MOST_CLASSES_DRAWN else draw_diagram(
+            model, texts, activations, context
+        )

@@ -13,9 +13,11 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from cbmbench.accounting.prices import Price
 from cbmbench.api.concepts import read_library
+from cbmbench.data.dataset import Row
 from cbmbench.errors import CbmbenchError
 from cbmbench.formats import share
 from cbmbench.html.concepts import ConceptView, Diagram, Mistake, describe
+from cbmbench.html.model import doubted_rows, labelled_rows, mix_ups, reasons_by_class
 from cbmbench.inference.run_texts import RunTexts
 from cbmbench.inference.saved_model import load_model
 from cbmbench.results.cells import Prediction, StoredCell
@@ -27,7 +29,7 @@ from cbmbench.tables.explanations import explanation_sections, trust, verdict
 from cbmbench.tables.leaderboard import interval_notes, standings
 from cbmbench.tables.plots import Plot, has_truth, plot_against
 from cbmbench.tables.scores import headed_columns, table_notes, varying_settings
-from cbmbench.tables.summary import class_table, comparison_summary
+from cbmbench.tables.summary import class_table, comparison_summary, summary
 
 log = logging.getLogger(__name__)
 
@@ -57,16 +59,62 @@ def report_page(
 ) -> str:
     cells = read_runs(runs)
     groups = group_cells(cells)
+    if len(cells) == 1 and cells[0].result.is_final_model and cells[0].result.status == "ok":
+        return _model_page(runs, groups[0], RunTexts(data_dir), options)
     ranked = standings(groups)
     renamed = dict(zip(groups, with_shots_in_names(groups), strict=True))
     named = [replace(standing, group=renamed[standing.group]) for standing in ranked]
     comparisons = [list(entrants) for _, entrants in groupby(named, key=lambda standing: standing.comparison)]
     texts, left_out = RunTexts(data_dir), list[str]()
     details = [_detail(standing.group, texts, options, left_out) for standing in ranked]
-    left_out = list(dict.fromkeys(left_out))
-    for line in left_out:
-        log.warning("Left out: %s", line)
 
+    return _render(
+        "page.html",
+        runs,
+        left_out,
+        summaries=[(comparison[0].group.first.dataset, comparison_summary(comparison)) for comparison in comparisons],
+        ranked=ranked,
+        beside_accuracy=truth.filled(truth.IN_RANKINGS, groups),
+        columns=truth.filled(headed_columns(groups, METRICS), groups),
+        varying=varying_settings(groups),
+        notes=interval_notes(ranked) + table_notes(cells, groups),
+        truth_plots=_images(plot_against("truth", groups)) if len(ranked) > 1 and has_truth(groups) else [],
+        cost_plots=_images(plot_against("cost", groups, price_as=price_as)) if len(ranked) > 1 else [],
+        priced_as=price_as and price_as[0],
+        details=details,
+        classes_in_a_matrix=CLASSES_IN_A_MATRIX,
+    )
+
+
+def _model_page(runs: Sequence[Path], group: Group, texts: RunTexts, options: Mapping[str, Any]) -> str:
+    (cell,), left_out = group.cells, list[str]()
+    held_out, rows, by_class, doubts = cell.predictions(), list[Row](), None, None
+    try:
+        rows, model = list(texts.learnt(cell)), load_model(cell.folder, **options)
+        labelled = {} if model.info.calls_models else labelled_rows(model, rows)
+        by_class = reasons_by_class(model.classes, labelled) if model.concepts and labelled else None
+        doubts = doubted_rows(model, held_out, rows, labelled)
+        if model.concepts and not labelled:
+            left_out.append("the reasons, which would need new annotations.")
+    except CbmbenchError as error:
+        left_out.append(f"the reasons and the doubtful labels. {error}")
+    return _render(
+        "model.html",
+        runs,
+        left_out,
+        summary=summary(group),
+        by_class=by_class,
+        failed=[check.name for check in cell.result.concept_checks if check.verdict == "failed"],
+        held_out=len(held_out),
+        mix_ups=mix_ups(held_out, rows),
+        doubts=doubts,
+        classes=class_table(group),
+    )
+
+
+def _render(template: str, runs: Sequence[Path], left_out: Sequence[str], **parts: Any) -> str:
+    for line in (left_out := list(dict.fromkeys(left_out))):
+        log.warning("Left out: %s", line)
     templates = Environment(
         loader=FileSystemLoader(Path(__file__).parent / "templates"),
         autoescape=True,
@@ -84,21 +132,8 @@ def report_page(
         class_table=class_table,
         shots_text=shots_text,
     )
-    return templates.get_template("page.html").render(
-        name=", ".join(dict.fromkeys(run.resolve().name for run in runs)),
-        summaries=[(comparison[0].group.first.dataset, comparison_summary(comparison)) for comparison in comparisons],
-        ranked=ranked,
-        beside_accuracy=truth.filled(truth.IN_RANKINGS, groups),
-        columns=headed_columns(groups, METRICS),
-        varying=varying_settings(groups),
-        notes=interval_notes(ranked) + table_notes(cells, groups),
-        truth_plots=_images(plot_against("truth", groups)) if has_truth(groups) else [],
-        cost_plots=_images(plot_against("cost", groups, price_as=price_as)) if len(ranked) > 1 else [],
-        priced_as=price_as and price_as[0],
-        details=details,
-        left_out=left_out,
-        classes_in_a_matrix=CLASSES_IN_A_MATRIX,
-    )
+    name = ", ".join(dict.fromkeys(run.resolve().name for run in runs))
+    return templates.get_template(template).render(name=name, left_out=left_out, **parts)
 
 
 def _images(plot: Plot) -> list[str]:
@@ -124,7 +159,7 @@ def _detail(group: Group, texts: RunTexts, options: Mapping[str, Any], left_out:
             model = load_model(cell.folder, **options)
             scored = [by_index[row.index] for row in rows]
             detail.concepts, detail.diagram = describe(model, result, scored, detail.mistakes)
-            if detail.diagram is None:
+            if model.info.calls_models:
                 left_out.append(f"the diagram of {group.name}, which would need new annotations.")
         except CbmbenchError as error:
             left_out.append(f"the explanations and the diagram of {group.name} on {result.dataset}. {error}")

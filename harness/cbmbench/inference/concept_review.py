@@ -1,8 +1,7 @@
 """A model's concepts for a person to read, edit and check."""
 
 import logging
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -19,7 +18,7 @@ from cbmbench.data.concept_sheets import (
     text_id,
 )
 from cbmbench.data.workbooks import Sheet, write_workbook
-from cbmbench.errors import CbmbenchError, InputError
+from cbmbench.errors import InputError
 from cbmbench.formats import BYTE_ORDER_MARK, NOT_APPLICABLE, Columns, Table, as_csv, as_json
 from cbmbench.inference.run_texts import RunTexts
 from cbmbench.inference.saved_model import SavedModel
@@ -28,8 +27,6 @@ from cbmbench.metrics.scores import levels
 from cbmbench.outputs import OutputFile
 from cbmbench.results.cells import StoredCell
 from cbmbench.results.schema import has_result
-from cbmbench.workspace.context import CellContext
-from cbmbench.workspace.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
@@ -81,19 +78,6 @@ def top_texts(texts: Sequence[str], activations: np.ndarray) -> list[str]:
     return [texts[row] for row in np.argsort(-activations, kind="stable")[:TOP_TEXTS]]
 
 
-@contextmanager
-def without_buying(model: SavedModel) -> Iterator[CellContext]:
-    """A method that needs an annotator gets cached answers alone."""
-    settings, info = model.settings.model_copy(update={"replay": True}), model.info
-    with Workspace(settings, None, info.models.values()).session(info.seed, info.method, quiet=True) as context:
-        try:
-            yield context
-        except CbmbenchError:
-            if not info.calls_models:
-                raise
-            raise InputError("Its answers are not in this cache. Give the run's --cache-dir.") from None
-
-
 class ConceptReview:
     def __init__(self, model: SavedModel, texts: Sequence[str] | None) -> None:
         """Without `texts`, it looks for those of the model's run."""
@@ -105,7 +89,7 @@ class ConceptReview:
             if texts is None and cell is None:
                 raise InputError("The model is not in its run folder.")
             found = searched(RunTexts(model.settings.data_dir).to_show(cell) if cell and texts is None else texts or ())
-            with without_buying(model) as context:
+            with model.session_without_buying() as context:
                 self._texts, self._activations = found, method.activations(found, context)
         except InputError as error:
             log.warning("No texts are shown. %s You can also give others with --texts FILE.", error)

@@ -28,7 +28,7 @@ from cbmbench.errors import InputError, unknown_name
 from cbmbench.files import draft_folder, publish, read_record
 from cbmbench.inference.explain import explain
 from cbmbench.inference.inputs import column_of, is_missing, texts_of
-from cbmbench.inference.saved_model import with_concepts
+from cbmbench.inference.saved_model import activations_frame, with_concepts
 from cbmbench.metrics.calibration import Calibration
 from cbmbench.metrics.concept_check import ConceptCheck
 from cbmbench.metrics.novelty import KnownTexts
@@ -41,7 +41,7 @@ from cbmbench.workspace.fitting import cross_predict, fit_method, predict_rows
 from cbmbench.workspace.folds import chosen_folds
 from cbmbench.workspace.model_files import MODEL_FILE, changed_by_someone, require_saving, save_model
 from cbmbench.workspace.refusals import Refusals
-from cbmbench.workspace.settings import OWN_UNLABELLED
+from cbmbench.workspace.settings import DEFAULT_METHOD, FitSettings
 from cbmbench.workspace.user_methods import MethodSpec, method_class, remember
 from cbmbench.workspace.workspace import Workspace
 
@@ -61,18 +61,19 @@ def _has_concepts(classifier: "Classifier") -> bool:
 
 
 class Classifier(ClassifierMixin, BaseEstimator):
-    """`X` is a list or a column of texts. `options` are those of `cbmbench.run`, such as `llm` or `budget`.
+    """`X` is a list or a column of texts. `options` and the defaults are those of `cbmbench fit`.
 
     The calibration and the concept check are made when they are first needed, so that a search does not pay for them.
     """
 
     def __init__(
         self,
-        method: MethodSpec = "probe",
+        method: MethodSpec = DEFAULT_METHOD,
         *,
         params: Mapping[str, Any] | None = None,
         shots: int | Literal["all"] = "all",
         description: str = FILE_DESCRIPTION,
+        concepts: str | Path | None = None,
         seed: int = 0,
         options: Mapping[str, Any] | None = None,
     ) -> None:
@@ -80,6 +81,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         self.params = params
         self.shots = shots
         self.description = description
+        self.concepts = concepts
         self.seed = seed
         self.options = options
 
@@ -122,8 +124,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
         classes, labels = _classes([label for _, label in labelled])
         self._names = tuple(map(str, classes))
         entry = {"method": self.method, "params": self.params or {}}
-        asked = {"methods": [entry], "shots": self.shots, "seeds": self.seed}
-        settings = make_settings(None, {"unlabelled": OWN_UNLABELLED, **(self.options or {}), **asked})
+        asked: dict[str, Any] = {"methods": [entry], "shots": self.shots, "seeds": self.seed}
+        asked |= {"concepts": self.concepts} if self.concepts else {}
+        settings = make_settings(None, {**(self.options or {}), **asked}, FitSettings)
         (variant,) = expand(settings)
         if settings.controls or settings.concept_labels or settings.concepts == "dataset":
             raise InputError(
@@ -186,11 +189,9 @@ class Classifier(ClassifierMixin, BaseEstimator):
     @available_if(_has_concepts)
     def transform(self, X: Any) -> pd.DataFrame:
         """Each concept's activation, in a column of its name."""
-        method, texts = self._concept_method(), texts_of(X, allow_blank=True)
+        method = self._concept_method()
         with self._context() as context:
-            activations = method.activations(texts, context) if texts else None
-        index = X.index if isinstance(X, pd.Series | pd.DataFrame) else None
-        return pd.DataFrame(activations, index, [concept.name for concept in method.concepts], dtype=float)
+            return activations_frame(method, X, context)
 
     @available_if(_has_concepts)
     def fit_transform(self, X: Any, y: Any, **params: Any) -> pd.DataFrame:

@@ -1,7 +1,8 @@
 """What `predict` says of a text: its class, how sure that is, and the concepts that support it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from math import ceil
 
 import numpy as np
 
@@ -31,6 +32,7 @@ class Labelled:
     evidence: str | None = None  # the passage that shows the first concept
     unmatched_signals: list[str] = field(default_factory=list)
     unmatched_share: float | None = None
+    review: bool | None = None
 
 
 def label_texts(model: SavedModel, texts: Sequence[str], context: CellContext) -> list[Labelled]:
@@ -47,6 +49,14 @@ def label_texts(model: SavedModel, texts: Sequence[str], context: CellContext) -
     if reading is not None:
         _add_concepts(rows, model, reading)
     return rows
+
+
+def marked_for_review(rows: Sequence[Labelled], share: float) -> list[Labelled]:
+    """That share of the rows with a text is marked: first those that are unsure, and then by rising confidence."""
+    with_text = [at for at, row in enumerate(rows) if row.unsure is not None]
+    ranked = sorted(with_text, key=lambda at: (not rows[at].unsure, rows[at].confidence or 0))
+    chosen = set(ranked[: ceil(round(share * len(ranked), 6))])
+    return [row if row.unsure is None else replace(row, review=at in chosen) for at, row in enumerate(rows)]
 
 
 def _add_concepts(rows: Sequence[Labelled], model: SavedModel, reading: Reading) -> None:

@@ -12,6 +12,7 @@ from typing import TextIO, cast
 
 from cbmbench.accounting.ledger import PREDICT_FOLDER
 from cbmbench.api.method import Reads
+from cbmbench.data.corrections import CORRECTED, PREDICTED
 from cbmbench.data.labels import folded
 from cbmbench.data.readers import read_records
 from cbmbench.data.records import Record, Source, cell_text, distinct_names, json_text
@@ -33,9 +34,8 @@ from cbmbench.files import (
     write_text,
 )
 from cbmbench.formats import csv_line
-from cbmbench.inference.concept_review import without_buying
 from cbmbench.inference.explain import UNCHECKED
-from cbmbench.inference.labels import TOP_CONCEPTS, Labelled, label_texts
+from cbmbench.inference.labels import TOP_CONCEPTS, Labelled, label_texts, marked_for_review
 from cbmbench.inference.saved_model import UNCALIBRATED, SavedModel
 from cbmbench.outputs import OutputFile
 from cbmbench.results.schema import CELLS_FOLDER
@@ -48,7 +48,7 @@ ROWS_AT_ONCE = 1024
 CHARACTERS_AT_ONCE = 2**22
 MOST_BYTES_A_CHARACTER, BYTES_A_CELL = 7, 200  # in a sheet's XML
 FORMATS = ("csv", "jsonl", "xlsx")
-SHEET = "Labelled"
+SHEET, CLASS_SHEET = "Labelled", "Classes"
 CERTAINTY = ("confidence", "unsure", "unsure because")
 RUN_FILES = ("ledger.jsonl", "used.jsonl", "answers.jsonl", "predictions.jsonl")
 
@@ -76,6 +76,8 @@ class Survey:
             if not record.text:
                 survey.without_text.append(record.number)
         if survey.rows == len(survey.without_text):
+            if source.texts is not None:
+                raise InputError("There is no text to label. Give a FILE, --text, or lines on standard input.")
             raise InputError(f"{source.path} has no text in its column '{source.columns[0]}'. Check --text-column.")
         return survey
 
@@ -111,16 +113,19 @@ def _is_training_file(file: Path, model: SavedModel) -> bool:
 class Labeller:
     """Labels one file. If a spend limit or a fault ends that early, `stop` says why, and some rows get no label."""
 
-    def __init__(self, model: SavedModel, source: Source) -> None:
+    def __init__(self, model: SavedModel, source: Source, review_share: float | None = None) -> None:
         self.survey = Survey.of(source)
+        self._review_share = review_share
+        if review_share and model.info.calibration is None:
+            raise InputError(UNCALIBRATED)
         self.stop: CbmbenchError | None = None
         self.labelled = self.unsure = 0
         self._model = model
         self._source = source
         # As a run's limit covers earlier commands into its folder, this one covers those with this model and file.
-        job = (
-            digest([model.info.model_dump(mode="json"), content_digest(source.path)]) if model.info.calls_models else ""
-        )
+        job = ""
+        if model.info.calls_models:
+            job = digest([model.info.model_dump(mode="json"), source.texts or content_digest(source.path)])
         self._ledger_folder = (model.settings.cache_dir or default_cache_dir()) / PREDICT_FOLDER / job if job else None
 
     def write_file(self, out: OutputFile, format: str) -> None:
@@ -131,7 +136,10 @@ class Labeller:
                 size = MOST_BYTES_A_CHARACTER * self.survey.characters + BYTES_A_CELL * self.survey.rows * len(
                     sheet.header
                 )
-                write_workbook(stream, [sheet], may_pass_2_gb=size > 2**31)
+                classes = Sheet(
+                    CLASS_SHEET, ["class to pick"], ([name] for name in self._model.classes), is_hidden=True
+                )
+                write_workbook(stream, [sheet, classes], may_pass_2_gb=size > 2**31)
             else:
                 text = codecs.getwriter("utf-8-sig" if format == "csv" else "utf-8")(stream, "backslashreplace")
                 self.write(cast(TextIO, text), format)
@@ -149,6 +157,8 @@ class Labeller:
                 line: dict[str, object] = {"row": record.number} | vars(found) | {"scores": scores}
                 if not model.concepts:
                     del line["unmatched_signals"], line["unmatched_share"], line["decided_by"], line["evidence"]
+                if not self._review_share:
+                    del line["review"]
                 stream.write(json_text(line | {"input": record.cells}) + "\n")
             return
         is_json = "json" in self._source.path.suffix.lower()
@@ -163,7 +173,11 @@ class Labeller:
     def _sheet(self) -> Sheet:
         """People read this one, so the scores come last."""
         survey = self.survey
-        added = list(dict.fromkeys(["predicted", *CERTAINTY, *self._results(Labelled())]))
+        added = list(
+            dict.fromkeys(
+                [PREDICTED, CORRECTED, *["review"] * bool(self._review_share), *CERTAINTY, *self._results(Labelled())]
+            )
+        )
         added.sort(key=lambda name: name.startswith("score "))
         if survey.too_long_for_xlsx:
             cause = f"{self._source.place} {survey.too_long_for_xlsx} has a cell over {MOST_CHARACTERS:,} characters"
@@ -182,7 +196,8 @@ class Labeller:
             26 if name.startswith(("concept", "evidence", "unmatched signals", "unsure because")) else 16
             for name in added
         ]
-        return Sheet(SHEET, self._header(added), rows, widths)
+        classes = f"{CLASS_SHEET}!$A$2:$A${len(self._model.classes) + 1}"
+        return Sheet(SHEET, self._header(added), rows, widths, {CORRECTED: classes})
 
     def _header(self, added: Sequence[str]) -> list[str]:
         """Ours keep their names if the file already has such columns."""
@@ -190,7 +205,7 @@ class Labeller:
 
     def _results(self, found: Labelled) -> dict[str, object]:
         model = self._model
-        results: dict[str, object] = {"predicted": found.predicted}
+        results: dict[str, object] = {PREDICTED: found.predicted}
         results |= {f"score {name}": score for name, score in zip_longest(model.classes, found.scores)}
         if model.concepts:
             results |= {f"concept {at + 1}": name for at, name in zip_longest(range(TOP_CONCEPTS), found.concepts)}
@@ -199,9 +214,16 @@ class Labeller:
             is_unchecked = found.predicted is not None and found.unmatched_share is None
             results["unmatched signals"] = "; ".join(found.unmatched_signals)
             results["unmatched share"] = "unchecked" if is_unchecked else found.unmatched_share
-        return results | dict(zip(CERTAINTY, (found.confidence, found.unsure, found.unsure_because), strict=True))
+        results |= dict(zip(CERTAINTY, (found.confidence, found.unsure, found.unsure_because), strict=True))
+        return results | ({"review": found.review} if self._review_share else {})
 
     def _rows(self) -> Iterator[tuple[Record, Labelled]]:
+        if not self._review_share:
+            return self._labelled_rows()
+        marked = marked_for_review([found for _, found in self._labelled_rows()], self._review_share)
+        return zip(read_records(self._source), marked, strict=True)
+
+    def _labelled_rows(self) -> Iterator[tuple[Record, Labelled]]:
         if self._model.concepts and not self._model.info.checks:
             log.warning(UNCHECKED)
         if self._model.info.calibration is None:
@@ -225,7 +247,8 @@ class Labeller:
                 texts_by_cause.clear()
                 usage.by_key.clear()  # nothing reads them here, and they would grow with the file
                 if done < self.survey.rows and not self.stop:
-                    log.info("%s of %s rows", f"{done:,}", f"{self.survey.rows:,}")
+                    progress = {"progress": ("rows", done, self.survey.rows)}
+                    log.info("%s of %s rows", f"{done:,}", f"{self.survey.rows:,}", extra=progress)
             if isinstance(self.stop, UnusableAnswersError):
                 context.reopen_unusable_answers()
         for warning in [*usage.warnings, *(f"{count:,} texts {cause}." for cause, count in counts.items())]:
@@ -248,7 +271,7 @@ class Labeller:
             self.stop = error
         # What was paid for is in the cache.
         found: dict[str, Labelled] = {}
-        with without_buying(self._model) as replaying:
+        with self._model.session_without_buying() as replaying:
             for text in texts:
                 with suppress(CbmbenchError):
                     (found[text],) = label_texts(self._model, [text], replaying)

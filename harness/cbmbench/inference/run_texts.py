@@ -29,7 +29,7 @@ class RunTexts:
         """By the `index` of the cell's predictions."""
         if "together" in cell.row_hashes():
             indices = {scored.index for scored in cell.predictions()}
-            texts = {row.position: row.text for row in self._learnt(cell) if row.position in indices}
+            texts = {row.position: row.text for row in self.learnt(cell) if row.position in indices}
         else:
             dataset = self._dataset(cell)
             # In every split, since a file may be split otherwise than it was for that run.
@@ -49,10 +49,10 @@ class RunTexts:
     def to_show(self, cell: StoredCell) -> list[str]:
         """The texts on which people's concept labels would count: the scored ones, or all that `fit` learnt from."""
         if cell.result.is_final_model:
-            return [row.text for row in self._learnt(cell)]
+            return [row.text for row in self.learnt(cell)]
         return list(self.scored(cell).values())
 
-    def _learnt(self, cell: StoredCell) -> Sequence[Row]:
+    def learnt(self, cell: StoredCell) -> Sequence[Row]:
         """Of a model from `fit`. Rows that were added to its file since are left out."""
         rows, hashes = self._dataset(cell).train, cell.row_hashes()
         if "together" in hashes:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -15,14 +15,12 @@ from cbmbench.accounting.ledger import predicting_cell
 from cbmbench.api.concepts import Concept
 from cbmbench.api.context import Context
 from cbmbench.api.method import ConceptMethod, Method, Predictions, read_concepts
-from cbmbench.errors import InputError, abridged, unknown_name
-from cbmbench.inference.explain import explain
+from cbmbench.errors import CbmbenchError, InputError, abridged, unknown_name
+from cbmbench.inference.explain import Explanation, explain
 from cbmbench.inference.inputs import texts_of
 from cbmbench.metrics.calibration import unsure_causes
 from cbmbench.metrics.novelty import KNOWN_TEXTS_FILE, KnownTexts
-from cbmbench.results.cells import read_cells
-from cbmbench.results.groups import group_cells
-from cbmbench.results.schema import CELLS_FOLDER
+from cbmbench.results.schema import CELLS_FOLDER, FIT_CELL
 from cbmbench.workspace.context import CellContext
 from cbmbench.workspace.experiment import make_settings
 from cbmbench.workspace.fitting import Predicted, predict_rows
@@ -30,6 +28,9 @@ from cbmbench.workspace.model_files import MODEL_FILE, ModelInfo, read_model
 from cbmbench.workspace.settings import Settings
 from cbmbench.workspace.user_methods import MethodSpec, method_class, method_name
 from cbmbench.workspace.workspace import Workspace
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 log = logging.getLogger(__name__)
 
@@ -77,11 +78,10 @@ class SavedModel:
             causes = self.certainty(texts, predict_rows(self.method, texts, self.classes, context), context)[1]
         return np.array([cause is not None for cause in causes])
 
-    def certainty(self, texts: Sequence[str], predicted: Predicted, context: Context) -> Certainty:
+    def certainty(self, texts: Sequence[str], predicted: Predicted, context: CellContext) -> Certainty:
         known, calibration, predictions = self._known, self.info.calibration, predicted.predictions
-        is_novel = (
-            known.are_novel(texts, context.embedder if known.vectors.size else None) if known else np.zeros(len(texts))
-        )
+        embedder = context.embedder.unreported() if known and known.vectors.size else None
+        is_novel = known.are_novel(texts, embedder) if known else np.zeros(len(texts))
         probabilities = calibration.probabilities(predictions, self.classes) if calibration else None
         confidences = None if probabilities is None else probabilities.max(axis=1)
         causes = unsure_causes(predictions.labels, confidences, is_novel, predicted.is_cut, self.info.unsure_below)
@@ -98,10 +98,18 @@ class SavedModel:
 
     def explain(self, text: str, set_concepts: Mapping[str, bool] | None = None) -> dict[str, Any]:
         """The object that `cbmbench explain --format json` prints. `set_concepts` are made present or absent."""
+        return asdict(self.explanation(text, set_concepts))
+
+    def explanation(self, text: str, set_concepts: Mapping[str, bool] | None = None) -> Explanation:
         method, texts = self.concept_method(), texts_of([text])
         with self.session() as context:
             reading = read_concepts(method, texts, context)
-        return asdict(explain(method, self.classes, self.info.checks, texts[0], reading, set_concepts))
+        return explain(method, self.classes, self.info.checks, texts[0], reading, set_concepts)
+
+    def transform(self, texts: Iterable[str]) -> "pd.DataFrame":
+        """Each concept's activation, in a column of its name."""
+        with self.session() as context:
+            return activations_frame(self.concept_method(), texts, context, self.info.text_columns)
 
     def concept_method(self) -> ConceptMethod[Any]:
         return with_concepts(self.method, self.info.method)
@@ -128,6 +136,29 @@ class SavedModel:
                     log.warning("%s has changed since the model was fitted; predictions may differ.", identity.model)
             yield context
 
+    @contextmanager
+    def session_without_buying(self) -> Iterator[CellContext]:
+        """A method that needs an annotator gets cached answers alone."""
+        settings, info = self.settings.model_copy(update={"replay": True}), self.info
+        with Workspace(settings, None, info.models.values()).session(info.seed, info.method, quiet=True) as context:
+            try:
+                yield context
+            except CbmbenchError:
+                if not info.calls_models:
+                    raise
+                raise InputError("Its answers are not in this cache. Give the run's --cache-dir.") from None
+
+
+def activations_frame(
+    method: ConceptMethod[Any], given: Any, context: Context, columns: Sequence[str] = ()
+) -> "pd.DataFrame":
+    import pandas as pd
+
+    texts = texts_of(given, columns, allow_blank=True)
+    index = given.index if isinstance(given, pd.Series | pd.DataFrame) else None
+    names = [concept.name for concept in method.concepts]
+    return pd.DataFrame(method.activations(texts, context) if texts else None, index, names, dtype=float)
+
 
 def with_concepts(method: Method[Any], name: str) -> ConceptMethod[Any]:
     if not isinstance(method, ConceptMethod):
@@ -151,7 +182,9 @@ def load_model(
     path, method_type = Path(path), None
     if method is not None and (not isinstance(method, str) or plugins.in_file(method)):
         method_type, method = method_class(method), method_name(method)
-    if (path / CELLS_FOLDER).is_dir():
+    if (path / CELLS_FOLDER / FIT_CELL / "model" / MODEL_FILE).is_file() and {method, dataset, seed, shots} == {None}:
+        path = path / CELLS_FOLDER / FIT_CELL  # without reading its results, which takes longer than a prediction
+    elif (path / CELLS_FOLDER).is_dir():
         path = _cell_of(path, method, {"dataset": dataset, "seed": seed, "shots": shots})
     folder = next((found for found in (path, path / "model") if (found / MODEL_FILE).is_file()), None)
     if folder is None:
@@ -159,12 +192,17 @@ def load_model(
             f"{path} holds no saved model with a {MODEL_FILE}. Give a run folder, a cell's folder or its model folder."
         )
     given = {name: value for name, value in options.items() if value is not None}
+    if given.get("precision", "auto") not in ("auto", "int8"):
+        given["int8_embedder"] = False
     fitted, info = read_model(folder, method_type, make_settings(None, given).cache_dir)
     return SavedModel(fitted, info, make_settings(None, info.options | given), folder)
 
 
 def _cell_of(run: Path, name: str | None, wanted: Mapping[str, object]) -> Path:
     """`wanted` has values of a result's fields, or None for any."""
+    from cbmbench.results.cells import read_cells
+    from cbmbench.results.groups import group_cells
+
     cells = [cell for group in group_cells(read_cells(run)) for cell in group.cells if cell.result.status == "ok"]
     cells = [cell for cell in cells if not cell.result.control or cell.result.variant == name]
     found = [cell for cell in cells if name in (None, cell.result.variant)]

@@ -69,6 +69,7 @@ class Metrics(BaseModel):
     counterfactual_icace_error_of_no_change: Annotated[Number, Metric("Error of no change", NEITHER)] = None
     unsure_share: Annotated[Number, Metric("Unsure", NEITHER)] = None
     accuracy_when_sure: Annotated[Number, Metric("Accuracy when sure")] = None
+    black_box_accuracy: Annotated[Number, Metric("A probe's accuracy", NEITHER)] = None
     reference_labels: Literal["people", "judge"] | None = None
     accuracy_by_interventions: list[float] | None = None
     accuracy_by_interventions_on_errors: list[float] | None = None

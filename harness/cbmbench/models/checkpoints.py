@@ -43,6 +43,10 @@ class Checkpoint:
         options = {"device": device, "model_kwargs": WEIGHTS_ALONE | model_options}
         return self._load(SentenceTransformer, self._has_embedder(), options)
 
+    def download_embedder(self) -> None:
+        if not self._has_embedder():
+            self.load_sentence_transformer("cpu")
+
     def weight_files(self) -> list[Path]:
         """The safetensors files that transformers loads, where there are any, without variants such as fp16."""
         return sorted(self.folder.glob("model.safetensors")) or sorted(self.folder.glob("model-*-of-*.safetensors"))

@@ -1,9 +1,9 @@
 """A frozen sentence embedder behind a disk cache."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,11 @@ import numpy as np
 from cbmbench.accounting.usage import ModelIdentity, Tracker
 from cbmbench.api.context import Embedder
 from cbmbench.cache.database import Database
-from cbmbench.errors import CbmbenchError
+from cbmbench.errors import CbmbenchError, InputError
 from cbmbench.files import digest
 from cbmbench.models.checkpoints import Checkpoint, find_checkpoint
 from cbmbench.models.local.backend import unload_language_models
+from cbmbench.models.onnx_graph import BertEmbedder
 from cbmbench.models.runtime import batches_by_length, choose_device, emulate_if_needed, torch_dtype
 from cbmbench.models.tokens import (
     CHARACTERS_EXAMINED,
@@ -28,6 +29,7 @@ from cbmbench.models.training import freeze_word_embeddings
 # On a CPU, small batches are faster: they hold less padding, and stay in its cache.
 CPU_BATCH_TOKENS = 512
 GPU_BATCH_TOKENS = 8192
+ONNX_TEXTS_AT_ONCE = 512
 _E5_NAME = re.compile(r"\be5-(small|base|large)(?!.*instruct)")
 _E5_CARD = b'should start with "query: "'
 MAX_TOKENS = 2**17  # a static embedder has no limit of its own
@@ -65,6 +67,10 @@ class CachedEmbedder(Embedder):
     def in_fp32(self) -> "CachedEmbedder":
         return replace(self, _identity=replace(self._identity, precision="fp32"))
 
+    def unreported(self) -> "CachedEmbedder":
+        """For the harness's own look at a text, whose cuts say nothing about what the method has read."""
+        return replace(self, _tracker=Tracker(quiet=True), _reported_cuts=set())
+
     def trainable_copy(self) -> Any:
         unload_language_models()
         model = _load(self._identity, "fp32", self._device)
@@ -74,31 +80,67 @@ class CachedEmbedder(Embedder):
 
     def _warn_of_unknown_scripts(self, texts: list[str]) -> None:
         if foreign := in_other_scripts([text[:CHARACTERS_EXAMINED] for text in texts]):
-            tokenizer = transformers_tokenizer(_shared_model(self._identity, self._device))
+            tokenizer = _tokenizer(self._identity, self._device)
             self._tracker.warn_of_texts(
                 unreadable(foreign, tokenizer), len(texts), "are in a script that the embedder does not know"
             )
 
     def _compute(self, texts: list[str], keys: dict[str, str]) -> dict[str, bytes]:
         """A stored value is one byte, set if the text was truncated, and then the vector."""
-        model = _shared_model(self._identity, self._device)
-        tokenizer, limit = transformers_tokenizer(model), min(model.max_seq_length, MAX_TOKENS)
-        starts = [text_start(text, tokenizer, limit) for text in texts]
-        lengths = [len(tokenizer(start, truncation=True, max_length=limit + 1)["input_ids"]) for start in starts]
         stored: dict[str, bytes] = {}
-        for batch in batches_by_length(lengths, CPU_BATCH_TOKENS if model.device.type == "cpu" else GPU_BATCH_TOKENS):
-            vectors = model.encode([starts[at] for at in batch], batch_size=len(batch), show_progress_bar=False)
-            vectors = (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype("<f4")
+        run = _in_onnx if self._identity.precision == "int8" else partial(_in_torch, device=self._device)
+        for batch, vectors, are_cut in run(self._identity, texts):
             if not np.isfinite(vectors).all():
                 raise CbmbenchError("The embedder gave vectors that are not finite. Try --precision fp32.")
-            stored |= self._vectors.add_many(
-                {
-                    keys[texts[at]]: bytes([lengths[at] > limit]) + vector.tobytes()
-                    for at, vector in zip(batch, vectors, strict=True)
-                }
-            )
+            values = zip(batch, are_cut, vectors.astype("<f4"), strict=True)
+            stored |= self._vectors.add_many({keys[text]: bytes([cut]) + row.tobytes() for text, cut, row in values})
             self._tracker.progress("embed", len(stored), len(texts))
         return stored
+
+
+# Some texts, their unit vectors, and whether each was cut.
+Batches = Iterator[tuple[list[str], np.ndarray, list[bool]]]
+
+
+def _in_torch(identity: ModelIdentity, texts: list[str], device: str) -> Batches:
+    model = _shared_model(identity, device)
+    tokenizer, limit = transformers_tokenizer(model), min(model.max_seq_length, MAX_TOKENS)
+    starts = [text_start(text, tokenizer, limit) for text in texts]
+    lengths = [len(tokenizer(start, truncation=True, max_length=limit + 1)["input_ids"]) for start in starts]
+    for batch in batches_by_length(lengths, CPU_BATCH_TOKENS if model.device.type == "cpu" else GPU_BATCH_TOKENS):
+        vectors = model.encode([starts[at] for at in batch], batch_size=len(batch), show_progress_bar=False)
+        vectors = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+        yield [texts[at] for at in batch], vectors, [lengths[at] > limit for at in batch]
+
+
+def _in_onnx(identity: ModelIdentity, texts: list[str]) -> Batches:
+    for start in range(0, len(texts), ONNX_TEXTS_AT_ONCE):
+        batch = texts[start : start + ONNX_TEXTS_AT_ONCE]
+        vectors, are_cut = _onnx_encoder(identity).encode(batch)
+        yield batch, vectors, are_cut
+
+
+def bert_embedder(identity: ModelIdentity) -> BertEmbedder:
+    """Of an embedder that runs in int8."""
+    if (found := BertEmbedder.of(find_checkpoint(identity.model, identity.revision))) is None:
+        raise InputError(f"{identity.model} cannot run in int8. Give --precision fp32.")
+    return replace(found, prompt=identity.prompt or found.prompt)
+
+
+@lru_cache(maxsize=2)
+def _onnx_encoder(identity: ModelIdentity) -> Any:
+    from cbmbench.models.onnx_encoder import OnnxEncoder
+
+    found = bert_embedder(identity)
+    return OnnxEncoder(found.graph(), found.folder / "tokenizer.json", found.max_tokens, found.prompt)
+
+
+def _tokenizer(identity: ModelIdentity, device: str) -> Any:
+    if identity.precision != "int8":
+        return transformers_tokenizer(_shared_model(identity, device))
+    from transformers import AutoTokenizer
+
+    return find_checkpoint(identity.model, identity.revision).load(AutoTokenizer)
 
 
 @lru_cache(maxsize=2)

@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextvars import Context
 from dataclasses import replace
 from pathlib import Path
 
@@ -157,7 +158,7 @@ class Reproduction:
 
 
 def _write(table: PaperTable, folder: Path) -> None:
-    write_text(folder / f"{table.layout.spec.id}.md", table_page(table))
+    write_text(folder / f"{table.layout.spec.id}.md", Context().run(table_page, table))  # whatever the terminal's width
     if table.layout.spec.plot:
         write_text(folder / f"{table.layout.spec.id}.svg", table.plot())
         log.info("The plot is in %s.svg", folder / table.layout.spec.id)

@@ -1,6 +1,5 @@
 """Read the cells of a run. Nothing here loads a model, a data set or a plugin."""
 
-import json
 import logging
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -127,11 +126,6 @@ class StoredCell:
             "data_fingerprint": result.data_fingerprint,
             "path": str(self.bundle / CELLS_FOLDER / self.folder.name if self.bundle else self.folder),
         }
-
-
-def shown_value(value: Any) -> str:
-    """A parameter's value, as a variant's name has it."""
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def control_name(name: str, kind: str) -> str:

@@ -23,7 +23,7 @@ class DataSource(BaseModel):
     @property
     def paths(self) -> list[Path]:
         """The files or the folder that the rows are read from; none for the hub."""
-        paths = self.config.files.values() or filter(None, [self.data_dir])
+        paths = self.config.all_files or filter(None, [self.data_dir])
         return [path.resolve() for path in paths]
 
 
@@ -37,8 +37,7 @@ def note_sources(run: Path, configs: Iterable[tuple[str, DatasetConfig]], data_d
     """`configs` come with their data's fingerprints."""
     sources = _read(run)
     for fingerprint, config in configs:
-        files = {split: relative_to_run(file, run) for split, file in config.files.items()}
-        moved = config.model_copy(update={"files": files})
+        moved = config.with_paths(lambda file: relative_to_run(file, run))
         sources[fingerprint] = DataSource(config=moved, data_dir=data_dir and relative_to_run(data_dir, run))
     write_record(run / SOURCES_FILE, "sources", {key: noted.model_dump(mode="json") for key, noted in sources.items()})
 
@@ -47,11 +46,10 @@ def noted_sources(run: Path) -> dict[str, DataSource]:
     """By the data's fingerprint."""
     return {
         fingerprint: DataSource(
-            config=source.config.model_copy(update={"files": files}),
+            config=source.config.with_paths(lambda file: (run / file).resolve()),
             data_dir=source.data_dir and (run / source.data_dir).resolve(),
         )
         for fingerprint, source in _read(run).items()
-        for files in [{split: (run / file).resolve() for split, file in source.config.files.items()}]
     }
 
 

@@ -13,6 +13,7 @@ from cbmbench.data.sampling import Sample
 from cbmbench.files import digest
 from cbmbench.results.schema import SOURCE_HASH_PREFIX, ControlKind, Result
 from cbmbench.runner.concept_lists import ConceptList
+from cbmbench.runner.refit import EarlierFit
 from cbmbench.workspace.context import CellContext
 from cbmbench.workspace.experiment import Variant
 from cbmbench.workspace.fingerprint import harness_digest
@@ -48,6 +49,7 @@ class Cell:
     location: str | None = None  # a hash of where its files lie, once its run folder is known
     concept_list: ConceptList | None = None
     control: Control | None = None
+    earlier: EarlierFit | None = None  # of the model that it replaces; no part of its fingerprint
 
     def context(self, workspace: Workspace, quiet: bool = False) -> CellContext:
         return workspace.context(self.seed, self.settings, self.id, self.title, quiet, self.dataset.public)

@@ -62,21 +62,30 @@ def measure_concepts(
         scorer.add_recovery()
 
 
-def measure_final_concepts(cell: Cell, method: ConceptMethod[Any], result: Result, context: CellContext) -> None:
-    """Of a model that has learnt every row's class, but not people's concept labels. No metric is about classes."""
+def measure_final_concepts(
+    cell: Cell, method: ConceptMethod[Any], untaught: ConceptMethod[Any], result: Result, context: CellContext
+) -> None:
+    """Of a model that has learnt every row's class, so no metric is about classes.
+
+    People's concept labels score the `untaught` fit, which is the model itself unless that has learnt from them.
+    """
     result.concepts, result.metrics.n_concepts = list(method.concepts), len(method.concepts)
     sample = cell.sample
     with context.tracker.phase("judge"):
         is_labelled = ~np.isnan(_people_labels(cell, method)).all(axis=1)
         drawn = set(stratified(sample.evaluation, FINAL_MODEL_ROWS))
         sample = sample.scoring([at for at, row in enumerate(sample.evaluation) if is_labelled[at] or row in drawn])
-        reading = read_concepts(method, [row.text for row in sample.evaluation], context)
-        scorer = _Scorer(replace(cell, sample=sample), method, reading, result, context)
-        if (by_people := scorer.add_people_scores()) is not None:
+        texts, scored = [row.text for row in sample.evaluation], replace(cell, sample=sample)
+        scorer, before = (
+            _Scorer(scored, fitted, read_concepts(fitted, texts, context), result, context)
+            for fitted in (method, untaught)
+        )
+        by_people = before.add_people_scores() if untaught.concepts == method.concepts else None
+        if by_people is not None:
             result.metrics.reference_labels = "people"
         if cell.is_checked:
             scorer.add_check()
-        scorer.add_reasons(by_people)
+        scorer.add_reasons(by_people if untaught is method else None)
         scorer.add_recovery()
 
 

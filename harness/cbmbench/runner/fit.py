@@ -17,16 +17,15 @@ from cbmbench.results.sources import noted_sources
 from cbmbench.runner.cell import Cell
 from cbmbench.runner.estimate import Forecast, forecast_cell, with_what_is_left
 from cbmbench.runner.plan import Planner
+from cbmbench.runner.refit import EarlierFit
 from cbmbench.runner.run import open_run, run_cells
 from cbmbench.workspace.experiment import configs_of, expand, make_settings
 from cbmbench.workspace.folds import all_folds, chosen_folds
 from cbmbench.workspace.model_files import require_saving, training_files
-from cbmbench.workspace.settings import FitSettings
+from cbmbench.workspace.settings import DEFAULT_METHOD, FitSettings
 from cbmbench.workspace.workspace import Workspace
 
 log = logging.getLogger(__name__)
-
-DEFAULT_METHOD = "anchorcbm"
 
 
 def fit_settings(method: str | None, options: Mapping[str, Any]) -> FitSettings:
@@ -34,10 +33,13 @@ def fit_settings(method: str | None, options: Mapping[str, Any]) -> FitSettings:
 
 
 def fit_model(settings: FitSettings, folder: Path, description: str | None) -> StoredCell:
+    """The first of the `datasets` is a file or a config, and any others are further files of its rows."""
     with Workspace(settings) as workspace:
         cell = _plan(settings, description, Planner(workspace, will_call=True))
     _check_target(folder, cell)
     with open_run(folder, settings) as workspace:
+        if not settings.overwrite:
+            cell = replace(cell, earlier=EarlierFit.read(folder / CELLS_FOLDER / FIT_CELL, workspace.store.cache_dir))
         (stored,) = run_cells([cell], folder, workspace)
     report = folder / "report.html"
     if stored.result.status == "ok" and report.exists() and report.stat().st_mtime < stored.folder.stat().st_mtime:
@@ -54,8 +56,13 @@ def forecast_fit(settings: FitSettings, description: str | None) -> list[Forecas
 
 
 def _plan(settings: FitSettings, description: str | None, planner: Planner) -> Cell:
-    (config,), (variant,) = configs_of(settings), expand(settings)
-    config = config.model_copy(update={"description": description or config.description})
+    (config,), (variant,) = (
+        configs_of(settings.model_copy(update={"datasets": settings.datasets[:1]})),
+        expand(settings),
+    )
+    if (more_files := [*config.more_files, *map(Path, settings.datasets[1:])]) and not config.files:
+        raise InputError(f"{config.name} has no file of its own, so no other can be added. Give it alone.")
+    config = config.model_copy(update={"description": description or config.description, "more_files": more_files})
     require_saving(variant.create(), variant.method)
     planner.check_options(settings, [variant])
     planner.workspace.models().identity("embedder")

@@ -9,10 +9,9 @@ from typing import Any, NamedTuple
 
 from cbmbench.accounting.prices import Price
 from cbmbench.errors import InputError, unknown_name
-from cbmbench.formats import plain
+from cbmbench.formats import plain, shown_value
 from cbmbench.metrics.interventions import MOST_CORRECTIONS
 from cbmbench.metrics.registry import CURVES
-from cbmbench.results.cells import shown_value
 from cbmbench.results.groups import Group, with_shots_in_names
 from cbmbench.tables import truth
 from cbmbench.tables.columns import COLUMNS, Column

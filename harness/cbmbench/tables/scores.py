@@ -3,12 +3,8 @@
 from collections.abc import Iterable, Sequence
 from functools import partial
 from itertools import product
-from operator import attrgetter
-from pathlib import Path
 
-from cbmbench.api.concepts import Concept
-from cbmbench.formats import Columns, Table, as_json, as_records, check_format
-from cbmbench.metrics.concept_check import verdicts_of
+from cbmbench.formats import Table, as_json, as_records, check_format, share
 from cbmbench.metrics.interventions import MOST_CORRECTIONS
 from cbmbench.metrics.registry import CURVES, HEADLINE
 from cbmbench.metrics.scores import CONCEPT_METRICS
@@ -18,6 +14,7 @@ from cbmbench.results.schema import Result
 from cbmbench.tables import truth
 from cbmbench.tables.columns import COLUMNS, Column, added_columns, find_column
 
+SHORT_TITLES = {"true_reasons": "Reasons", "n_concepts": "Concepts"}
 SHOWN_IF_ANY = ("unparsed", "judgements")
 
 
@@ -131,12 +128,14 @@ def _record(group: Group, groups: Sequence[Group], chosen: Sequence[Column]) -> 
     return record | {"method": first.method, "n_train": first.n_train, "concept_list": first.concept_list}
 
 
-def concepts_table(cell: Path) -> str:
-    result = Result.read(cell)
-    verdicts = dict(zip(result.concepts, verdicts_of(result.concept_checks, len(result.concepts)), strict=True))
-    columns: Columns[Concept] = {
-        "For": lambda concept: concept.label or "",
-        "Against": lambda concept: concept.against or "",
-    }
-    named: Columns[Concept] = {"Concept": attrgetter("name"), "Description": attrgetter("description")}
-    return Table.of(result.concepts, {**columns, **named, "Check": verdicts.__getitem__}).markdown()
+def short_table(cells: Sequence[StoredCell]) -> str:
+    """Of one data set and seed, within 100 columns."""
+    groups, first = group_cells(cells), cells[0].result
+    keys = ("accuracy", "macro_f1", "concept_f1", "true_reasons", "n_concepts", "calls", "cost_usd")
+    columns = truth.as_texts({SHORT_TITLES.get(key, COLUMNS[key].metric.title): COLUMNS[key] for key in keys})
+    notes = [
+        f"{first.shots} shots a class and {first.n_test:,} test texts; always guessing one class scores "
+        f"{share(first.metrics.majority_accuracy)}.",
+        "Reasons is the share of texts with a true reason. It and concept F1 rest on a model's judgement.",
+    ]
+    return Table.of(groups, {"Method": truth.NAMES["Method"]}, columns, notes).markdown()

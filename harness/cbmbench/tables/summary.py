@@ -2,12 +2,12 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from cbmbench.data.sampling import commonest
 from cbmbench.errors import abridged
 from cbmbench.formats import Table, share
-from cbmbench.metrics.statistics import accuracy_interval
+from cbmbench.metrics.statistics import LEVEL, accuracy_interval
 from cbmbench.results.cells import Prediction
 from cbmbench.results.groups import Group
 from cbmbench.tables import truth
@@ -63,7 +63,9 @@ def class_table(group: Group) -> Table:
 
 def summary(group: Group) -> list[str]:
     """Paragraphs on how often it is right, where it fails, and how far its explanations can be trusted."""
-    return list(filter(None, [_accuracy(group), _unsure(group), _weak_classes(group), _explanations(group)]))
+    return list(
+        filter(None, [_accuracy(group), _changes(group), _unsure(group), _weak_classes(group), _explanations(group)])
+    )
 
 
 def comparison_summary(ranked: Sequence[Standing]) -> list[str]:
@@ -109,7 +111,41 @@ def _accuracy(group: Group) -> str:
     return (
         f"{start} {right.mean():.0%} of the time; on new texts, expect between {low:.0%} and {high:.0%}.{few} "
         f"Always guessing the commonest class, “{guess}”, would be right {level:.0%} of the time.{doubt}"
+    ) + (
+        ""
+        if (rival := result.metrics.black_box_accuracy) is None
+        else f" A plain black box, which gives no reasons, was right on {rival:.0%} of the same rows."
     )
+
+
+def _changes(group: Group) -> str:
+    """Since the model that it replaced."""
+    from scipy.stats import binomtest
+
+    notes: dict[str, Any] = group.first.notes
+    sentences = []
+    if "corrections" in notes:
+        sentences.append(
+            f"It is now right on {notes['corrections_learnt']:,} of the {notes['corrections']:,} corrected rows."
+        )
+    if "earlier_rows" not in notes:
+        return " ".join(sentences)
+    sentences.append(f"The earlier model had learnt from {notes['earlier_rows']:,} rows.")
+    for key, title in (("concepts_added", "New concepts"), ("concepts_dropped", "Concepts that are gone")):
+        if notes[key]:
+            sentences.append(f"{title}: {abridged((f'“{name}”' for name in notes[key]), 4)}.")
+    if group.first.concepts and not notes["concepts_added"] + notes["concepts_dropped"]:
+        sentences.append("The concepts are the same.")
+    gained, lost = notes["rows_gained"], notes["rows_lost"]
+    if not notes["rows_compared"]:
+        return " ".join([*sentences, "No row is known that was held out from both, so they cannot be compared."])
+    is_clear = gained != lost and binomtest(gained, gained + lost).pvalue < LEVEL
+    outcome = "no clear change" if not is_clear else "a clear gain" if gained > lost else "a clear loss"
+    sentences.append(
+        f"Of {notes['rows_compared']:,} rows that were held out from both, {gained:,} went from wrong to right and "
+        f"{lost:,} from right to wrong, which is {outcome}."
+    )
+    return " ".join(sentences)
 
 
 def _unsure(group: Group) -> str:

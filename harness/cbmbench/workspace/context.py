@@ -77,7 +77,9 @@ class CellContext(Context):
 
     def load_embedder(self, folder: Path) -> CachedEmbedder:
         revision = find_checkpoint(str(folder)).revision
-        return self._embedder(ModelIdentity("folder", str(folder), revision=revision, precision=self.precision))
+        is_int8 = self.models.settings.int8_embedder and self._use("embedder").precision == "int8"
+        precision = "int8" if is_int8 else self.precision
+        return self._embedder(ModelIdentity("folder", str(folder), revision=revision, precision=precision))
 
     def folder_digest(self, folder: Path) -> str:
         return digest(file_digests(folder))

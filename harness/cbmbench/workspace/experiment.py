@@ -14,7 +14,7 @@ from cbmbench.api.method import Method, Params
 from cbmbench.data.dataset import DatasetConfig, find_config, is_data_file
 from cbmbench.errors import InputError, invalid, unambiguous, unknown_name
 from cbmbench.files import content_digest, read_yaml
-from cbmbench.results.cells import shown_value
+from cbmbench.formats import shown_value
 from cbmbench.workspace.fingerprint import source_digest
 from cbmbench.workspace.settings import MethodEntry, Settings
 from cbmbench.workspace.user_methods import UserCode, check_modules_differ, method_class, method_name, user_code

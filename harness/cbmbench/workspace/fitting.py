@@ -13,6 +13,8 @@ from cbmbench.workspace.experiment import Variant
 
 log = logging.getLogger(__name__)
 
+CORRECTION_REPEATS = 4  # a row that a model got wrong lies among rows of another class, which would outweigh it
+
 
 class Predicted(NamedTuple):
     """A method's predictions, its reading if it has concepts, and whether each text was cut before it was read."""
@@ -23,7 +25,10 @@ class Predicted(NamedTuple):
 
 
 def fit_method(variant: Variant, task: Task, context: CellContext) -> Method[Any]:
-    method = variant.create()
+    method, corrected = variant.create(), set(task.corrected)
+    if again := [at for at, text in enumerate(task.texts) if text in corrected] * CORRECTION_REPEATS:
+        texts, labels = (tuple(values[at] for at in again) for values in (task.texts, task.labels))
+        task = replace(task, texts=task.texts + texts, labels=task.labels + labels)
     with context.tracker.phase("fit"):
         method.check(task, context)
         method.fit(task, context)

@@ -40,7 +40,8 @@ def chosen_folds(
         share = FOLDS * float(calls_models(used))
     else:
         share = sum(map(_share_of_allowance, [*estimate.fit, *estimate.predict]))
-    if any(role == "torch" or role.startswith("checkpoint:") for role in used):  # it trains a model of its own
+    trains = any(role == "torch" or role.startswith("checkpoint:") for role in used)
+    if trains or method.params.passes(len(task.texts)) > 1:
         share += max(sum(map(len, task.texts)), SHORTEST_TRAINING) / TRAINED_CHARACTERS
     return [fold for at, fold in enumerate(folds) if at * share <= 1 and sum(map(len, folds[:at])) < ENOUGH_ROWS]
 

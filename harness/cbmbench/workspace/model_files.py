@@ -52,17 +52,17 @@ class ModelInfo(BaseModel):
     @property
     def options(self) -> dict[str, Any]:
         """The settings under which it predicts as it did when it was scored."""
-        used = [model.precision for model in self.models.values() if model.precision]
-        precision = next(iter(used), "auto")
-        if "int8" in used:  # where it was asked for, every language model has it, and the others have fp32
-            asked = all(
-                model.precision in (None, "int8" if model.is_local else "fp32") for model in self.models.values()
-            )
+        int8_embedder = "embedder" in self.models and self.models["embedder"].precision == "int8"
+        others = [m for role, m in self.models.items() if m.precision and not (int8_embedder and role == "embedder")]
+        precision = others[0].precision if others else "auto"
+        if any(model.precision == "int8" for model in others):
+            # Where it was asked for, every language model has it, and the others have fp32.
+            asked = all(model.precision == ("int8" if model.is_local else "fp32") for model in others)
             precision = "int8" if asked else "auto"
         kept = {name: value for name, value in self.settings.items() if name in Settings.shaping("saved")}
         if "annotator" in self.models:  # the default may have changed since
             kept["annotator"] = self.models["annotator"].name
-        return kept | {"precision": precision}
+        return kept | {"precision": precision, "int8_embedder": int8_embedder}
 
     @property
     def calls_models(self) -> bool:

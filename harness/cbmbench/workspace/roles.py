@@ -15,6 +15,7 @@ from cbmbench.models.checkpoints import Checkpoint, find_checkpoint, is_download
 from cbmbench.models.embedder import missing_prompt
 from cbmbench.models.hosted.backend import HostedBackend
 from cbmbench.models.local.backend import LocalBackend, engine_version, kind_of, known_original
+from cbmbench.models.onnx_graph import BertEmbedder
 from cbmbench.models.runtime import choose_device, choose_precision, language_model_precision
 from cbmbench.workspace.settings import Settings
 
@@ -96,7 +97,8 @@ class Models:
             name = f"sentence-transformers/{name}"
         checkpoint = self._checkpoint(name)
         prompt = self._fitted_with[name].prompt if name in self._fitted_with else missing_prompt(checkpoint)
-        return ModelIdentity("embedder", name, revision=checkpoint.revision, precision=self._precision(), prompt=prompt)
+        precision = "int8" if self.settings.int8_embedder and BertEmbedder.of(checkpoint) else self._precision()
+        return ModelIdentity("embedder", name, revision=checkpoint.revision, precision=precision, prompt=prompt)
 
     def _checkpoint(self, name: str) -> Checkpoint:
         revision = self._fitted_with[name].revision if name in self._fitted_with else None
@@ -107,7 +109,7 @@ class Models:
         return self.settings.reasoning_effort if name in self.hosted[:1] else None
 
     def _precision(self) -> str:
-        """Of embedders and of training. int8 is for language models alone."""
+        """Of what runs in torch, apart from language models."""
         if self.settings.precision == "int8":
             return "fp32"
         if self.settings.replay and self.settings.precision == "auto":

@@ -14,10 +14,12 @@ from pydantic import (
     PositiveInt,
     ValidationInfo,
     field_validator,
+    model_validator,
 )
 
 from cbmbench.errors import InputError
 
+DEFAULT_METHOD = "anchorcbm"
 DEFAULT_LLM = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"
 DEFAULT_ANNOTATOR = "local:MoritzLaurer/deberta-v3-base-zeroshot-v2.0"
 DEFAULT_JUDGE = "local:google/flan-t5-large"
@@ -167,6 +169,7 @@ class Settings(_Strict):
     embedder: Annotated[str, Flag(f"Default: {DEFAULT_EMBEDDER}.", "ID", "run demo", "models saved")] = DEFAULT_EMBEDDER
     precision: Annotated[Literal["auto", "fp32", "bf16", "int8"], Flag(
         "auto is bf16 where native.", "auto|fp32|bf16|int8", f"{SPENDING} concepts", "models")] = "auto"
+    int8_embedder: Annotated[bool, Flag("A frozen BERT runs in ONNX Runtime.", commands="", shapes="models")] = False
     device: Annotated[str, Field(validate_default=True), Flag(
         "auto, cpu, cuda or mps.", "NAME", f"{SPENDING} concepts report", "models")] = "auto"
 
@@ -186,7 +189,7 @@ class Settings(_Strict):
         "Also replace what may hold someone's work.", None, f"{FITTING} predict concepts report pack")] = False
     cache_dir: Annotated[Path | None, Flag(
         "The cache. Default: CBMBENCH_CACHE_DIR, or the user's cache folder.", "DIR",
-        f"{SPENDING} concepts report demo cache pack cost")] = None
+        f"{SPENDING} concepts report demo cache pack cost export")] = None
     # fmt: on
 
     @classmethod
@@ -257,4 +260,11 @@ class FitSettings(Settings):
         "1 holds out a fifth. Default: 5, if affordable.", "N", "fit", "outcome")] = None
     unsure_below: Annotated[float, Field(ge=0, le=1), Flag(
         f"A lower confidence is unsure. Default: {UNSURE_BELOW}.", "P", "fit", "outcome")] = UNSURE_BELOW
+
+    @model_validator(mode="before")
+    @classmethod
+    def _quick_to_predict(cls, given: Any) -> Any:
+        """Unless a precision or a GPU is asked for."""
+        is_free = given.get("precision", "auto") in ("auto", "int8") and given.get("device", "auto") in ("auto", "cpu")
+        return {"int8_embedder": is_free} | given
 # fmt: on

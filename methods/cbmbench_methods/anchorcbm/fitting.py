@@ -77,6 +77,7 @@ def _labelled_concepts(
     )
     concepts, labels = [*given, *earlier], np.full((len(pool.clauses), len(given) + len(earlier)), np.nan)
     if given:
+        labelling.take_peoples_labels(task, pool, given, labels, context)
         labelling.label(pool, given, labels[:, : len(given)], params.judgements, context, thorough=True)
         if idle := [concept.name for at, concept in enumerate(given) if not (labels[:, at] > 0.5).any()]:
             if 2 * len(idle) > len(given) and not params.find:

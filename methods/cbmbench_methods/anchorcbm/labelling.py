@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cbmbench import Concept, Context
+from cbmbench import Concept, Context, Task
 from cbmbench_methods.anchorcbm.pool import Pool
 
 STEP = "label clauses"
@@ -63,6 +63,18 @@ def label(
             for at in asked
             if thorough or ((labels[asked[at], at] > 0.5).mean() >= FEWEST_FOUND and not is_vague[at])
         ]
+
+
+def take_peoples_labels(task: Task, pool: Pool, given: Sequence[Concept], labels: np.ndarray, context: Context) -> None:
+    """A "no" holds for all of a text's clauses, and a "yes" for the one that most resembles the concept."""
+    for row, text in enumerate(task.texts if task.concept_labels else ()):
+        clauses = np.flatnonzero(pool.rows == row)
+        for at, answer in enumerate(task.concept_labels.get(text, ()) if len(clauses) else ()):
+            if answer:
+                meaning = context.embedder.in_fp32().encode([given[at].description])[0]
+                labels[clauses[(pool.vectors[clauses] @ meaning).argmax()], at] = 1
+            elif answer is not None:
+                labels[clauses, at] = 0
 
 
 def are_vague(pool: Pool, labels: np.ndarray) -> np.ndarray:

@@ -13,6 +13,7 @@ from cbmbench import (
     ConceptMethod,
     Context,
     Estimate,
+    Exported,
     InputError,
     Method,
     Predictions,
@@ -22,6 +23,7 @@ from cbmbench import (
     decision,
     read_library,
 )
+from cbmbench_methods.anchorcbm import clauses
 from cbmbench_methods.anchorcbm.earlier import EarlierAnchorCBM
 from cbmbench_methods.anchorcbm.estimate import estimate_fit
 from cbmbench_methods.anchorcbm.fitting import fit_into, passages_of
@@ -34,7 +36,7 @@ HEADS = ("detectors", "head", "fallback")
 
 class AnchorCBM(ConceptMethod[AnchorCBMParams]):
     params_type = AnchorCBMParams
-    takes_concepts = uses_concept_classes = takes_unlabelled_texts = keeps_concepts = True
+    takes_concepts = takes_concept_labels = uses_concept_classes = takes_unlabelled_texts = keeps_concepts = True
     traits = Traits(
         few_shot=True,
         predicts_without_llm=True,
@@ -65,7 +67,7 @@ class AnchorCBM(ConceptMethod[AnchorCBMParams]):
         def build(folder: Path) -> None:
             fit_into(folder, task, given, self.params, context)
 
-        rows = [task.description, task.classes, task.texts, task.labels, task.unlabelled_texts]
+        rows = [task.description, task.classes, task.texts, task.labels, task.unlabelled_texts, task.concept_labels]
         lists = [[concept.model_dump() for concept in concepts] for concepts in (given, task.earlier_concepts)]
         settings = self.params.model_dump(exclude={"library", *ONLY_FOR_PREDICTION})
         self.load(context.artifact("anchorcbm", [rows, lists, settings], build), task.classes)
@@ -99,6 +101,12 @@ class AnchorCBM(ConceptMethod[AnchorCBMParams]):
 
     def contributions(self, activations: np.ndarray) -> np.ndarray:
         return present_only(activations)[:, :, None] * self._head.weights
+
+    def export(self) -> Exported:
+        heads = dict(zip(HEADS, (self._detectors, self._head, self._fallback), strict=True))
+        used = {name: (h.weights, h.bias) for name, h in heads.items() if name != "fallback" or self.params.fallback}
+        splitter = Path(clauses.__file__) if self.params.clauses else None
+        return Exported(used, self._folder / "embedder", splitter, self.params.threshold)
 
     def save(self, folder: Path) -> None:
         shutil.copytree(self._folder / "embedder", folder / "embedder")
