@@ -19,6 +19,7 @@ NAMES = [
     "emulation",
     "alpha_sweep",
     "startup",
+    "prediction",
     "scaling",
     "llm_client",
     "ctcbm_heads",

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
@@ -12,8 +13,9 @@ REPEATS = 5
 
 
 def seconds(*arguments: str) -> float:
-    command = [sys.executable, *arguments]
-    return median(timed(subprocess.run, command, check=True, capture_output=True)[1] for _ in range(REPEATS))
+    """The median of several runs. Braces in an argument take a number that is new each time."""
+    commands = ([sys.executable, *(part.format(time.time_ns()) for part in arguments)] for _ in range(REPEATS))
+    return median(timed(subprocess.run, command, check=True, capture_output=True)[1] for command in commands)
 
 
 def measure(_data_dir: Path) -> Iterator[Figure]:

@@ -63,7 +63,8 @@ def isolated(tmp_path, monkeypatch):
 
 @pytest.fixture
 def few_steps(monkeypatch):
-    """For tests that do not depend on how well a bottleneck's heads are trained."""
+    """For tests that do not depend on how well a bottleneck's heads, or an embedder, are trained."""
+    monkeypatch.setattr("cbmbench_methods.toolkit.tuned_embedder.FEWEST_STEPS", 6)
     monkeypatch.setattr("cbmbench_methods.toolkit.backbones.heads.MIN_STEPS", 20)
 
 

@@ -4,7 +4,6 @@ methods:
   - majority
   - class-names
   - probe
-  - anchorcbm
   - structcbm
   - tbm
   - {method: cbllm, label: cbllm, params: &minilm {backbone: sentence-transformers/all-MiniLM-L6-v2}}

@@ -133,9 +133,18 @@ def test_changed_data_is_left_out_and_named(cli):
 
 @pytest.mark.slow
 def test_a_models_report_says_why_texts_land_in_each_class(cli, hosted, visit):
-    rows = [(f"{text} {SCRIPT}" if at == 0 else text, label) for at, (text, label) in enumerate(LABELS.items())]
-    rows[0] = rows[0][0], next(label for _, label in rows if label != rows[0][1])
-    options = ["--set", "anchorcbm.rounds=1", "--set", "anchorcbm.epochs=1", "--folds", 2, *flags(hosted)]
+    rows = [*LABELS.items(), (f"The courier lost my parcel, and its delivery is late. {SCRIPT}", "billing")]
+    options = [
+        "--set",
+        "anchorcbm.rounds=1",
+        "--set",
+        "anchorcbm.epochs=1",
+        "--set",
+        "anchorcbm.threshold=0.4",
+        "--folds",
+        1,
+        *flags(hosted),
+    ]
     assert cli("fit", write_csv("rows.csv", rows), "--out", "model", *options).code == cli("report", "model").code == 0
     page, labels = visit("model/report.html"), cbmbench.load_model("model").predict([text for text, _ in rows]).labels
     counted = {

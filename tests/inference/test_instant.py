@@ -13,7 +13,7 @@ from conftest import SMALL_EMBEDDER, flags, write_csv
 from scripted_server import LABELS
 
 TEXTS = [
-    *list(LABELS)[60:],
+    *list(LABELS)[::3],
     "Mein Paket fehlt. " * 3,
     "The courier lost my parcel, but that is settled. " * 60 + "Fees?",
 ]
@@ -39,7 +39,7 @@ def python(*arguments, piped=""):
 
 @pytest.fixture
 def fit(cli):
-    train = write_csv("train.csv", list(LABELS.items())[:60])
+    train = write_csv("train.csv", [row for at, row in enumerate(LABELS.items()) if at % 3])
     return lambda *options: cli("fit", train, "--out", "model", "--folds", 1, *options)
 
 
@@ -64,7 +64,11 @@ def test_a_tuned_copy_keeps_its_prompt_and_another_pooling_stays_in_torch(make_c
 @pytest.mark.slow
 @pytest.mark.parametrize("method", ["anchorcbm", "probe"])
 def test_an_export_and_a_prediction_need_no_torch_and_agree(method, fit, cli, hosted):
-    options = ["--set", "anchorcbm.rounds=1", *flags(hosted)] if method == "anchorcbm" else []
+    options = (
+        ["--set", "anchorcbm.rounds=1", "--set", "anchorcbm.threshold=0.5", *flags(hosted)]
+        if method == "anchorcbm"
+        else []
+    )
     assert fit("-m", method, *options).code == cli("export", "model", "--out", "exported").code == 0
     piped = "\n".join(TEXTS)
     ours = python("-X", "importtime", "-m", "cbmbench", "predict", "model", "--format", "jsonl", piped=piped)

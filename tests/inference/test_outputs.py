@@ -12,7 +12,7 @@ import openpyxl
 import pytest
 
 from cbmbench import outputs
-from cbmbench.data import loading
+from cbmbench.data import corrections
 from cbmbench.inference import predict as labelling
 from conftest import flags, write_csv
 from scripted_server import LABELS
@@ -90,9 +90,9 @@ def test_a_cell_is_measured_as_excel_counts(predict):
     assert "a workbook would cut" in predict("--out", "labelled.xlsx").err
 
 
-def test_a_model_of_other_columns_or_with_an_edited_library_needs_overwrite(cli, hosted):
+def test_a_model_of_other_columns_or_with_an_edited_library_needs_overwrite(cli, hosted, few_steps):
     write_csv("rows.csv", [(text, label, len(text) % 2) for text, label in ROWS], "text,label,urgent")
-    fit = ["fit", "rows.csv", "--out", "model", "--folds", 1, *flags(hosted)]
+    fit = ["fit", "rows.csv", "--out", "model", "--folds", 1, "--set", "anchorcbm.epochs=1", *flags(hosted)]
     assert cli(*fit).code == 0
     assert "a model of the columns text, label" in cli(*fit, "--label-column", "urgent").err
     library = Path("model/cells/fit/model/library.json")
@@ -127,7 +127,7 @@ def test_running_out_of_memory_while_reading_gives_a_message(cli, predict, monke
     def read_records(*_):
         raise MemoryError
 
-    for module in (loading, labelling):
+    for module in (corrections, labelling):
         monkeypatch.setattr(module, "read_records", read_records)
     for done in (cli("fit", "new.csv", "-m", "probe", "--out", "model"), predict()):
         assert done.code == 2 and "memory" in done.err

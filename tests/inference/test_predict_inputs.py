@@ -153,7 +153,9 @@ NOT_A_COLUMN = [
 @pytest.mark.parametrize("entry_point", ["load_model", "Classifier"])
 def test_every_entry_point_gives_one_label_a_row_or_an_input_error(entry_point, fitted_run):
     task, model = demo_task(4), cbmbench.load_model(fitted_run.path, "probe")
-    classifier = cbmbench.Classifier(options={"embedder": SMALL_EMBEDDER}).fit(iter(task.texts), iter(task.labels))
+    classifier = cbmbench.Classifier("probe", options={"embedder": SMALL_EMBEDDER}).fit(
+        iter(task.texts), iter(task.labels)
+    )
     labels_of = classifier.predict if entry_point == "Classifier" else lambda texts: model.predict(texts).labels
     for kind, make in ONE_A_ROW.items():
         assert list(labels_of(make())) == ["delivery", "billing", "delivery"], kind
@@ -168,6 +170,6 @@ def test_every_entry_point_gives_one_label_a_row_or_an_input_error(entry_point, 
 @pytest.mark.parametrize("classes", [("billing", "delivery"), (0, 1)])
 def test_the_classifier_takes_missing_labels_as_unlabelled_rows(classes, missing):
     texts, labels = [INVOICE, PARCEL, "Not sorted.", None], pd.Series([*classes, missing, classes[0]])
-    classifier = cbmbench.Classifier(options={"embedder": SMALL_EMBEDDER}).fit(texts, labels)
+    classifier = cbmbench.Classifier("probe", options={"embedder": SMALL_EMBEDDER}).fit(texts, labels)
     assert classifier.classes_.tolist() == classifier.predict(texts[:2]).tolist() == list(classes)
     assert (classifier.score(texts, labels), classifier.score(texts[:2], classes[::-1])) == (1, 0)

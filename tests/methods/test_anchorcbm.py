@@ -19,7 +19,7 @@ from cbmbench_methods.anchorcbm.guessing import guesses_of
 from cbmbench_methods.anchorcbm.head import fit_head, present_only
 from cbmbench_methods.anchorcbm.method import AnchorCBM
 from cbmbench_methods.anchorcbm.params import AnchorCBMParams
-from conftest import flags, hosted_options, write_csv
+from conftest import demo_task, flags, hosted_options, write_csv
 from scripted_server import TOPICS, ScriptedServer, sensible_answer
 
 FILLER = "I hope that all is well with you and your family on this fine day."
@@ -229,3 +229,16 @@ def test_its_own_concept_sheet_refits_it_without_an_llm(model, hosted, server, c
     )
     first, again = (cbmbench.load_model(path) for path in (model.path, Path("again")))
     assert first.concepts == again.concepts and not any("Key words" in prompt for prompt in server.prompts)
+
+
+def test_peoples_answers_overrule_the_annotator(make_context, hosted):
+    task, context = demo_task(10), make_context(**hosted)
+    given = (cbmbench.Concept(name="parcels", description="Trouble with parcels.", label="delivery"),)
+    denied, granted = task.texts_of("delivery")[:4], task.texts_of("billing")[:4]
+    answers = dict.fromkeys(denied, (False,)) | dict.fromkeys(granted, (True,))
+    found = []
+    for labels in ({}, answers):
+        method = AnchorCBM()
+        method.fit(replace(task, concepts=given, concept_labels=labels), context)
+        found.append([(method.activations(texts, context) > 0.5).mean() for texts in (denied, granted)])
+    assert found == [[1, 0], [0, 1]]

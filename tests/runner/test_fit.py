@@ -181,7 +181,7 @@ def test_a_workbook_of_labels_keeps_every_value_and_runs_no_formula(cli, fit):
     assert cli("predict", "model", "new.parquet", "--out", "out.xlsx").code == 0
     page = openpyxl.load_workbook("out.xlsx").active
     assert {cell.data_type for row in page for cell in row} == {"s", "n", "d", "b"}
-    assert [cell.value for cell in page[1]][4:8] == ["message", "predicted", "confidence", "unsure"]
+    assert [cell.value for cell in page[1]][4:9] == ["message", "predicted", "corrected", "confidence", "unsure"]
     assert [cell.value for cell in page[2]][:4] == ["007", str(10**17 + 1), 1.5, day]
     assert [row.cells["message"] for row in read_records(Source(Path("out.xlsx"), ["message"]))] == HOSTILE
     Path("long.csv").write_text(f"message\nHello.\n{'a' * 40_000}\n")
@@ -206,7 +206,7 @@ def test_a_dry_run_of_predict_sends_nothing_and_covers_the_real_calls(cli, hoste
     assert (estimate["cost_usd"][1] > 0) == (method != "probe")
 
 
-def test_edited_concepts_and_a_persons_labels_come_back(cli, fit, hosted):
+def test_edited_concepts_and_a_persons_labels_come_back(cli, fit, hosted, few_steps):
     assert fit(*QUICK, *flags(hosted), "--folds", 1).code == 0
     listed = cli("concepts", "model", "--format", "json").json()
     assert all(row["weight"] > 0 and row["verdict"] != "unchecked" and len(row["top_texts"]) == 3 for row in listed)
@@ -297,7 +297,7 @@ def test_a_model_is_picked_by_method_data_set_seed_and_shots(cli):
     assert "It has 0, 1" in cli("explain", "run", "Hello", "--seed", 7).err
 
 
-def test_the_classifier_is_searched_explains_and_saves(cli, hosted):
+def test_the_classifier_is_searched_explains_and_saves(cli, hosted, few_steps):
     task = demo_task(10)
     texts, labels = pd.Series(task.texts, index=range(100, 130)), task.labels
     classifier = cbmbench.Classifier("anchorcbm", params={"epochs": 1}, options=hosted)

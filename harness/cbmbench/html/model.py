@@ -8,16 +8,18 @@ from typing import NamedTuple
 import numpy as np
 
 from cbmbench.api.method import Predictions
-from cbmbench.data.dataset import Row
-from cbmbench.data.sampling import stratified
+from cbmbench.data.dataset import Row, canonical_text
+from cbmbench.data.sampling import fold_numbers, stratified
 from cbmbench.inference.labels import Labelled, label_texts
 from cbmbench.inference.saved_model import SavedModel
+from cbmbench.metrics.calibration import Calibration
 from cbmbench.results.cells import Prediction
 
 MOST_TEXTS = 3000
 QUOTES = 3
 MIX_UPS_SHOWN, DOUBTS_SHOWN = 8, 30
 DOUBTFUL_FROM = 0.8
+FOLDS, SCALE = 5, 3  # unit vectors are too short for the usual penalty
 
 
 class Reason(NamedTuple):
@@ -82,18 +84,27 @@ def mix_ups(held_out: Sequence[Prediction], rows: Sequence[Row]) -> list[MixUp]:
     ]
 
 
-def doubted_rows(
-    model: SavedModel, held_out: Sequence[Prediction], rows: Sequence[Row], own: dict[Row, Labelled]
-) -> list[Doubt]:
-    """Rows that a fit without them contradicts, and those that the model contradicts although it has learnt them."""
-    found = {row: Doubt(row, said.predicted, said.confidence or 0) for row, said in own.items() if said.predicted}
-    found = {row: doubt for row, doubt in found.items() if doubt.predicted != row.label}
-    if model.info.calibration:
-        by_position, scores = {row.position: row for row in rows}, [row.scores for row in held_out if row.scores]
-        predictions = Predictions([row.predicted for row in held_out], np.array(scores) if scores else None)
-        confidences = model.info.calibration.probabilities(predictions, model.classes).max(axis=1)
-        for said, confidence in zip(held_out, confidences.tolist(), strict=True):
-            if said.predicted and (row := by_position.get(said.index)) and said.predicted != row.label:
-                found[row] = Doubt(row, said.predicted, confidence)
-    ranked = sorted(found.values(), key=lambda doubt: -doubt.confidence)
-    return [doubt for doubt in ranked if doubt.confidence >= DOUBTFUL_FROM][:DOUBTS_SHOWN]
+def doubted_rows(model: SavedModel, rows: Sequence[Row]) -> list[Doubt]:
+    """Those that a probe fitted without them contradicts. The model itself has learnt every label, also a wrong one."""
+    from sklearn.linear_model import LogisticRegression
+
+    drawn, classes = stratified(rows, MOST_TEXTS), model.classes
+    gold, scores = np.array([row.label for row in drawn]), np.zeros((len(drawn), len(classes)))
+    folds = np.array(fold_numbers(gold.tolist(), [canonical_text(row.text) for row in drawn], FOLDS))
+    with model.session_without_buying() as context:
+        vectors = context.embedder.encode([row.text for row in drawn])
+    for held_out in (folds == fold for fold in set(folds) - {None}):
+        probe = LogisticRegression(max_iter=1000, class_weight="balanced").fit(
+            SCALE * vectors[~held_out], gold[~held_out]
+        )
+        scores[np.ix_(held_out, list(map(classes.index, probe.classes_)))] = probe.predict_proba(
+            SCALE * vectors[held_out]
+        )
+    predictions = Predictions.from_scores(np.log(scores.clip(1e-9)), classes)
+    confidences = Calibration.fit(predictions, gold.tolist(), classes).probabilities(predictions, classes).max(axis=1)
+    found = [
+        Doubt(row, str(label), confidence)
+        for row, label, confidence in zip(drawn, predictions.labels, confidences.tolist(), strict=True)
+        if label != row.label and confidence >= DOUBTFUL_FROM
+    ]
+    return sorted(found, key=lambda doubt: -doubt.confidence)[:DOUBTS_SHOWN]

@@ -91,11 +91,11 @@ def _model_page(runs: Sequence[Path], group: Group, texts: RunTexts, options: Ma
     held_out, rows, by_class, doubts = cell.predictions(), list[Row](), None, None
     try:
         rows, model = list(texts.learnt(cell)), load_model(cell.folder, **options)
-        labelled = {} if model.info.calls_models else labelled_rows(model, rows)
-        by_class = reasons_by_class(model.classes, labelled) if model.concepts and labelled else None
-        doubts = doubted_rows(model, held_out, rows, labelled)
-        if model.concepts and not labelled:
+        if model.concepts and model.info.calls_models:
             left_out.append("the reasons, which would need new annotations.")
+        elif model.concepts:
+            by_class = reasons_by_class(model.classes, labelled_rows(model, rows))
+        doubts = doubted_rows(model, rows)
     except CbmbenchError as error:
         left_out.append(f"the reasons and the doubtful labels. {error}")
     return _render(

@@ -1,7 +1,8 @@
 """Turn slots into cells. What cannot run here gets a reason, and the rest go on."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from datetime import date
 from itertools import product
 from pathlib import Path
@@ -61,6 +62,14 @@ class SlotPlanner:
             if isinstance(found, str)
             else Planned(slot, dataset, found, ids=[cell.id for cell in found])
         )
+
+    def stored(self, slot: Slot) -> Planned:
+        """For a slot that is only read. Its data set, which the notes describe, is loaded only from a folder."""
+        planned = stored_plan(slot)
+        if planned.ids and (settings := slot_settings(slot)).data_dir:
+            with suppress(InputError):
+                return replace(planned, dataset=self._planner.dataset(find_config(str(slot.to_run.dataset)), settings))
+        return planned
 
     def _cells(self, dataset: Dataset, settings: Settings, retired: Mapping[str, date]) -> list[Cell]:
         cells = self._planner.cells_on(dataset, settings)

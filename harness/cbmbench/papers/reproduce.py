@@ -14,7 +14,7 @@ from cbmbench.papers.catalogue import table_ids
 from cbmbench.papers.layout import Choices, Layout, Slot, kind_of, lay_out, short_name
 from cbmbench.papers.measure import AUDIT_METRICS, Outcomes, measure
 from cbmbench.papers.page import table_page
-from cbmbench.papers.plan import Planned, SlotPlanner, stored_plan
+from cbmbench.papers.plan import Planned, SlotPlanner
 from cbmbench.papers.spec import read_table
 from cbmbench.papers.table import PaperTable
 from cbmbench.results.bundles import SHIPPED_NAME, unpacked
@@ -47,7 +47,7 @@ class Reproduction:
             def plan(slot: Slot, layout: Layout) -> Planned:
                 is_read = choices.is_stored and slot.to_run.method not in (None, *choices.add_methods)
                 return (
-                    stored_plan(slot)
+                    planner.stored(slot)
                     if is_read and kind_of(slot.to_run)[0] != "data"
                     else planner.plan(slot, layout.setup.retired)
                 )
