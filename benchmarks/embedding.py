@@ -21,9 +21,9 @@ TEXTS_A_TURN = 110
 
 
 class Vectors(torch.nn.Module):
-    def __init__(self) -> None:
+    def __init__(self, name: str = DEFAULT_EMBEDDER) -> None:
         super().__init__()
-        self.model = find_checkpoint(DEFAULT_EMBEDDER).load_sentence_transformer(device="cpu")
+        self.model = find_checkpoint(name).load_sentence_transformer(device="cpu")
 
     def forward(self, ids: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
         return self.model({"input_ids": ids, "attention_mask": mask})["sentence_embedding"]

@@ -12,6 +12,7 @@ from statistics import fmean
 import torch
 
 from benchmarks.common import SMALL_EMBEDDER, WORK, Figure, timed
+from benchmarks.embedding import Vectors
 from benchmarks.startup import seconds
 from cbmbench.data.dataset import Row, find_config
 from cbmbench.data.loading import load_dataset
@@ -34,21 +35,14 @@ for start in range(0, len(texts), 32):
 """
 
 
-class Vectors(torch.nn.Module):
-    def __init__(self) -> None:
-        super().__init__()
-        self.model = find_checkpoint(SMALL_EMBEDDER).load_sentence_transformer(device="cpu")
-
-    def forward(self, ids: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
-        return self.model({"input_ids": ids, "attention_mask": mask})["sentence_embedding"]
-
-
 def peer_files() -> list[Path]:
     if not (graph := WORK / "minilm.onnx").exists():
         graph.parent.mkdir(parents=True, exist_ok=True)
         inputs = torch.ones(2, 9, dtype=torch.long), torch.ones(2, 9, dtype=torch.long).tril(7)
         axes = {name: {0: "texts", 1: "tokens"} for name in ("ids", "mask")}
-        torch.onnx.export(Vectors().eval(), inputs, str(graph), input_names=list(axes), dynamic_axes=axes, dynamo=False)
+        torch.onnx.export(
+            Vectors(SMALL_EMBEDDER).eval(), inputs, str(graph), input_names=list(axes), dynamic_axes=axes, dynamo=False
+        )
     return [graph, find_checkpoint(SMALL_EMBEDDER).folder / "tokenizer.json"]
 
 

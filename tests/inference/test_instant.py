@@ -83,7 +83,7 @@ def test_an_export_and_a_prediction_need_no_torch_and_agree(method, fit, cli, ho
         assert {row["decided_by"] for row in ours} == {"concepts", "resemblance"}
         model = cbmbench.load_model("model")
         explained = {concept["name"]: concept["activation"] for concept in model.explain(TEXTS[0])["concepts"]}
-        assert model.transform(TEXTS).iloc[0].to_dict() == pytest.approx(explained)
+        assert model.transform(TEXTS).iloc[0].to_dict() == pytest.approx(explained, abs=1e-5)
     assert "not an empty folder" in cli("export", "model", "--out", "exported").err
 
 

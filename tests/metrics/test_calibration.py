@@ -84,3 +84,13 @@ def test_folds_are_stratified_and_the_first_takes_each_classs_last_rows():
     folds = fold_numbers(labels, range(16), 5)
     assert folds == [4, 4, 3, 3, 2, 2, 1, 1, 0, 0, 4, 3, 2, 1, 0, None]
     assert set(Counter(folds[:-1]).values()) == {3}
+
+
+def test_a_few_right_answers_do_not_make_a_near_tie_sure():
+    classes, margins = ["a", "b"], np.linspace(2, 5, 20)
+    right = Predictions.from_scores(np.c_[margins, 0 * margins], classes)
+    calibration = Calibration.fit(right, ["a"] * 20, classes)
+    tie, clear = calibration.probabilities(Predictions.from_scores(np.array([[0.25, 0], [4, 0]]), classes), classes)[
+        :, 0
+    ]
+    assert tie < 0.7 and clear > 0.95

@@ -11,6 +11,7 @@ from cbmbench.api.method import Predictions
 INVERSE_TEMPERATURES = np.geomspace(0.02, 50, 70)
 NOISES = (0.002, 0.005, 0.01, 0.02, 0.03, 0.05, 0.08, 0.12, 0.2, 0.3, 0.4, 0.5, 0.65, 0.8, 0.95)
 LEAST_MARGIN = 1e-9
+NEAR_TIE = 0.15  # of the median margin
 
 
 class Calibration(BaseModel):
@@ -39,6 +40,10 @@ class Calibration(BaseModel):
         candidates = INVERSE_TEMPERATURES / (
             np.median(margins[margins > LEAST_MARGIN]) if (margins > LEAST_MARGIN).any() else 1
         )
+        if np.ptp(margins) > LEAST_MARGIN:
+            # One made-up near tie that is as often wrong as right, or a few right answers would make near ties sure.
+            gaps = np.vstack([gaps, NEAR_TIE * gaps[np.argsort(margins)[len(margins) // 2]]])
+            targets, weights = np.append(targets, 0.5), np.append(weights, weights.mean())
         tops = np.stack([1 / np.exp(factor * gaps).sum(axis=1) for factor in candidates])
         losses = [
             -(targets * np.log(top) + (1 - targets) * np.log1p(-top)) @ weights

@@ -214,11 +214,12 @@ def _explanations(group: Group) -> str:
     sentences = [f"Its explanations {TRUST[max(doubts)]}."]
     if (given := mean("reason_share")) is not None:
         checked = "" if confirmed is None else f", and {confirmed:.0%} of those reasons were confirmed"
-        sentences.append(f"It gives a reason for {given:.0%} of the texts{checked}.")
+        texts = "its training texts" if group.first.is_final_model else "the texts"
+        sentences.append(f"It gives a reason for {given:.0%} of {texts}{checked}.")
     sentences.append(
         f"{judge} confirmed that {passed} of {count} concepts mean their names"
         + (
-            f", and found that {failed} do not; {unmatched:.0%} of a typical decision rests on those."
+            f", and found against {failed}; {unmatched:.0%} of a typical decision rests on those that failed."
             if failed
             else "."
         )
