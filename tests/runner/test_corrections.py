@@ -23,7 +23,7 @@ def test_a_correction_wins_over_every_earlier_label_and_a_prediction_is_none():
     first = write_csv("a.csv", [("Fees.", "x"), ("A box.", "y"), ("Late.", "x"), ("Open.", ""), ("Kept.", "y")])
     rows = [("late. ", "x", "x", "y"), ("Open.", "", "y", "x"), ("Kept.", "y", "x", ""), ("New.", "", "x", " ")]
     second = write_csv("b.csv", rows, "text,label,predicted,corrected")
-    third = write_csv("c.csv", [("Fees.", "x", "X."), ("Added.", "x", "y")], "Text,predicted,corrected")
+    third = write_csv("c.csv", [("Fees.", "x", "X."), ("Added.", "x", "y")], "Text,Predicted,CORRECTED")
     dataset = loaded(first, second, third)
     assert [(row.text, row.label) for row in dataset.train] == [
         *[("Fees.", "x"), ("A box.", "y"), ("Late.", "y"), ("Open.", "x"), ("Kept.", "y"), ("Added.", "y")]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -9,6 +10,7 @@ from cbmbench.data.dataset import DatasetConfig, canonical_text
 from cbmbench.data.labels import folded
 from cbmbench.data.readers import read_records
 from cbmbench.data.records import Record, Source, is_empty
+from cbmbench.errors import InputError
 
 PREDICTED, CORRECTED = "predicted", "corrected"
 MOST_ROWS_A_FILE = 10**10
@@ -60,6 +62,8 @@ def training_records(config: DatasetConfig, corrected: set[str], warn: Callable[
 def _further_records(source: Source, warn: Callable[[str], None]) -> list[Record]:
     """Such a file needs no label column."""
     rows = [row for row in read_records(replace(source, label_column=None), warn) if row.text]
+    if not rows:
+        raise InputError(f"{source.path} has no text in its column '{source.columns[0]}'. Leave that file out.")
     column = str(source.label_column) if source.has_header else f"column {source.label_column}"
     if not {folded(name) for row in rows for name in row.cells} & {folded(column), CORRECTED}:
         warn(f"{source.path} has no column '{source.label_column}', so all its texts count as unlabelled.")
@@ -68,10 +72,15 @@ def _further_records(source: Source, warn: Callable[[str], None]) -> list[Record
 
 def _correction(source: Source, row: Record) -> str:
     """Only beside a prediction, since a file of another origin can mean anything by that column."""
-    if not row.text or PREDICTED not in row.cells or is_empty([value := row.cells.get(CORRECTED)]):
+    if not row.text or PREDICTED not in _names(tuple(row.cells)) or is_empty([value := _cell(row, CORRECTED)]):
         return ""
     return source.record(row.number, [row.text, value], row.cells).label
 
 
 def _cell(row: Record, column: str) -> Any:
-    return next((value for name, value in row.cells.items() if folded(name) == folded(column)), None)
+    return row.cells.get(_names(tuple(row.cells)).get(folded(column), ""))
+
+
+@lru_cache(maxsize=8)
+def _names(columns: tuple[str, ...]) -> dict[str, str]:
+    return {folded(name): name for name in columns}
