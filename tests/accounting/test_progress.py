@@ -20,14 +20,13 @@ def test_another_step_does_not_inherit_the_rate(following):
     assert pace.seconds_left(*following, 2) is None
 
 
-def test_progress_shows_the_minutes_left(monkeypatch):
+def test_progress_shows_the_minutes_left(monkeypatch, caplog):
     tracker, times = usage.Tracker(title="tbm on sst2", spend=lambda: "$0"), iter([1e9, 1e9 + 30])
     monkeypatch.setattr(usage, "time", SimpleNamespace(monotonic=lambda: next(times)))
-    shown = []
-    monkeypatch.setattr(usage.log, "info", lambda message, *values: shown.append(message % values))
+    caplog.set_level("INFO", usage.log.name)
     tracker.progress("annotate", 100, 1200)
     tracker.progress("annotate", 200, 1200)
-    assert shown == [
+    assert caplog.messages == [
         "tbm on sst2: annotate 100/1,200; so far $0",
         "tbm on sst2: annotate 200/1,200, about 5 min left in this step; so far $0",
     ]
