@@ -243,7 +243,7 @@ class LogFile:
             log.warning("%s is cut short, so what it recorded is no longer counted. Restore it if you can.", self._path)
             return []
         check_stamp(records[0], self._kind, self._path)
-        return records[1:]
+        return [record for record in records if record != records[0]]  # files that were joined repeat the stamp
 
     def append(self, record: dict[str, Any]) -> None:
         if self._path is None:

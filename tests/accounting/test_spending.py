@@ -2,6 +2,7 @@ import csv
 import shutil
 import threading
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import pytest
 
@@ -25,6 +26,8 @@ def test_a_projects_spending_is_what_the_server_billed_and_covers_predict(cli, s
     frame = cbmbench.spending(["a", "b", "copy"], by=["model", "method"])
     assert frame["paid_usd"].sum() == pytest.approx(server.billed()) and server.billed() > before
     assert dict(zip(frame["method"], frame["calls"], strict=True)) == {"llm-direct": 22, "llm-icl": 20}
+    Path("copy/ledger.jsonl").write_text(Path("a/ledger.jsonl").read_text() + Path("b/ledger.jsonl").read_text())
+    assert paid("copy") == pytest.approx(server.billed())
     today = datetime.now(UTC).date()
     rows = list(csv.DictReader(cli("cost", "a", "b", "--by", "month,dataset", "--format", "csv").out.splitlines()))
     assert [(row["month"], row["dataset"]) for row in rows] == [(str(today)[:7], "tickets")]
