@@ -1,7 +1,10 @@
 import shutil
 
+import pytest
+
 from cbmbench.results.cells import read_cells
 from conftest import ROOT
+from tools.results_page.papers import cost_plot
 from tools.results_page.stored import StoredTable
 from tools.results_page.writing import pages
 
@@ -10,6 +13,12 @@ RESULTS = ROOT / "results"
 
 def test_the_pages_are_those_that_the_stored_runs_give():
     assert [file for file, text in pages().items() if file.read_text() != text] == []
+
+
+@pytest.mark.parametrize("table", ["structcbm-2", "ctcbm-2"])
+def test_a_method_has_one_legend_entry_for_all_data_sets(table):
+    svg = cost_plot(StoredTable(RESULTS, table)).decode()
+    assert svg.count("CB-LLM") == svg.count("C3M") == 1 and svg.count("roberta-base") in (0, 2)
 
 
 def test_the_front_page_is_short():

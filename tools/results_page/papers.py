@@ -4,6 +4,7 @@ import io
 import re
 import textwrap
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from cbmbench.accounting.prices import stand_in_price
 from cbmbench.papers.claims import Finding
@@ -17,13 +18,15 @@ from cbmbench.tables.plots import GREY, plot_against
 from tools.results_page.stored import StoredTable
 
 PRICE_AS = "openai:gpt-6-sol"
-ROW_INCHES = 0.3
+ROW_INCHES, NAME_WIDTH = 0.3, 66
 
 
 def cost_plot(table: StoredTable) -> bytes:
     entries = [entry for entry in table.measured if entry.slot.to_run.figure == "accuracy"]
     groups = [Group(entry.cells, _method_name(entry.slot)) for entry in entries]
-    return plot_against("cost", groups, price_as=stand_in_price(PRICE_AS, None)).render()
+    plot = plot_against("cost", groups, price_as=stand_in_price(PRICE_AS, None))
+    points = [point._replace(series=re.sub(r", \d+ shots$", "", point.series)) for point in plot.points]
+    return replace(plot, points=points).render()
 
 
 def _method_name(slot: Slot) -> str:
@@ -54,10 +57,9 @@ def effects_plot(by_paper: Mapping[str, Sequence[Finding]]) -> bytes:
             axes.plot(means, range(len(rows)), "o", color=COLOURS[0], label="Here, with its 95% interval")
             axes.plot(published, range(len(rows)), "x", color=COLOURS[1], label="Published")
             axes.axvline(0, color=GREY, linewidth=0.8)
-            claims = [textwrap.shorten(finding.claim.text, 62, placeholder="…") for finding, _ in rows]
             names = [
-                f"{claim}: {effect.rival}" if len(finding.effects) > 1 else claim
-                for claim, (finding, effect) in zip(claims, rows, strict=True)
+                textwrap.fill(finding.claim.text + f" ({effect.rival})" * (len(finding.effects) > 1), NAME_WIDTH)
+                for finding, effect in rows
             ]
             axes.set_yticks(range(len(rows)), names, size=8)
             axes.set(ylim=(len(rows) - 0.5, -0.5), xlabel=f"{paper}: {unit}")

@@ -69,7 +69,9 @@ def plot_against(
     groups = [group for group in groups if not group.first.control and column(group).value is not None]
     if not groups:
         raise InputError(f"No finished cell of these runs has the figure {column.key}. 'cbmbench table' shows them.")
-    groups = _named_apart(groups if axis == "shots" else with_shots_in_names(groups))
+    # Shots that differ only between panels would give one method several markers.
+    is_mixed = len({(g.first.dataset, g.first.shots) for g in groups}) > len({g.first.dataset for g in groups})
+    groups = _named_apart(with_shots_in_names(groups) if is_mixed and axis != "shots" else groups)
 
     def points(x_of: Callable[[Group], Any], name_of: Callable[[Group], str] = lambda group: group.name) -> list[Point]:
         return [Point(g.first.dataset, name_of(g), x_of(g), column(g).value or 0, column.spread(g)) for g in groups]
