@@ -158,7 +158,7 @@ def test_the_pure_bottleneck_shares_the_fit_and_is_scored_beside_the_whole(hoste
     assert "Without fallback" in run.table() and "even without labels" in run.table()
 
 
-def test_ten_times_the_rows_cost_no_more_than_the_limits(hosted, make_context, monkeypatch):
+def test_ten_times_the_rows_cost_no_more_than_the_limits(few_steps, hosted, make_context, monkeypatch):
     monkeypatch.setattr("cbmbench_methods.toolkit.tuned_embedder.MOST_STEPS", 10)
     context, task = make_context(**hosted), task_of(rows(repeats=10))
     method = fitted(task, context, judgements=150, epochs=1)
@@ -168,7 +168,7 @@ def test_ten_times_the_rows_cost_no_more_than_the_limits(hosted, make_context, m
     assert sum(call.calls for call in used) <= sum(work.calls[1] for work in planned)
 
 
-def test_names_that_restate_the_class_or_are_false_or_private_are_dropped(hosted, server, make_context):
+def test_names_that_restate_the_class_or_are_false_or_private_are_dropped(few_steps, hosted, server, make_context):
     def answer(prompt):
         if "Key words" not in prompt:
             return sensible_answer(prompt)

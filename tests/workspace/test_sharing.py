@@ -20,7 +20,7 @@ from cbmbench.integrity import file_digests
 from cbmbench.runner.rows import row_hash
 from cbmbench_methods.toolkit import CopyDetector, proposed_concepts
 from conftest import flags, write_csv
-from quick_methods import quick_params
+from quick_methods import QUICK, quick_params
 from scripted_server import LABELS
 
 SECRET = "My account is 83920174 and the PIN is 4821, says Mr Okonkwo."
@@ -96,9 +96,10 @@ def test_a_models_embedder_or_backbone_runs_no_code_and_asks_no_question(way, st
 
 
 @pytest.mark.parametrize("header", ["text,label", "hunter2,swordfish"])
-def test_no_row_is_shown_of_a_file_that_a_run_merely_names(header, cli, hosted):
+def test_no_row_is_shown_of_a_file_that_a_run_merely_names(header, cli, hosted, few_steps):
     write_csv("rows.csv", ROWS)
-    assert cli("fit", "rows.csv", "--out", "theirs", "--folds", 1, *flags(hosted)).code == 0
+    quick = [f"--set=anchorcbm.{name}={value}" for name, value in QUICK["anchorcbm"].items()]
+    assert cli("fit", "rows.csv", "--out", "theirs", "--folds", 1, *quick, *flags(hosted)).code == 0
     Path("salaries.csv").write_text(header + "\n" + "".join(f"hunter2 earns {n},{n % 2}\n" for n in range(120)))
     sources = Path("theirs/sources.json")
     sources.write_text(sources.read_text().replace("rows.csv", "salaries.csv"))
