@@ -25,8 +25,10 @@ TRAINING_ROWS, TEXTS, SCORED = 300, 10_000, 1000
 DATASETS = {"short": "hwu-scenarios", "long": "agnews"}
 METHODS = ("anchorcbm", "probe")
 PEER = """
-import csv, sys, numpy as np, onnxruntime, tokenizers
-session, tokenizer = onnxruntime.InferenceSession(sys.argv[1]), tokenizers.Tokenizer.from_file(sys.argv[2])
+import csv, os, sys, numpy as np, onnxruntime, tokenizers
+options = onnxruntime.SessionOptions()
+options.intra_op_num_threads = len(os.sched_getaffinity(0))  # by default it counts cores that it may not use
+session, tokenizer = onnxruntime.InferenceSession(sys.argv[1], options), tokenizers.Tokenizer.from_file(sys.argv[2])
 tokenizer.enable_truncation(256); tokenizer.enable_padding()
 texts = sorted((row["text"] for row in csv.DictReader(open(sys.argv[3], encoding="utf-8"))), key=len)
 for start in range(0, len(texts), 32):
