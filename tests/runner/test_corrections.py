@@ -74,6 +74,14 @@ def test_corrections_come_back_and_the_refit_keeps_its_concepts(cli, hosted, ser
     assert first["black_box_accuracy"] == probe["accuracy"] and "A plain black box" in said
 
 
+@pytest.mark.parametrize(("corrections", "scored"), [(10, 80), (60, 90)])
+def test_corrected_rows_are_scored_only_if_they_are_most_of_the_rows(corrections, scored, cli):
+    rows = list(LABELS.items())
+    fixes = write_csv("b.csv", [(text, "?", label) for text, label in rows[:corrections]], "text,predicted,corrected")
+    cell = cli("fit", write_csv("a.csv", rows), fixes, "-m", "majority", "--out", "model", "--format", "json").json()
+    assert (cell["n_train"], cell["n_test"]) == (90, scored)
+
+
 def test_a_refit_is_compared_on_the_rows_that_both_held_out(cli):
     rows = list(LABELS.items())
     noisy = [(text, rows[at - 1][1] if at % 2 else label) for at, (text, label) in enumerate(sorted(rows))]

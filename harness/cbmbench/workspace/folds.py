@@ -22,8 +22,12 @@ SHORTEST_TRAINING = 10_000  # in characters; few rows still take some steps
 def all_folds(task: Task, count: int | None) -> list[list[int]]:
     """The rows of each fold. Copies and near copies stay together, and a single fold holds out a fifth of the rows."""
     parts = count if count and count > 1 else FOLDS
-    numbers = fold_numbers(task.labels, [canonical_text(task.family_of(text)) for text in task.texts], parts)
-    filled = [rows for fold in range(parts) if (rows := [at for at, number in enumerate(numbers) if number == fold])]
+    families = [canonical_text(task.family_of(text)) for text in task.texts]
+    # A few corrected rows were chosen for being wrong, and would make the model look worse than it is on new texts.
+    are_few = 2 * len(task.corrected) < len(task.texts)
+    unscored = {canonical_text(task.family_of(text)) for text in task.corrected if are_few}
+    numbers = {at: n for at, n in enumerate(fold_numbers(task.labels, families, parts)) if families[at] not in unscored}
+    filled = [rows for fold in range(parts) if (rows := [at for at, number in numbers.items() if number == fold])]
     if not filled:
         raise InputError("No class has two different labelled texts, so none can be held out. Label more rows.")
     return filled[:count]
