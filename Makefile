@@ -56,10 +56,10 @@ results: .venv/installed-dev
 	$(call PACK,results/papers)
 	$(MAKE) results-page
 
-# Carries on the stored run of an experiment file, whose folder has the file's name.
+# Carries on the stored run of the experiment files whose names start with its folder's.
 define STORED_RUN
 	$(BIN)/cbmbench cache import $(1)
-	$(BIN)/cbmbench run $(1).yaml --data-dir $(DATA_DIR)
+	set -e; for file in $(1)*.yaml; do $(BIN)/cbmbench run $$file --data-dir $(DATA_DIR); done
 	$(call PACK,$(1))
 endef
 
@@ -68,6 +68,7 @@ truth: .venv/installed-dev
 
 few-shot: .venv/installed-dev
 	$(call STORED_RUN,results/few-shot/shots)
+	$(call STORED_RUN,results/few-shot/labels)
 
 JUDGE_MODELS := MoritzLaurer/deberta-v3-base-zeroshot-v2.0 google/flan-t5-large facebook/bart-large-mnli \
   google/flan-t5-base cross-encoder/nli-deberta-v3-base cross-encoder/nli-MiniLM2-L6-H768

@@ -18,7 +18,7 @@ from cbmbench.results.schema import CELLS_FOLDER, PREDICTIONS_FILE
 from tools.results_page.stored import RESULTS, StoredTable
 
 MAIN_TABLES = ("structcbm-2", "structcbm-2-matched", "ctcbm-2", "ctcbm-2-matched")
-SHIPPED_RUNS = ("papers", "truth/own", "few-shot/shots")
+SHIPPED_RUNS = ("papers", "truth/own", "few-shot/shots", "few-shot/labels")
 
 
 def drop_from_predictions(cell: Path, *keys: str) -> None:

@@ -11,6 +11,7 @@ from tools.results_page.figures import REASONS, Shows, compact, mean, spread
 
 OURS, UNLABELLED = "anchorcbm", " + 1000 unlabelled"
 PAIRS = (OURS, "setfit"), (OURS, "tuned"), (OURS + UNLABELLED, "setfit"), (OURS + UNLABELLED, "tuned" + UNLABELLED)
+PAIRS_WITH_MANY_LABELS = (OURS, "tuned"), (OURS, "probe")
 
 COLUMNS: dict[str, Shows] = {
     "Accuracy": spread("accuracy"),
@@ -20,11 +21,11 @@ COLUMNS: dict[str, Shows] = {
 }
 
 
-def leads_table(groups: Sequence[Group]) -> str:
+def leads_table(groups: Sequence[Group], pairs: Sequence[tuple[str, str]]) -> str:
     """In points of accuracy, with a paired 95% interval over seeds and rows."""
     placed = {(group.name, group.first.dataset): group.cells for group in groups}
     datasets, rows = sorted({dataset for _, dataset in placed}), []
-    for ours, rival in PAIRS:
+    for ours, rival in pairs:
         gaps = [gap for name in datasets if (gap := accuracy(placed[ours, name], placed[rival, name]))]
         seeds = min(len(placed[side, name]) for side in (ours, rival) for name in datasets)
         rows.append([ours, rival, *(gap_text(gap, seeds) for gap in [*gaps, mean_gap(gaps)])])

@@ -41,7 +41,9 @@ def pages() -> dict[Path, str]:
         FEW_SHOT / "README.md": _render(
             "few-shot",
             figures=by_dataset(shots, few_shot.COLUMNS),
-            leads=few_shot.leads_table(shots),
+            leads=few_shot.leads_table(shots, few_shot.PAIRS),
+            with_labels=by_dataset(labels := _groups(FEW_SHOT / "labels"), few_shot.COLUMNS),
+            leads_with_labels=few_shot.leads_table(labels, few_shot.PAIRS_WITH_MANY_LABELS),
             rivals=few_shot.accuracy_table(_groups(FEW_SHOT / "rivals", FEW_SHOT / "setfit")),
         ),
         AGREEMENT_FILE: as_json(truth.agreement(judges)) + "\n",
