@@ -3,6 +3,7 @@ import random
 import re
 import shutil
 import sqlite3
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -13,6 +14,8 @@ import pytest
 import cbmbench
 from cbmbench import NAME_PATTERN, Request
 from cbmbench.cache.redaction import redact_quotes, restore_quotes
+from cbmbench.cache.store import Store
+from cbmbench.files import digest
 from cbmbench.models.checkpoints import find_checkpoint
 from cbmbench.models.embedder import CachedEmbedder
 from conftest import SMALL_EMBEDDER, SMALL_LLM, flags, predictions_of
@@ -221,3 +224,9 @@ def test_each_grammar_has_its_own_key_and_a_hosted_model_has_one_for_both(make_c
         make_context(**options).llm.estimate(requests, "step").calls[1] for options in ({"llm": SMALL_LLM}, hosted)
     ]
     assert calls == [2, 1]
+
+
+def test_requests_that_go_out_together_seldom_wait_for_one_lock(tmp_path):
+    with closing(Store(tmp_path)) as store:
+        locks = [store.answers.lock(key).lock_file for key in sorted(map(digest, range(5000)))]
+    assert sum(lock in locks[at + 1 : at + 32] for at, lock in enumerate(locks)) < 100

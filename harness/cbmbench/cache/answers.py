@@ -62,7 +62,7 @@ class Answers:
 
     def lock(self, key: str) -> BaseFileLock:
         """Held while a request is bought. The system releases it if its holder is killed."""
-        return FileLock(self._locks / key[:3])
+        return FileLock(self._locks / key[-3:])  # not the start: requests go out in the order of their keys
 
     def loss(self) -> str | None:
         """A sentence, if the database holds fewer answers than it once did."""
